@@ -1,0 +1,3 @@
+from swarmlens.cli import main
+
+main()

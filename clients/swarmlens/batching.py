@@ -1,0 +1,25 @@
+"""Groups files into messages."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from swarmlens.limits import MIB
+
+T = TypeVar("T")
+
+_BATCH_BYTES = 2 * MIB
+
+
+def batches(items: Iterable[T], size_of: Callable[[T], int], most: int) -> Iterator[list[T]]:
+    """Lists of at most `most` items and 2 MiB; a larger item travels alone."""
+    batch: list[T] = []
+    total = 0
+    for item in items:
+        size = size_of(item)
+        if batch and (len(batch) == most or total + size > _BATCH_BYTES):
+            yield batch
+            batch, total = [], 0
+        batch.append(item)
+        total += size
+    if batch:
+        yield batch

@@ -1,0 +1,29 @@
+"""The `swarmlens` command. Commands import what they need when they run, so help is quick."""
+
+import typer
+
+from swarmlens.cli import classify, manage, search
+from swarmlens.cli.running import run
+
+app = typer.Typer(
+    help="Turn a folder of labelled images into a small ONNX classifier, and serve it to cameras.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(search.search)
+app.command("list")(manage.list_searches)
+app.command()(search.watch)
+app.command()(manage.trials)
+app.command()(manage.images)
+app.command()(manage.cancel)
+app.command()(search.resume)
+app.command()(manage.download)
+app.command()(manage.delete)
+app.command()(classify.classify)
+app.command()(classify.evaluate)
+
+
+def main() -> None:
+    run(app)

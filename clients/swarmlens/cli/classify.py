@@ -1,0 +1,103 @@
+"""The commands that send image files to the inference server."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from swarmlens.cli import options
+from swarmlens.cli.running import printable, say
+from swarmlens.errors import InvalidInputError
+from swarmlens.limits import INFERENCE_ADDRESS
+from swarmlens.names import id_of
+from swarmlens.records import TEST
+
+if TYPE_CHECKING:
+    from swarmlens.listing import ListedImage
+
+
+def classify(
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE_OR_DIR...", help="Images.")],
+    server: options.InferenceServer = INFERENCE_ADDRESS,
+    model: options.ModelName = "",
+    cropped: options.Cropped = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Classify image files."""
+    from swarmlens.cli import results
+    from swarmlens.inference_client import InferenceClient
+
+    files = list(_files(paths))
+    failed = 0
+    with InferenceClient(server, model=model) as client:
+        for file, verdict in zip(files, client.classify_many(files, cropped=cropped), strict=True):
+            failed += verdict.error is not None
+            if as_json:
+                results.print_json({"file": file} | results.verdict_json(verdict))
+            else:
+                print(printable(f"{file}: {results.verdict_text(verdict)}"))
+    if failed:
+        raise InvalidInputError(f"{failed} of {len(files)} files could not be classified")
+
+
+def evaluate(
+    data: options.Data,
+    server: options.InferenceServer = INFERENCE_ADDRESS,
+    model: options.ModelName = "",
+    cropped: options.Cropped = False,
+    test_of: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Score only the images that this search kept for testing."),
+    ] = None,
+    search_server: options.SearchServer = None,
+    home: options.HomeFolder = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Score the served model on DATA, or on its test folder if it has one."""
+    from swarmlens import evaluation
+    from swarmlens.cli import results
+    from swarmlens.cli.progress import counting
+    from swarmlens.inference_client import InferenceClient
+    from swarmlens.listing import list_dataset, name_of
+
+    listed = list_dataset(data)
+    chosen = [image for image in listed if image.record.part == TEST] or listed
+    with InferenceClient(server, model=model) as client:
+        served = client.get_model()
+        if not test_of and chosen is listed and served.dataset == name_of(listed):
+            say(
+                "note: the model was trained on most of these images, so this score flatters it; "
+                f"add --test-of {id_of(served.search)} to score its test images alone"
+            )
+        expected: dict[str, str] = {}
+        if test_of:
+            with options.search_client(search_server, home) as searches:
+                used = searches.list_images(test_of)
+            expected = {image.path: image.predicted for image in used if image.part == TEST}
+            chosen = _only(listed, set(expected), data)
+        with counting("classifying", len(chosen)) as on_progress:
+            result = evaluation.evaluate(client, chosen, cropped=cropped, on_progress=on_progress)
+    same = sum(i.predicted == expected[i.path] for i in result.images) if test_of else None
+    if as_json:
+        results.print_json(results.evaluation_json(result, same))
+    else:
+        results.print_evaluation(result, same)
+
+
+def _only(images: list["ListedImage"], paths: set[str], data: Path) -> list["ListedImage"]:
+    if missing := paths - {image.record.path for image in images}:
+        raise InvalidInputError(f"{data} lacks {min(missing)}: give the data that the search used")
+    return [image for image in images if image.record.path in paths]
+
+
+def _files(paths: list[Path]) -> Iterator[str]:
+    from swarmlens.listing import image_paths
+
+    for path in paths:
+        if not path.is_dir():
+            yield str(path)
+        elif found := [str(path / image) for image in image_paths(path)]:
+            yield from found
+        else:
+            raise InvalidInputError(f"{path} has no images")

@@ -1,0 +1,85 @@
+"""Options that several commands share."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from swarmlens.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from swarmlens.search_client import SearchClient
+
+SearchId = Annotated[str, typer.Argument(metavar="ID", help="A search, as `swarmlens list` shows.")]
+Data = Annotated[
+    Path,
+    typer.Argument(
+        metavar="DATA", help="A folder for each class, train/val/test above them, or a manifest."
+    ),
+]
+SearchServer = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="A search server to use instead of a home's.")
+]
+HomeFolder = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where searches are kept. Default: SWARMLENS_HOME, or your data folder."),
+]
+InferenceServer = Annotated[str, typer.Option(metavar="HOST:PORT", help="The inference server.")]
+ModelName = Annotated[
+    str, typer.Option(metavar="NAME", help="The model to use, if the server has several.")
+]
+Cropped = Annotated[bool, typer.Option("--cropped", help="The images are face crops already.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+OutFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Where to write the model. Default: ID.onnx.")
+]
+FaceDetectorFile = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        envvar="SWARMLENS_FACE_DETECTOR",
+        help="A copy of YuNet, to use instead of fetching it.",
+    ),
+]
+
+_NUMBER = r"(\d+(?:\.\d+)?|\.\d+)\s*"
+_DURATION = re.compile(
+    rf"(?:{_NUMBER}h(?:ours?)?\s*)?(?:{_NUMBER}m(?:ins?|inutes?)?\s*)?"
+    rf"(?:{_NUMBER}s(?:ecs?|econds?)?)?"
+)
+
+
+def parse_duration(text: str) -> float:
+    match = _DURATION.fullmatch(text.strip().lower())
+    if not match or not any(match.groups()):
+        raise InvalidInputError(f"{text!r} is not a duration: give a unit, as in 90s, 10m or 1h30m")
+    hours, minutes, seconds = (float(number or 0) for number in match.groups())
+    return 3600 * hours + 60 * minutes + seconds
+
+
+def parse_pairs(option: str, pairs: list[str] | None) -> dict[str, str]:
+    parsed = {}
+    for pair in pairs or []:
+        key, equals, value = pair.rpartition("=")
+        if not equals:
+            raise InvalidInputError(f"{option} {pair} has no value: write it as {pair}=VALUE")
+        parsed[key.strip()] = value.strip()
+    return parsed
+
+
+def require_writable(file: Path) -> None:
+    """Fails before the work, not after it."""
+    if file.is_dir():
+        raise InvalidInputError(f"{file} is a folder: name a file")
+    if not file.parent.is_dir() or not os.access(file.parent, os.W_OK):
+        raise InvalidInputError(f"{file} cannot be written: {file.parent} is no writable folder")
+
+
+def search_client(server: str | None, home: Path | None) -> "SearchClient":
+    from swarmlens.search_client import SearchClient
+
+    if server and home:
+        raise InvalidInputError("give either a search server or --home, not both")
+    return SearchClient(server) if server else SearchClient.at_home(home)

@@ -1,0 +1,154 @@
+"""Results on standard output, as text or JSON."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from swarmlens.cli.progress import clock_text
+from swarmlens.cli.running import printable
+from swarmlens.evaluation import Evaluation
+from swarmlens.names import id_of
+from swarmlens.records import Image, Prediction, Scores, Search, Trial, Verdict
+from swarmlens.serial import to_plain
+
+_MOST_CLASSES_IN_A_MATRIX = 20
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value), flush=True)
+
+
+def print_records(records: Iterable[object]) -> None:
+    for record in records:
+        print_json(to_plain(record))
+
+
+def search_json(search: Search) -> dict[str, Any]:
+    best, test = search.best, search.test
+    return to_plain(search) | {
+        "parameters": best and best.parameters,
+        "validation_accuracy": best and best.validation_accuracy,
+        "test_accuracy": test and test.accuracy,
+        "test_balanced_accuracy": test and test.balanced_accuracy,
+    }
+
+
+def verdict_json(verdict: Verdict) -> dict[str, Any]:
+    if verdict.error:
+        return {"error": str(verdict.error)}
+    fields = (vars(prediction).items() for prediction in verdict.predictions)
+    return {"predictions": [{k: v for k, v in items if v is not None} for items in fields]}
+
+
+def evaluation_json(result: Evaluation, same_as_search: int | None) -> dict[str, Any]:
+    counts = {"faceless": result.faceless, "unreadable": result.unreadable}
+    agreement = {} if same_as_search is None else {"same_as_search": same_as_search}
+    files = {"files": [vars(image) for image in result.images]}
+    return to_plain(result.scores) | counts | agreement | files
+
+
+def verdict_text(verdict: Verdict) -> str:
+    if verdict.error:
+        return f"error: {verdict.error}"
+    return "; ".join(map(_prediction_text, verdict.predictions)) or "no face"
+
+
+def _prediction_text(prediction: Prediction) -> str:
+    doubt = "" if prediction.sure else " (unsure)"
+    place = f" at {list(prediction.box)}" if prediction.box else ""
+    return f"{prediction.label} {prediction.confidence:.0%}{doubt}{place}"
+
+
+def print_search(search: Search, model: Path | None) -> None:
+    assert search.best and search.test, "only a search that has succeeded has a result"
+    print(f"{id_of(search.name)}: {search.trials} trials in {clock_text(search.seconds)}")
+    print(f"winner: {search.best.description}; {search.best.parameters:,} parameters")
+    for cut in search.cuts:
+        print(f"to keep the time limit: {cut}")
+    print(f"validation accuracy {search.best.validation_accuracy:.2%}")
+    _print_scores("test accuracy", search.test)
+    if model:
+        print(printable(f"\nwrote {model}"))
+
+
+def print_evaluation(result: Evaluation, same_as_search: int | None) -> None:
+    _print_scores("accuracy", result.scores)
+    if result.faceless or result.unreadable:
+        print(f"\nnot scored: {result.faceless:,} faceless, {result.unreadable:,} unreadable")
+        print_images([image for image in result.images if image.problem])
+    if same_as_search is not None:
+        print(f"\n{same_as_search:,} of {len(result.images):,} predictions match the search's own")
+
+
+def _print_scores(title: str, scores: Scores) -> None:
+    print(
+        f"{title} {scores.accuracy:.2%} on {scores.images:,} images (95% interval "
+        f"{scores.accuracy_low:.2%} to {scores.accuracy_high:.2%})\n"
+        f"balanced accuracy {scores.balanced_accuracy:.2%}, precision {scores.precision:.2%}, "
+        f"recall {scores.recall:.2%}, F1 {scores.f1:.2%}\n"
+    )
+    shown = len(scores.classes) if len(scores.classes) <= _MOST_CLASSES_IN_A_MATRIX else 0
+    _print_table(
+        ["class", "precision", "recall", "F1", *(f"as {c.label}" for c in scores.classes[:shown])],
+        [
+            [c.label, *map(_percent, (c.precision, c.recall, c.f1)), *c.predicted[:shown]]
+            for c in scores.classes
+        ],
+    )
+
+
+def print_searches(searches: Sequence[Search]) -> None:
+    _print_table(
+        ["id", "state", "created", "method", "trials", "time", "validation", "test"],
+        [
+            [
+                id_of(s.name),
+                s.state.lower(),
+                f"{s.create_time.astimezone():%Y-%m-%d %H:%M}",
+                s.spec.method,
+                s.trials,
+                clock_text(s.seconds),
+                _percent(s.best and s.best.validation_accuracy),
+                _percent(s.test and s.test.accuracy),
+            ]
+            for s in searches
+        ],
+    )
+
+
+def print_trials(trials: Sequence[Trial]) -> None:
+    _print_table(
+        ["trial", "stage", "state", "validation", "epochs", "seconds", "candidate"],
+        [
+            [
+                t.number,
+                t.stage,
+                t.state.lower() if t.same_as is None else f"same as {t.same_as}",
+                _percent(t.validation_accuracy),
+                f"{t.epochs:.1f}",
+                f"{t.seconds:.1f}",
+                f"{t.description}: {t.error}" if t.error else t.description,
+            ]
+            for t in trials
+        ],
+    )
+
+
+def print_images(images: Sequence[Image]) -> None:
+    _print_table(
+        ["path", "label", "part", "result"],
+        [[i.path, i.label, i.part, i.problem or i.predicted] for i in images],
+    )
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.2%}"
+
+
+def _print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    # Padded by hand: rich takes seconds for 10,000 rows, and wraps cells when piped.
+    lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -1,0 +1,18 @@
+"""Turns a missing optional dependency into one line that says how to install it."""
+
+from importlib.util import find_spec
+
+from swarmlens.errors import NotReadyError
+
+_MODULES = {
+    "serve": ("cv2", "onnxruntime", "grpc_health"),
+    "search": ("cv2", "onnxruntime", "tensorflow", "tf2onnx", "optuna"),
+}
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    if not all(find_spec(module) for module in _MODULES[extra]):
+        raise NotReadyError(
+            f"{purpose} needs the [{extra}] extra: "
+            f"in a clone of swarmlens, run pip install '.[{extra}]'"
+        )

@@ -1,0 +1,138 @@
+"""The client of the inference server."""
+
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from swarmlens.batching import batches
+from swarmlens.connection import Connection
+from swarmlens.errors import InvalidInputError
+from swarmlens.limits import INFERENCE_ADDRESS, MAX_IMAGE_BYTES, MIB
+from swarmlens.listing import read_image_file
+from swarmlens.records import Frame, Model, Prediction, Verdict
+from swarmlens.serial import from_message
+from swarmlens.status import error_of
+from swarmlens.v1 import inference_pb2 as pb
+from swarmlens.v1.inference_pb2_grpc import InferenceServiceStub
+
+ImageOrFile = bytes | str | Path
+_Loaded = tuple[int, bytes | InvalidInputError]
+
+_IMAGES_PER_BATCH = 64
+_BATCHES_IN_FLIGHT = 3
+
+
+class InferenceClient(Connection):
+    """Classifies images and streams. `model` may be left out if the server has only one."""
+
+    _server_command = "swarmlens-inference-server"
+
+    def __init__(self, address: str = INFERENCE_ADDRESS, *, model: str = "", token: str = "") -> None:
+        super().__init__(address, token=token)
+        self._stub = InferenceServiceStub(self._channel)
+        self._model = model
+
+    def get_model(self) -> Model:
+        request = pb.GetModelRequest(name=self._model)
+        return from_message(Model, self._call(self._stub.GetModel, request))
+
+    def list_models(self) -> list[Model]:
+        pages = self._pages(self._stub.ListModels, pb.ListModelsRequest())
+        return [from_message(Model, model) for page in pages for model in page.models]
+
+    def classify(self, image: ImageOrFile, *, cropped: bool = False) -> tuple[Prediction, ...]:
+        """One prediction for each face, largest first, or one for the whole image."""
+        (verdict,) = self.classify_many([image], cropped=cropped)
+        if verdict.error:
+            raise verdict.error
+        return verdict.predictions
+
+    def classify_many(
+        self, images: Iterable[ImageOrFile], *, cropped: bool = False
+    ) -> Iterator[Verdict]:
+        """A verdict for each image, in order. A bad image's verdict carries its error."""
+        in_flight: deque[tuple[list[_Loaded], Any]] = deque()
+
+        def oldest_verdicts() -> Iterator[Verdict]:
+            batch, call = in_flight.popleft()
+            with self._own_errors():
+                answers = iter(call.result().verdicts)
+            for index, data in batch:
+                if isinstance(data, bytes):
+                    yield _verdict(index, next(answers))
+                else:
+                    yield Verdict(index, error=data)
+
+        loaded = enumerate(map(_load, images))
+        for batch in batches(loaded, _bytes_sent, _IMAGES_PER_BATCH):
+            sent = [data for _, data in batch if isinstance(data, bytes)]
+            request = pb.ClassifyRequest(model=self._model, images=sent, cropped=cropped)
+            in_flight.append((batch, self._stub.Classify.future(request, metadata=self._metadata)))
+            if len(in_flight) == _BATCHES_IN_FLIGHT:
+                yield from oldest_verdicts()
+        while in_flight:
+            yield from oldest_verdicts()
+
+    def stream(
+        self, frames: Iterable[Frame], *, cropped: bool = False, in_flight: int = 4
+    ) -> Iterator[Verdict]:
+        """A verdict for each frame, in order.
+
+        `frames` is read in another thread, and only while fewer than `in_flight` frames are
+        unanswered, so a live source can hand over its newest frame.
+        """
+        room = threading.Semaphore(in_flight)
+        ended = threading.Event()
+        source_errors: list[Exception] = []
+
+        def requests() -> Iterator[pb.StreamFramesRequest]:
+            source = iter(frames)
+            try:
+                while room.acquire() and not ended.is_set() and (frame := next(source, None)):
+                    yield pb.StreamFramesRequest(
+                        model=self._model,
+                        image=frame.image,
+                        cropped=cropped,
+                        frame=frame.id,
+                        capture_time=frame.capture_time,
+                    )
+            except Exception as error:  # gRPC would log it and report only that it happened
+                source_errors.append(error)
+
+        try:
+            for answer in self._responses(self._stub.StreamFrames, requests()):
+                room.release()
+                yield _verdict(answer.frame, answer)
+        finally:
+            ended.set()
+            room.release()
+        if source_errors:
+            raise source_errors[0]
+
+
+def _load(image: ImageOrFile) -> bytes | InvalidInputError:
+    if isinstance(image, bytes):
+        if len(image) > MAX_IMAGE_BYTES:
+            return InvalidInputError(f"the image is over the limit of {MAX_IMAGE_BYTES // MIB} MiB")
+        return image
+    try:
+        return read_image_file(image)
+    except OSError as error:
+        return InvalidInputError(f"the file cannot be read: {error.strerror}")
+    except InvalidInputError as error:
+        return error
+
+
+def _bytes_sent(item: _Loaded) -> int:
+    return len(item[1]) if isinstance(item[1], bytes) else 0
+
+
+def _verdict(frame: int, message: pb.Verdict) -> Verdict:
+    if message.HasField("error"):
+        return Verdict(frame, error=error_of(message.error.code, message.error.message))
+    predictions = tuple(
+        Prediction(p.label, p.confidence, p.sure, tuple(p.box) or None) for p in message.predictions
+    )
+    return Verdict(frame, predictions, None, message.width, message.height)

@@ -1,0 +1,187 @@
+"""What the API's messages become inside Python. The protos document each field."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from swarmlens.errors import SwarmlensError
+
+TRAIN, VALIDATION, TEST = PARTS = ("train", "validation", "test")
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    label: str
+    images: int
+    precision: float
+    recall: float
+    f1: float
+    predicted: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Scores:
+    images: int
+    accuracy: float
+    accuracy_low: float
+    accuracy_high: float
+    balanced_accuracy: float
+    precision: float
+    recall: float
+    f1: float
+    classes: tuple[ClassScores, ...]
+
+
+@dataclass(frozen=True)
+class CropRule:
+    height: int
+    width: int
+    faces: bool = False
+    face_scale: float = 0.0
+    detector_sha256: str = ""
+
+
+@dataclass(frozen=True)
+class Model:
+    format_version: int
+    labels: tuple[str, ...]
+    crop: CropRule
+    sure_thresholds: tuple[float, ...]
+    name: str = ""
+    parameters: int = 0
+    description: str = ""
+    validation_accuracy: float = 0.0
+    test: Scores | None = None
+    search: str = ""
+    seed: int = 0
+    dataset: str = ""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    images: int
+    size_bytes: int
+    labels: tuple[str, ...]
+    parts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SearchSpec:
+    dataset: str = ""
+    faces: bool = False
+    method: str = ""
+    space: str = ""
+    preset: str = ""
+    time_limit_seconds: float | None = None
+    trials: int | None = None
+    seed: int = 0
+    test_share: float | None = None
+    validation_share: float | None = None
+    settings: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Image:
+    path: str
+    label: str
+    part: str = ""
+    problem: str = ""
+    predicted: str = ""
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    labels: tuple[str, ...]
+    train: int
+    validation: int
+    test: int
+    skipped: dict[str, int]
+    skipped_images: tuple[Image, ...]
+
+
+class TrialState(StrEnum):
+    PENDING = "PENDING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    SKIPPED = "SKIPPED"
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    number: int
+    stage: str
+    generation: int
+    point: tuple[float, ...]
+    hyperparameters: dict[str, float]
+    description: str
+    effort: float
+    seed: int
+    state: TrialState = TrialState.PENDING
+    parameters: int = 0
+    validation_accuracy: float | None = None
+    validation_loss: float | None = None
+    epochs: float = 0.0
+    shortened: bool = False
+    seconds: float = 0.0
+    same_as: int | None = None
+    platform: str = ""
+    error: str = ""
+    end_time: datetime | None = None
+
+
+class SearchState(StrEnum):
+    QUEUED = "QUEUED"
+    RUNNING = "RUNNING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+
+
+@dataclass(frozen=True)
+class Search:
+    name: str
+    spec: SearchSpec
+    state: SearchState
+    create_time: datetime
+    activity: str = ""
+    trials: int = 0
+    planned_trials: int = 0
+    seconds: float = 0.0
+    seconds_left: float | None = None
+    data: DataSummary | None = None
+    best: Trial | None = None
+    test: Scores | None = None
+    cuts: tuple[str, ...] = ()
+    error: str = ""
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in (SearchState.QUEUED, SearchState.RUNNING)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """An encoded image in a stream. Without a capture time it counts as an unrelated still."""
+
+    id: int
+    image: bytes = field(repr=False)
+    capture_time: float | None = None
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str
+    confidence: float
+    sure: bool
+    box: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    frame: int
+    predictions: tuple[Prediction, ...] = ()
+    error: SwarmlensError | None = None
+    width: int = 0
+    height: int = 0

@@ -1,0 +1,178 @@
+"""The client of the search server."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from swarmlens.batching import batches
+from swarmlens.connection import Connection
+from swarmlens.errors import NotFoundError, SwarmlensError, UnavailableError
+from swarmlens.files import writing_whole
+from swarmlens.home import Home
+from swarmlens.limits import SEARCH_ADDRESS
+from swarmlens.listing import ListedImage, list_dataset, name_of
+from swarmlens.records import Dataset, Image, Search, SearchSpec, SearchState, Trial
+from swarmlens.serial import from_message, to_message
+from swarmlens.v1 import search_pb2 as pb
+from swarmlens.v1.search_pb2_grpc import SearchServiceStub
+
+_START_SECONDS = 120
+_FILES_PER_MESSAGE = 1000
+
+
+class SearchClient(Connection):
+    """Uploads datasets, runs searches and downloads their models."""
+
+    _server_command = "swarmlens-search-server"
+
+    def __init__(self, address: str = SEARCH_ADDRESS, *, token: str = "") -> None:
+        super().__init__(address, token=token)
+        self._stub = SearchServiceStub(self._channel)
+
+    @classmethod
+    def at_home(cls, folder: str | Path | None = None) -> Self:
+        """Connects to the server of a home, starting one if there is none."""
+        home = Home(folder)
+        started = None
+        give_up = time.monotonic() + _START_SECONDS
+        while time.monotonic() < give_up:
+            if not home.has_server():
+                if started is not None and started.poll():
+                    cause = home.log.read_text(errors="replace").strip().rpartition("\n")[2]
+                    raise UnavailableError(f"the search server did not start: {cause} ({home.log})")
+                if started is None or started.poll() == 0:
+                    started = home.start_server()
+            elif endpoint := home.endpoint():
+                client = cls(endpoint.address, token=endpoint.token)
+                with suppress(UnavailableError):  # it may be on its way out
+                    client._keep_server_alive()
+                    return client
+                client.close()
+            time.sleep(0.02)
+        raise UnavailableError(f"the search server does not answer: see {home.log}")
+
+    def _keep_server_alive(self) -> None:
+        """Holds a call open until `close`, since an on-demand server stays while it has one."""
+        watch_health = self._channel.unary_stream("/grpc.health.v1.Health/Watch")
+        self._presence = watch_health(b"", metadata=self._metadata)
+        with self._own_errors():
+            next(self._presence)
+
+    def search(
+        self, data: str | Path, spec: SearchSpec | None = None, *, out: str | Path, name: str = ""
+    ) -> Search:
+        """The whole job: uploads `data`, waits for the search and writes its model to `out`."""
+        began = time.monotonic()
+        spec = spec or SearchSpec()
+        self.check_search(spec, name=name)
+        spec = replace(spec, dataset=self.upload_dataset(data).name)
+        created = self.create_search(spec, name=name, seconds_spent=time.monotonic() - began)
+        search = self.wait(created.name)
+        self.download_model(search.name, out)
+        return search
+
+    def upload_dataset(
+        self,
+        data: str | Path | list[ListedImage],
+        on_progress: Callable[[int], None] = lambda files_sent: None,
+    ) -> Dataset:
+        """Uploads a dataset, unless the server has it already."""
+        images = data if isinstance(data, list) else list_dataset(data)
+        with suppress(NotFoundError):
+            return self.get_dataset(name_of(images))
+
+        def requests() -> Iterator[pb.UploadDatasetRequest]:
+            files = (pb.ImageFile(**vars(image.record), data=image.read()) for image in images)
+            sent = 0
+            for batch in batches(files, lambda file: len(file.data), _FILES_PER_MESSAGE):
+                yield pb.UploadDatasetRequest(files=batch)
+                sent += len(batch)
+                on_progress(sent)
+
+        return from_message(Dataset, self._call(self._stub.UploadDataset, requests()))
+
+    def get_dataset(self, name: str) -> Dataset:
+        request = pb.GetDatasetRequest(name=name)
+        return from_message(Dataset, self._call(self._stub.GetDataset, request))
+
+    def list_datasets(self) -> list[Dataset]:
+        pages = self._pages(self._stub.ListDatasets, pb.ListDatasetsRequest())
+        return [from_message(Dataset, dataset) for page in pages for dataset in page.datasets]
+
+    def delete_dataset(self, name: str) -> None:
+        self._call(self._stub.DeleteDataset, pb.DeleteDatasetRequest(name=name))
+
+    def check_search(self, spec: SearchSpec, *, name: str = "") -> None:
+        """Raises what `create_search` would. `spec` need not name a dataset yet."""
+        message = to_message(pb.SearchSpec, spec)
+        request = pb.CreateSearchRequest(spec=message, search_id=name, validate_only=True)
+        self._call(self._stub.CreateSearch, request)
+
+    def create_search(
+        self, spec: SearchSpec, *, name: str = "", request_id: str = "", seconds_spent: float = 0.0
+    ) -> Search:
+        request = pb.CreateSearchRequest(
+            spec=to_message(pb.SearchSpec, spec),
+            search_id=name,
+            request_id=request_id or str(uuid.uuid4()),
+            seconds_spent=seconds_spent,
+        )
+        return from_message(Search, self._call(self._stub.CreateSearch, request))
+
+    def get_search(self, name: str) -> Search:
+        request = pb.GetSearchRequest(name=name)
+        return from_message(Search, self._call(self._stub.GetSearch, request))
+
+    def list_searches(self) -> list[Search]:
+        pages = self._pages(self._stub.ListSearches, pb.ListSearchesRequest())
+        return [from_message(Search, search) for page in pages for search in page.searches]
+
+    def watch(self, name: str) -> Iterator[Search]:
+        """The search as it stands, again at each change and every second, until it has ended."""
+        for news in self._responses(self._stub.WatchSearch, pb.WatchSearchRequest(name=name)):
+            yield from_message(Search, news.search)
+
+    def watch_trials(self, name: str, after: int = 0) -> Iterator[Trial]:
+        """Trials in the order they end, leaving out the first `after`."""
+        request = pb.WatchSearchRequest(name=name, after_trials=after)
+        for news in self._responses(self._stub.WatchSearch, request):
+            yield from (from_message(Trial, trial) for trial in news.trials)
+
+    def wait(self, name: str, on_progress: Callable[[Search], None] = lambda _: None) -> Search:
+        """Returns the search once it has succeeded, and raises if it ends otherwise."""
+        for search in self.watch(name):
+            on_progress(search)
+        if search.state is SearchState.CANCELLED:
+            raise SwarmlensError(f"{search.name} was cancelled; it can be resumed")
+        if search.state is not SearchState.SUCCEEDED:
+            raise SwarmlensError(f"{search.name} failed: {search.error}")
+        return search
+
+    def cancel_search(self, name: str) -> Search:
+        request = pb.CancelSearchRequest(name=name)
+        return from_message(Search, self._call(self._stub.CancelSearch, request))
+
+    def resume_search(self, name: str) -> Search:
+        request = pb.ResumeSearchRequest(name=name)
+        return from_message(Search, self._call(self._stub.ResumeSearch, request))
+
+    def delete_search(self, name: str) -> None:
+        self._call(self._stub.DeleteSearch, pb.DeleteSearchRequest(name=name))
+
+    def list_trials(self, search: str) -> list[Trial]:
+        pages = self._pages(self._stub.ListTrials, pb.ListTrialsRequest(parent=search))
+        return [from_message(Trial, trial) for page in pages for trial in page.trials]
+
+    def list_images(self, search: str) -> list[Image]:
+        pages = self._pages(self._stub.ListImages, pb.ListImagesRequest(parent=search))
+        return [from_message(Image, image) for page in pages for image in page.images]
+
+    def download_model(self, search: str, out: str | Path) -> None:
+        request = pb.DownloadModelRequest(name=search)
+        with writing_whole(Path(out)) as file:
+            for piece in self._responses(self._stub.DownloadModel, request):
+                file.write(piece.data)

@@ -1,0 +1,90 @@
+"""What happens around every call: the token check, errors to status codes, and a count."""
+
+import hmac
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
+from inspect import isasyncgenfunction
+from typing import Any
+
+import grpc
+
+from swarmlens.errors import SwarmlensError, UnauthenticatedError
+from swarmlens.status import code_of
+
+Context = grpc.aio.ServicerContext[Any, Any]
+
+_log = logging.getLogger(__name__)
+_KINDS = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
+
+
+class CallGuard(grpc.aio.ServerInterceptor):
+    def __init__(self, token: str) -> None:
+        self._authorization = f"Bearer {token}".encode() if token else b""
+        self._open_calls = 0
+        self._last_end = time.monotonic()
+        self._guarded: dict[str, Any] = {}
+
+    def idle_seconds(self) -> float:
+        return 0.0 if self._open_calls else time.monotonic() - self._last_end
+
+    async def intercept_service(
+        self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
+    ) -> Any:
+        method = handler_call_details.method
+        if method not in self._guarded:
+            handler = await continuation(handler_call_details)
+            if handler is None:
+                return None
+            (kind,) = (kind for kind in _KINDS if getattr(handler, kind))
+            self._guarded[method] = getattr(grpc, f"{kind}_rpc_method_handler")(
+                self._guard(getattr(handler, kind)),
+                handler.request_deserializer,
+                handler.response_serializer,
+            )
+        return self._guarded[method]
+
+    def _guard(self, behaviour: Callable[..., Any]) -> Callable[..., Any]:
+        async def returning(request: object, context: Context) -> object:
+            try:
+                self._begin(context)
+                return await behaviour(request, context)
+            except Exception as error:
+                await _abort(context, error)
+                raise
+            finally:
+                self._end()
+
+        async def yielding(request: object, context: Context) -> AsyncIterator[object]:
+            try:
+                self._begin(context)
+                async with aclosing(behaviour(request, context)) as responses:
+                    async for response in responses:
+                        yield response
+            except Exception as error:
+                await _abort(context, error)
+            finally:
+                self._end()
+
+        return yielding if isasyncgenfunction(behaviour) else returning
+
+    def _begin(self, context: Context) -> None:
+        self._open_calls += 1
+        if self._authorization:
+            sent = dict(tuple(context.invocation_metadata() or ())).get("authorization", "")
+            if not hmac.compare_digest(str(sent).encode(), self._authorization):
+                raise UnauthenticatedError("this server needs its token: connect through its home")
+
+    def _end(self) -> None:
+        self._open_calls -= 1
+        self._last_end = time.monotonic()
+
+
+async def _abort(context: Context, error: Exception) -> None:
+    if isinstance(error, grpc.aio.BaseError):  # gRPC's own word that the call is over
+        raise error
+    if isinstance(error, SwarmlensError):
+        await context.abort(code_of(error), str(error))
+    _log.error("a call failed", exc_info=error)
+    await context.abort(grpc.StatusCode.INTERNAL, f"the server failed: {error}")

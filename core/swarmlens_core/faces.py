@@ -1,0 +1,102 @@
+"""Finds faces with YuNet in onnxruntime."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmlens_core.detector_file import read_detector
+from swarmlens_core.detector_graph import STRIDES, adapt
+from swarmlens_core.pictures import Picture, Pixels
+from swarmlens_core.runtime import open_session
+
+SCORE_THRESHOLD = 0.6
+OVERLAP_THRESHOLD = 0.3
+FULL_SIDE = 640
+_PORTRAIT_SIDE = 256
+_CLOSE_UP_SIDE = 160
+
+
+class Face(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+    score: float
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return self.x + self.width / 2, self.y + self.height / 2
+
+    @property
+    def side(self) -> float:
+        return max(self.width, self.height)
+
+    def placed(self, scale: float, left: float = 0, top: float = 0) -> "Face":
+        x, y, width, height, score = self
+        return Face(x * scale + left, y * scale + top, width * scale, height * scale, score)
+
+
+class FaceDetector:
+    """Safe to share between threads."""
+
+    def __init__(self, file: Path | None = None) -> None:
+        self._session = open_session(adapt(read_detector(file)))
+
+    def find(self, picture: Picture) -> list[Face]:
+        """Full detection: every face of the picture, largest first."""
+        longer_side = max(picture.width, picture.height)
+        if longer_side <= _PORTRAIT_SIDE:
+            return self.find_at(picture, 1.0)
+        # A face that fills the picture can be too large for YuNet at full size.
+        return self.find_at(picture, FULL_SIDE / longer_side) or self.find_at(
+            picture, _CLOSE_UP_SIDE / longer_side
+        )
+
+    def find_at(self, picture: Picture, scale: float) -> list[Face]:
+        """The faces seen in the picture at `scale` times its size, in its own pixels."""
+        width, height = (max(1, round(side * scale)) for side in (picture.width, picture.height))
+        return [face.placed(1 / scale) for face in self.detect(picture.resized(width, height))]
+
+    def detect(self, pixels: Pixels) -> list[Face]:
+        """The same boxes as `cv2.FaceDetectorYN` gives for these pixels, largest first."""
+        below, right = (-side % STRIDES[-1] for side in pixels.shape[:2])
+        if below or right:
+            padded = cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT)
+            pixels = cast(Pixels, padded)
+        scores, offsets = self._session.run(None, {"rgb": pixels[None]})
+        (hits,) = (scores.ravel() >= SCORE_THRESHOLD).nonzero()
+        if not hits.size:
+            return []
+        cells, offsets = _cells(*pixels.shape[:2])[hits], offsets[0, hits]
+        sizes = np.exp(offsets[:, 2:]) * cells[:, 2:]
+        corners = (cells[:, :2] + offsets[:, :2]) * cells[:, 2:] - sizes / 2
+        rows = np.concatenate([corners, sizes, scores[0, hits]], axis=1).tolist()
+        return distinct([Face(*row) for row in rows])
+
+
+def distinct(faces: Sequence[Face]) -> list[Face]:
+    """Keeps the surest of faces that overlap, and sorts them largest first."""
+    boxes = [(int(f.x), int(f.y), int(f.width), int(f.height)) for f in faces]
+    kept = cv2.dnn.NMSBoxes(boxes, [face.score for face in faces], 0, OVERLAP_THRESHOLD)
+    return sorted((faces[index] for index in kept), key=lambda f: -f.width * f.height)
+
+
+@cache
+def shared_detector(file: Path | None) -> FaceDetector:
+    """One detector for the process, loaded when something first needs it."""
+    return FaceDetector(file)
+
+
+@lru_cache(maxsize=64)
+def _cells(height: int, width: int) -> NDArray[np.float32]:
+    """Column, row and stride of each output cell."""
+    levels = []
+    for stride in STRIDES:
+        rows, columns = np.indices((height // stride, width // stride)).reshape(2, -1)
+        levels.append(np.column_stack([columns, rows, np.full_like(rows, stride)]))
+    return np.concatenate(levels).astype(np.float32)

@@ -1,0 +1,75 @@
+"""A gRPC server with health checks, reflection and a graceful stop."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Sequence
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from swarmlens.errors import InvalidInputError, UnavailableError
+from swarmlens.limits import MAX_MESSAGE_BYTES
+from swarmlens_core.calls import CallGuard
+
+_OPTIONS = [
+    ("grpc.so_reuseport", 0),  # or a second server would silently share the port
+    ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    # Accepts the clients' keepalive pings, and frees the streams of clients that vanished.
+    ("grpc.http2.min_ping_interval_without_data_ms", 1000),
+    ("grpc.keepalive_time_ms", 30_000),
+]
+
+
+class Host:
+    """Create it inside the event loop, add services to `server`, then `start` it."""
+
+    def __init__(self, listen: str, *, token: str = "") -> None:
+        self.calls = CallGuard(token)
+        self.server = grpc.aio.server(interceptors=[self.calls], options=_OPTIONS)
+        self._health = health.aio.HealthServicer()
+        host, port = split_address(listen)
+        try:
+            port = self.server.add_insecure_port(f"{host}:{port}")
+        except RuntimeError:
+            raise UnavailableError(
+                f"cannot listen on {listen}: it is in use, or not an address of this machine"
+            ) from None
+        self.address = f"{host}:{port}"
+
+    async def start(self, services: Sequence[str]) -> None:
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self.server)
+        listed = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(listed, self.server)
+        for service in services:
+            await self._health.set(service, health_pb2.HealthCheckResponse.SERVING)
+        await self.server.start()
+
+    async def stop(self, grace_seconds: float) -> None:
+        await self._health.enter_graceful_shutdown()
+        await self.server.stop(grace_seconds)
+
+
+def split_address(address: str) -> tuple[str, int]:
+    """Host and port. A bare port means loopback."""
+    host, _, port = address.rpartition(":")
+    if not port.isdecimal() or int(port) > 65535:
+        raise InvalidInputError(f"{address!r} is not an address: write HOST:PORT")
+    return host or "127.0.0.1", int(port)
+
+
+def stop_signal() -> asyncio.Event:
+    """An event that Ctrl-C or SIGTERM sets."""
+    event, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # Not `loop.add_signal_handler`, which Windows lacks.
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(event.set))
+    return event
+
+
+def log_to_stderr() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
+    for package in ("swarmlens_core", "swarmlens_inference", "swarmlens_search"):
+        logging.getLogger(package).setLevel(logging.INFO)

@@ -1,0 +1,75 @@
+"""The model file: one ONNX graph whose metadata says how to use it."""
+
+import json
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.records import Model
+from swarmlens.serial import from_plain, to_plain
+from swarmlens_core.pictures import Pixels
+from swarmlens_core.runtime import Session, open_session
+
+FORMAT_VERSION = 1
+INPUT = "image"
+OUTPUT = "probabilities"
+UNCALIBRATED_THRESHOLD = 0.8
+
+_METADATA_KEY = "swarmlens"
+_PIXELS_PER_RUN = 80_000  # larger batches fall out of the CPU's cache and run slower
+
+
+def with_metadata(graph: bytes, model: Model) -> bytes:
+    import onnx
+
+    proto = onnx.load_from_string(graph)
+    onnx.helper.set_model_props(proto, {_METADATA_KEY: json.dumps(to_plain(model))})
+    return bytes(proto.SerializeToString())
+
+
+class Classifier:
+    """A loaded model file. Safe to share between threads."""
+
+    def __init__(self, file: bytes) -> None:
+        try:
+            self._session = open_session(file)
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise InvalidInputError("it is not a whole ONNX model") from error
+        self.model = _read_metadata(self._session)
+        self._check_and_warm()
+
+    def probabilities(self, crops: Pixels) -> NDArray[np.float32]:
+        step = max(1, _PIXELS_PER_RUN // (self.model.crop.height * self.model.crop.width))
+        runs = [
+            self._session.run([OUTPUT], {INPUT: crops[start : start + step]})[0]
+            for start in range(0, len(crops), step)
+        ]
+        return runs[0] if len(runs) == 1 else np.concatenate(runs)  # type: ignore[no-any-return]
+
+    def _check_and_warm(self) -> None:
+        crop, classes = self.model.crop, len(self.model.labels)
+        try:
+            answer = self.probabilities(np.zeros((1, crop.height, crop.width, 3), np.uint8))
+        except Exception as error:
+            raise InvalidInputError("its graph does not take what its metadata says") from error
+        if answer.shape != (1, classes) or len(self.model.sure_thresholds) != classes:
+            raise InvalidInputError("its graph and its metadata disagree on the classes")
+        if not np.isfinite(answer).all():
+            raise InvalidInputError("its graph gives no finite probabilities")
+
+
+def _read_metadata(session: Session) -> Model:
+    text = session.get_modelmeta().custom_metadata_map.get(_METADATA_KEY)
+    if text is None:
+        raise InvalidInputError("swarmlens did not make it: it has no labels or crop rule")
+    try:
+        plain = json.loads(text)
+        if plain["format_version"] > FORMAT_VERSION:
+            raise InvalidInputError(
+                f"it has model format {plain['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}: upgrade swarmlens"
+            )
+        return from_plain(Model, plain)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InvalidInputError("its metadata is damaged") from error

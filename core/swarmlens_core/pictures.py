@@ -1,0 +1,124 @@
+"""Decodes image files to upright RGB, no larger than the caller needs."""
+
+import io
+import warnings
+from typing import cast
+
+import cv2
+import numpy as np
+import pi_heif
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.limits import MAX_IMAGE_PIXELS
+
+Pixels = NDArray[np.uint8]
+
+pi_heif.register_heif_opener()
+Image.MAX_IMAGE_PIXELS = None  # `Picture` has its own limit
+warnings.filterwarnings("ignore", module=r"PIL\.")  # about odd EXIF blocks, once per frame
+
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "HEIF")
+_JPEG_REDUCTIONS = {
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,  # only the size bits; the colour flag is added
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+    1: 0,
+}
+_SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
+
+
+class Picture:
+    """An image file whose header has been checked. `width` and `height` are upright."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._decoded: Pixels | None = None
+        self._reduction = 1
+        header = _open(data)
+        self.width, self.height = header.size
+        if self.width * self.height > MAX_IMAGE_PIXELS:
+            raise InvalidInputError(
+                f"{self.width}×{self.height} is over the limit of {MAX_IMAGE_PIXELS:,} pixels"
+            )
+        if header.format in ("JPEG", "MPO"):
+            orientation = _orientation(header)
+            self._is_plain_jpeg = header.mode in ("RGB", "L") and orientation == 1
+            if orientation in _SIDEWAYS_ORIENTATIONS:
+                self.width, self.height = self.height, self.width
+        else:
+            self._decoded = _decode_with_pillow(header, 1)
+            self.height, self.width = self._decoded.shape[:2]
+
+    def pixels(self, scale: float = 1.0) -> Pixels:
+        """The whole image at `scale` times its size or more, but never above its own size."""
+        reduction = next(r for r in _JPEG_REDUCTIONS if r == 1 or r * scale <= 1)
+        if self._decoded is None or reduction < self._reduction:
+            self._decoded, self._reduction = self._decode_jpeg(reduction), reduction
+        return self._decoded
+
+    def resized(self, width: int, height: int) -> Pixels:
+        return resize(self.pixels(max(width / self.width, height / self.height)), width, height)
+
+    def square(self, centre_x: float, centre_y: float, side: float, size: int) -> Pixels:
+        """A square of the image, scaled to `size`. Past the edge, the edge repeats."""
+        pixels = self.pixels(size / side)
+        height, width = pixels.shape[:2]
+        scale = width / self.width
+        span = max(1, round(side * scale))
+        left = min(max(round(centre_x * scale - span / 2), 1 - span), width - 1)
+        top = min(max(round(centre_y * scale - span / 2), 1 - span), height - 1)
+        inside = pixels[max(top, 0) : top + span, max(left, 0) : left + span]
+        if inside.shape[:2] != (span, span):
+            beyond = (max(n, 0) for n in (-top, top + span - height, -left, left + span - width))
+            inside = cast(Pixels, cv2.copyMakeBorder(inside, *beyond, cv2.BORDER_REPLICATE))  # type: ignore[call-overload]
+        return resize(inside, size, size)
+
+    def _decode_jpeg(self, reduction: int) -> Pixels:
+        if not self._is_plain_jpeg:
+            return _decode_with_pillow(_open(self._data), reduction)
+        # OpenCV is about twice as fast as Pillow here.
+        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | _JPEG_REDUCTIONS[reduction]
+        pixels = cv2.imdecode(np.frombuffer(self._data, np.uint8), flags)
+        if pixels is None:
+            raise InvalidInputError("the JPEG is truncated or damaged")
+        return cast(Pixels, pixels)
+
+
+def resize(pixels: Pixels, width: int, height: int) -> Pixels:
+    # Linear is several times faster, but skips pixels when it shrinks by more than half.
+    shrinks_far = pixels.shape[1] > 2 * width or pixels.shape[0] > 2 * height
+    interpolation = cv2.INTER_AREA if shrinks_far else cv2.INTER_LINEAR
+    return cast(Pixels, cv2.resize(pixels, (width, height), interpolation=interpolation))
+
+
+def _open(data: bytes) -> Image.Image:
+    if not data:
+        raise InvalidInputError("the file is empty, missing or not readable")
+    try:
+        return Image.open(io.BytesIO(data), formats=_FORMATS)
+    except Exception:  # Pillow's readers raise many kinds on bad bytes
+        raise InvalidInputError("not a JPEG, PNG, BMP, GIF, WebP, TIFF or HEIC image") from None
+
+
+def _orientation(header: Image.Image) -> object:
+    try:
+        return header.getexif().get(ExifTags.Base.Orientation, 1)
+    except Exception:
+        raise InvalidInputError("the JPEG's EXIF block is damaged") from None
+
+
+def _decode_with_pillow(image: Image.Image, reduction: int) -> Pixels:
+    kind = image.format
+    try:
+        image.draft(None, (max(1, image.width // reduction), max(1, image.height // reduction)))
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+            image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+        if image.has_transparency_data:
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA"))
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    except Exception as error:
+        raise InvalidInputError(f"the {kind} is truncated or damaged ({error})") from None

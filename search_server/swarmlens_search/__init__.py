@@ -1,0 +1,1 @@
+"""The search server: designs, trains, scores and exports classifiers."""

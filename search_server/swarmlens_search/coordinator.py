@@ -1,0 +1,188 @@
+"""Keeps the searches: creates, queues, cancels, resumes and deletes them."""
+
+import asyncio
+import logging
+import math
+import secrets
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from swarmlens.errors import (
+    AlreadyExistsError,
+    InvalidInputError,
+    NotFoundError,
+    NotReadyError,
+    SwarmlensError,
+)
+from swarmlens.names import dataset_name, id_of, search_name
+from swarmlens.records import Search, SearchSpec, SearchState, Trial
+from swarmlens_search.datasets.library import Library
+from swarmlens_search.pool import WorkerPool
+from swarmlens_search.preparation import Preparation
+from swarmlens_search.recipes import completed, recipe_for, with_shares
+from swarmlens_search.running import SearchRun
+from swarmlens_search.search_files import SearchFiles
+from swarmlens_search.store import Store, StoredSearch
+from swarmlens_search.tracking import TrackedSearch
+
+_log = logging.getLogger(__name__)
+
+_TRIALS_PER_UPDATE = 500
+_SECONDS_BETWEEN_UPDATES = 1
+
+
+class Coordinator:
+    def __init__(self, home: Path, store: Store, workers: int, detector_file: Path | None) -> None:
+        self.library = Library(home / "datasets")
+        self._folder = home / "searches"
+        self._store = store
+        self._pool = WorkerPool(workers, self.library.folder)
+        self._preparation = Preparation(self.library, detector_file)
+        self._searches: dict[str, TrackedSearch] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        # As many searches run at once as there are workers; the rest queue here, in order.
+        self._running = asyncio.Semaphore(workers)
+        self._changing = asyncio.Lock()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._tasks)
+
+    async def open(self) -> None:
+        """Loads the searches, and carries on with those that had not ended."""
+        for stored in await self._store.searches():
+            tracked = self._searches[stored.search.name] = self._track(stored)
+            if not stored.search.ended:
+                self._enqueue(tracked)
+
+    async def close(self) -> None:
+        """Stops all work, and leaves unfinished searches queued for the next start."""
+        async with self._changing:
+            await self._interrupt(list(self._tasks), SearchState.QUEUED)
+        await self._pool.close()
+
+    def get(self, name: str) -> TrackedSearch:
+        try:
+            return self._searches[search_name(name)]
+        except KeyError:
+            raise NotFoundError(f"there is no search {id_of(name)}: see `swarmlens list`") from None
+
+    def all(self) -> Sequence[TrackedSearch]:
+        return list(self._searches.values())
+
+    def draft(self, spec: SearchSpec, search_id: str) -> Search:
+        """Checks a request, without its dataset if it names none yet."""
+        name = search_name(search_id or secrets.token_hex(4))
+        if name in self._searches:
+            raise AlreadyExistsError(f"the search {id_of(name)} exists: delete it or use another name")
+        spec = completed(spec)
+        planned = recipe_for(spec).plan.planned_trials
+        if spec.dataset:
+            spec = with_shares(spec, self.library.get(spec.dataset).summary)
+        self._pool.warm()
+        return Search(name, spec, SearchState.QUEUED, datetime.now(UTC), planned_trials=planned)
+
+    async def create(
+        self, spec: SearchSpec, search_id: str, request_id: str, seconds_spent: float
+    ) -> Search:
+        if not spec.dataset:
+            raise InvalidInputError("a search needs a dataset: upload one first")
+        if not 0 <= seconds_spent < math.inf:
+            raise InvalidInputError("seconds_spent must not be negative")
+        async with self._changing:
+            for earlier in self._searches.values():
+                if request_id and earlier.request_id == request_id:
+                    return earlier.search
+            tracked = self._track(StoredSearch(self.draft(spec, search_id), request_id))
+            tracked.update(seconds=seconds_spent)
+            tracked.files.delete()  # what a crash during a deletion may have left
+            await tracked.save()
+            self._searches[tracked.name] = tracked
+            self._enqueue(tracked)
+            return tracked.search
+
+    async def cancel(self, name: str) -> Search:
+        async with self._changing:
+            tracked = self.get(name)
+            await self._interrupt([tracked.name], SearchState.CANCELLED)
+            return tracked.search
+
+    async def resume(self, name: str) -> Search:
+        async with self._changing:
+            tracked = self.get(name)
+            if tracked.search.state in (SearchState.CANCELLED, SearchState.FAILED):
+                await self._interrupt([tracked.name], SearchState.QUEUED)
+                await tracked.stop(SearchState.QUEUED, error="")
+                self._enqueue(tracked)
+            return tracked.search
+
+    async def delete(self, name: str) -> None:
+        async with self._changing:
+            tracked = self.get(name)
+            await self._interrupt([tracked.name], SearchState.CANCELLED)
+            del self._searches[tracked.name]
+            await self._store.delete(tracked.name)
+            await asyncio.to_thread(tracked.files.delete)
+
+    async def delete_dataset(self, name: str) -> None:
+        async with self._changing:
+            for tracked in self._searches.values():
+                if tracked.search.spec.dataset == dataset_name(name):
+                    raise NotReadyError(f"{tracked.name} uses this dataset: delete the search first")
+            await asyncio.to_thread(self.library.delete, name)
+
+    async def watch(
+        self, name: str, after_trials: int | None
+    ) -> AsyncIterator[tuple[Search, Sequence[Trial]]]:
+        tracked = self.get(name)
+        if after_trials is not None:
+            if after_trials < 0:
+                raise InvalidInputError("after_trials must not be negative")
+            await tracked.load_trials()
+        while True:
+            changed, search = tracked.next_change(), tracked.search
+            trials: Sequence[Trial] = ()
+            if after_trials is not None:
+                trials = tracked.ended_trials[after_trials : after_trials + _TRIALS_PER_UPDATE]
+                after_trials += len(trials)
+            yield search, trials
+            if len(trials) == _TRIALS_PER_UPDATE:
+                continue
+            if search.ended:
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), _SECONDS_BETWEEN_UPDATES)
+
+    def _track(self, stored: StoredSearch) -> TrackedSearch:
+        files = SearchFiles(self._folder / id_of(stored.search.name))
+        return TrackedSearch(stored, self._store, files)
+
+    def _enqueue(self, tracked: TrackedSearch) -> None:
+        tracked.update(state=SearchState.QUEUED, activity="")
+        task = self._tasks[tracked.name] = asyncio.create_task(self._run(tracked))
+        task.add_done_callback(lambda _: self._tasks.pop(tracked.name))
+
+    async def _interrupt(self, names: Sequence[str], state: SearchState) -> None:
+        tasks = {name: self._tasks[name] for name in names if name in self._tasks}
+        for task in tasks.values():
+            task.cancel()
+        for name, task in tasks.items():
+            await asyncio.wait([task])
+            if not self._searches[name].search.ended:
+                await self._searches[name].stop(state)
+
+    async def _run(self, tracked: TrackedSearch) -> None:
+        async with self._running:
+            try:
+                await tracked.begin()
+                test = await SearchRun(tracked, self._preparation, self._pool).run()
+            except Exception as error:
+                expected = isinstance(error, SwarmlensError)
+                _log.error("%s failed: %s", tracked.name, error, exc_info=not expected)
+                await tracked.stop(SearchState.FAILED, error=str(error) or repr(error))
+            else:
+                await tracked.stop(SearchState.SUCCEEDED, test=test)
+                tracked.files.keep_only_weights(None)
+                _log.info("%s succeeded", tracked.name)

@@ -1,0 +1,35 @@
+"""Predicts how long trials take on this machine, from those measured so far."""
+
+from swarmlens_search.jobs import Trained, TrainJob
+from swarmlens_search.spaces.space import Candidate
+
+_PREDICTING_TO_TRAINING = 0.4
+_MEMORY = 0.85  # the weight that older measurements keep at each new one
+
+
+class Costs:
+    def __init__(self, validation_images: int) -> None:
+        self._validation_images = validation_images
+        self._seconds = self._work = self._overheads = self._jobs = 0.0
+
+    def learn(self, job: TrainJob, trained: Trained) -> None:
+        step_seconds = trained.images * trained.seconds_per_image
+        self._seconds = _MEMORY * self._seconds + step_seconds
+        self._work = _MEMORY * self._work + trained.images * job.candidate.work_per_image()
+        scoring = self.predicting(job.candidate, len(job.data.validation))
+        overhead = max(0.0, trained.seconds - step_seconds - scoring)
+        self._overheads = _MEMORY * self._overheads + overhead
+        self._jobs = _MEMORY * self._jobs + 1
+
+    def training(self, candidate: Candidate, images: float) -> float:
+        return images * candidate.work_per_image() * self._seconds / self._work
+
+    def predicting(self, candidate: Candidate, images: int) -> float:
+        return self.training(candidate, images * _PREDICTING_TO_TRAINING)
+
+    def validating(self, candidate: Candidate) -> float:
+        return self.predicting(candidate, self._validation_images)
+
+    def overhead(self, candidate: Candidate) -> float:
+        """What a trial takes besides its training steps."""
+        return self._overheads / self._jobs + self.validating(candidate)

@@ -1,0 +1,1 @@
+"""Storing, checking and splitting labelled images."""

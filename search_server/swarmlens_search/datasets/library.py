@@ -1,0 +1,147 @@
+"""Keeps datasets on disk: the original files in one pack, and a record for each."""
+
+import hashlib
+import json
+import mmap
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from pathlib import Path
+
+from swarmlens.errors import InvalidInputError, NotFoundError
+from swarmlens.files import write_whole
+from swarmlens.listing import Record, name_by_content
+from swarmlens.names import dataset_name, id_of
+from swarmlens.records import PARTS, Dataset
+from swarmlens.serial import from_plain, to_plain
+
+_MAX_TEXT_LENGTH = 4096
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    record: Record
+    sha256: str
+    offset: int
+    size: int
+
+
+class StoredDataset:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.summary = from_plain(Dataset, json.loads((folder / "dataset.json").read_bytes()))
+
+    @cached_property
+    def files(self) -> list[StoredFile]:
+        """Ordered by content, so that no result depends on file names or upload order."""
+        rows = json.loads((self.folder / "records.json").read_bytes())
+        return [StoredFile(Record(*record), *rest) for record, *rest in rows]
+
+    @contextmanager
+    def pack(self) -> Iterator[mmap.mmap]:
+        with (
+            (self.folder / "files.pack").open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as pack,
+        ):
+            yield pack
+
+
+class Upload:
+    """A dataset on its way in. Nothing is visible until `finish`."""
+
+    def __init__(self, draft: Path) -> None:
+        self._draft = draft
+        self._pack = (draft / "files.pack").open("wb")
+        self._files: list[StoredFile] = []
+
+    def add(self, files: Iterable[tuple[Record, bytes]]) -> None:
+        for record, data in files:
+            _check(record)
+            digest = hashlib.sha256(data).hexdigest()
+            self._files.append(StoredFile(record, digest, self._pack.tell(), len(data)))
+            self._pack.write(data)
+
+    def finish(self) -> Dataset:
+        files = sorted(self._files, key=lambda f: (f.sha256, f.record.label, f.record.path))
+        summary = _summarise(files)
+        self._pack.flush()
+        os.fsync(self._pack.fileno())
+        self.close()
+        rows = [(astuple(f.record), f.sha256, f.offset, f.size) for f in files]
+        write_whole(self._draft / "records.json", json.dumps(rows).encode())
+        write_whole(self._draft / "dataset.json", json.dumps(to_plain(summary)).encode())
+        folder = self._draft.with_name(id_of(summary.name))
+        try:
+            self._draft.rename(folder)
+        except OSError:
+            if not folder.exists():  # or else the same content is there already
+                raise
+        return summary
+
+    def close(self) -> None:
+        self._pack.close()
+
+
+class Library:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        folder.mkdir(exist_ok=True)
+        for leftover in [*folder.glob(".*"), *folder.glob("*/views/.*")]:
+            shutil.rmtree(leftover)
+
+    @contextmanager
+    def upload(self) -> Iterator[Upload]:
+        with tempfile.TemporaryDirectory(prefix=".upload", dir=self.folder) as draft:
+            upload = Upload(Path(draft))
+            try:
+                yield upload
+            finally:
+                upload.close()
+
+    def get(self, name: str) -> StoredDataset:
+        name = dataset_name(name)
+        try:
+            return StoredDataset(self.folder / id_of(name))
+        except FileNotFoundError:
+            raise NotFoundError(f"there is no {name}: upload it first") from None
+
+    def list(self) -> list[Dataset]:
+        return [StoredDataset(folder).summary for folder in sorted(self.folder.glob("[!.]*"))]
+
+    def delete(self, name: str) -> None:
+        # Moved aside first, so that a crash cannot leave half a dataset.
+        with tempfile.TemporaryDirectory(prefix=".deleted", dir=self.folder) as trash:
+            self.get(name).folder.rename(Path(trash) / "dataset")
+
+
+def _check(record: Record) -> None:
+    if max(len(record.path), len(record.label), len(record.group)) > _MAX_TEXT_LENGTH:
+        raise InvalidInputError(f"a path, label or group is over {_MAX_TEXT_LENGTH} characters")
+    if not record.label:
+        raise InvalidInputError(f"{record.path} has no label")
+    if record.part and record.part not in PARTS:
+        raise InvalidInputError(f"the part of {record.path} must be one of {', '.join(PARTS)}")
+
+
+def _summarise(files: list[StoredFile]) -> Dataset:
+    labels = sorted({file.record.label for file in files})
+    size = sum(file.size for file in files)
+    if not size:
+        raise InvalidInputError("every file of the dataset is empty or missing: check its paths")
+    if len(labels) < 2:
+        raise InvalidInputError(
+            f"the dataset has only the class {labels[0]!r}, and a classifier needs two or more: "
+            "give the folder that holds the class folders"
+        )
+    parts = {file.record.part for file in files}
+    return Dataset(
+        name=name_by_content((file.record, file.sha256) for file in files),
+        images=len(files),
+        size_bytes=size,
+        labels=tuple(labels),
+        parts=tuple(part for part in PARTS if part in parts),
+    )

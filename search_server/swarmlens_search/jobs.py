@@ -1,0 +1,80 @@
+"""What is sent to workers and what comes back. Nothing here names a file."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmlens.records import Model
+from swarmlens_search.datasets.views import ViewKey
+from swarmlens_search.spaces.space import Candidate
+
+# Trainers take this much at a time, about a fifth of a second: enough to hide the cost of a call,
+# and soon enough to see a deadline.
+WORK_PER_CHUNK = 5e9
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows of a view, and their classes by number."""
+
+    rows: NDArray[np.int32]
+    classes: NDArray[np.int32]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, some: slice | NDArray[np.intp]) -> "Examples":
+        return Examples(self.rows[some], self.classes[some])
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """All that a trial may see. The test images are not here."""
+
+    view: ViewKey
+    labels: tuple[str, ...]
+    train: Examples
+    validation: Examples
+    channel_means: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class TrainJob:
+    data: TrainingData
+    candidate: Candidate
+    # How many images to train on in all, counting each epoch anew.
+    images: int
+    seed: int
+    # On `time.monotonic`'s clock. The network is scored as it then stands.
+    stop_at: float | None = None
+
+
+@dataclass(frozen=True)
+class Trained:
+    weights: bytes
+    parameters: int
+    images: int
+    validation_accuracy: float
+    validation_loss: float
+    seconds: float
+    # Of the training steps alone, once they are warm.
+    seconds_per_image: float
+    platform: str
+
+
+@dataclass(frozen=True)
+class ExportJob:
+    data: TrainingData
+    candidate: Candidate
+    weights: bytes
+    # The file's metadata, still without test scores.
+    model: Model
+    test: Examples
+
+
+@dataclass(frozen=True)
+class Exported:
+    file: bytes
+    model: Model
+    predicted: tuple[str, ...]

@@ -1,0 +1,157 @@
+"""Runs the trials that a plan asks for, side by side, and never the same one twice."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from swarmlens.errors import SwarmlensError
+from swarmlens.names import trial_name
+from swarmlens.records import Trial, TrialState
+from swarmlens_search import worker
+from swarmlens_search.costs import Costs
+from swarmlens_search.jobs import Trained, TrainingData, TrainJob
+from swarmlens_search.pool import WorkerPool
+from swarmlens_search.spaces.space import Candidate, Space
+from swarmlens_search.tracking import TrackedSearch
+
+_log = logging.getLogger(__name__)
+
+# A trial stops itself at its deadline. One that has not done so this much later is killed.
+GRACE_SECONDS = 0.7
+
+
+class Proposal(NamedTuple):
+    point: Sequence[float]
+    effort: float
+    seed: int
+
+
+class Lab:
+    def __init__(
+        self,
+        tracked: TrackedSearch,
+        space: Space,
+        data: TrainingData,
+        pool: WorkerPool,
+        costs: Costs,
+        deadline: float | None,
+    ) -> None:
+        self.tracked = tracked
+        self.space = space
+        self.costs = costs
+        self.workers = pool.share()
+        # When all training must be over, on `time.monotonic`'s clock.
+        self.deadline = deadline
+        self._data = data
+        self._pool = pool
+        self._first_of_kind: dict[tuple[Candidate, int, int], int] = {}
+        self._numbers: dict[tuple[str, int], list[int]] = defaultdict(list)
+        for trial in tracked.trials:
+            self._numbers[trial.stage, trial.generation].append(trial.number)
+
+    def images(self, candidate: Candidate, effort: float) -> int:
+        return max(1, round(candidate.epochs * effort * len(self._data.train)))
+
+    def seconds(self, candidate: Candidate, effort: float) -> float:
+        images = self.images(candidate, effort)
+        return self.costs.overhead(candidate) + self.costs.training(candidate, images)
+
+    def has_begun(self, stage: str, generation: int) -> bool:
+        return bool(self._numbers[stage, generation])
+
+    async def evaluate(
+        self, stage: str, generation: int, proposals: Sequence[Proposal], until: float | None
+    ) -> list[Trial]:
+        """The ended trials of one generation. Those stored by an earlier run take precedence."""
+        numbers = self._numbers[stage, generation]
+        for proposal in proposals[len(numbers) :]:
+            numbers.append(await self._store(stage, generation, proposal))
+
+        trials = self.tracked.trials
+        originals = {number: self._original_of(trials[number]) for number in numbers}
+        pending = [trials[n] for n in numbers if trials[n].state is TrialState.PENDING]
+        new = [trial for trial in pending if originals[trial.number] == trial.number]
+        # Longest first, so that no worker idles long at the generation's end.
+        new.sort(key=lambda trial: -self.seconds(self.space.decode(trial.point), trial.effort))
+        try:
+            async with asyncio.TaskGroup() as running:
+                for trial in new:
+                    running.create_task(self._train(trial, until))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        for trial in pending:
+            if originals[trial.number] != trial.number:
+                await self.tracked.end_trial(_sharing(trial, trials[originals[trial.number]]))
+        return [trials[number] for number in numbers]
+
+    async def _store(self, stage: str, generation: int, proposal: Proposal) -> int:
+        number, candidate = len(self.tracked.trials), self.space.decode(proposal.point)
+        trial = Trial(
+            name=trial_name(self.tracked.name, number),
+            number=number,
+            stage=stage,
+            generation=generation,
+            point=tuple(map(float, proposal.point)),
+            hyperparameters=candidate.hyperparameters(),
+            description=candidate.describe(),
+            effort=proposal.effort,
+            seed=proposal.seed,
+        )
+        await self.tracked.add_trial(trial, self.space.genes)
+        return number
+
+    def _original_of(self, trial: Trial) -> int:
+        candidate = self.space.decode(trial.point)
+        kind = (candidate, self.images(candidate, trial.effort), trial.seed)
+        return self._first_of_kind.setdefault(kind, trial.number)
+
+    async def _train(self, trial: Trial, until: float | None) -> None:
+        candidate = self.space.decode(trial.point)
+        job = TrainJob(self._data, candidate, self.images(candidate, trial.effort), trial.seed)
+        weights = b""
+        async with self._pool.lend(self.tracked.name) as lent:
+            try:
+                if until is not None:
+                    self._require_time(candidate, trial.effort, until)
+                    job = replace(job, stop_at=until - 1.5 * self.costs.validating(candidate))
+                async with asyncio.timeout_at(self.deadline and self.deadline + GRACE_SECONDS):
+                    trained = await lent.run(worker.train, job)
+            except TimeoutError:
+                trial = replace(trial, state=TrialState.SKIPPED)
+            except Exception as error:
+                if not isinstance(error, SwarmlensError):
+                    _log.exception("%s failed", trial.name)
+                trial = replace(trial, state=TrialState.FAILED, error=str(error) or repr(error))
+            else:
+                self.costs.learn(job, trained)
+                trial, weights = _succeeded(trial, job, trained), trained.weights
+        await self.tracked.end_trial(trial, weights)
+
+    def _require_time(self, candidate: Candidate, effort: float, until: float) -> None:
+        # Until there is some model, a shortened trial is better than none.
+        needed = self.seconds(candidate, effort if self.tracked.search.best else 0)
+        if time.monotonic() + needed > until:
+            raise TimeoutError
+
+
+def _succeeded(trial: Trial, job: TrainJob, trained: Trained) -> Trial:
+    return replace(
+        trial,
+        state=TrialState.SUCCEEDED,
+        parameters=trained.parameters,
+        validation_accuracy=trained.validation_accuracy,
+        validation_loss=trained.validation_loss,
+        epochs=trained.images / len(job.data.train),
+        shortened=trained.images < job.images,
+        seconds=trained.seconds,
+        platform=trained.platform,
+    )
+
+
+def _sharing(trial: Trial, original: Trial) -> Trial:
+    own = {key: getattr(trial, key) for key in ("name", "number", "stage", "generation", "point")}
+    return replace(original, **own, seconds=0.0, same_as=original.number)

@@ -1,0 +1,71 @@
+"""What every method is, and what the swarms have in common."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from swarmlens_search import settings
+
+Array = NDArray[np.float64]
+
+
+class Method(ABC):
+    """Minimises an error over [0, 1]^dimensions, one generation at a time.
+
+    All chance must come from `rng`: a search resumes by telling a new instance the old errors.
+    """
+
+    class Settings(settings.Settings):
+        agents: int = Field(10, ge=1, le=1000)
+
+    def __init__(self, dimensions: int, rng: np.random.Generator, settings: Any = None) -> None:
+        self.dimensions = dimensions
+        self.rng = rng
+        self.settings: Any = settings or self.Settings()
+
+    @abstractmethod
+    def ask(self, progress: float) -> Array:
+        """The next generation, a point a row. `progress` is the papers' t / t_max."""
+
+    @abstractmethod
+    def tell(self, points: Array, errors: Array) -> None:
+        """The errors of the generation just asked for. A failed trial's is infinite."""
+
+    def uniform_points(self) -> Array:
+        return self.rng.random((self.settings.agents, self.dimensions))
+
+
+class Swarm(Method):
+    """Agents that start anywhere and then move, led by the best points ever seen."""
+
+    leader_count = 1
+
+    def __init__(self, dimensions: int, rng: np.random.Generator, settings: Any = None) -> None:
+        super().__init__(dimensions, rng, settings)
+        self.positions = np.empty((0, dimensions))
+        self.leaders = np.empty((0, dimensions))
+        self._leader_errors = np.empty(0)
+
+    def ask(self, progress: float) -> Array:
+        return np.clip(self.move(progress), 0, 1) if len(self.leaders) else self.uniform_points()
+
+    def tell(self, points: Array, errors: Array) -> None:
+        self.settle(points, errors)
+        seen = np.concatenate([self.leaders, points])
+        seen_errors = np.concatenate([self._leader_errors, errors])
+        best = np.argsort(seen_errors, kind="stable")[: self.leader_count]
+        self.leaders, self._leader_errors = seen[best], seen_errors[best]
+
+    @abstractmethod
+    def move(self, progress: float) -> Array:
+        """Where each agent goes next, before clipping."""
+
+    def settle(self, points: Array, errors: Array) -> None:
+        self.positions = points
+
+    def draw(self) -> Array:
+        """A number in [0, 1) for each agent and dimension."""
+        return self.rng.random(self.positions.shape)

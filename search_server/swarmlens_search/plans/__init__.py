@@ -1,0 +1,1 @@
+"""Plans decide which trials to run, and at what effort."""

@@ -1,0 +1,97 @@
+"""Takes a search from its dataset to the examples that it trains, validates and tests on."""
+
+import asyncio
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from swarmlens.names import id_of
+from swarmlens.records import PARTS, Image
+from swarmlens_core.crops import crop_rule
+from swarmlens_core.faces import shared_detector
+from swarmlens_search.datasets.decoding import build_view
+from swarmlens_search.datasets.library import Library, StoredDataset
+from swarmlens_search.datasets.splits import split, summarise
+from swarmlens_search.datasets.views import View, ViewKey
+from swarmlens_search.jobs import Examples, TrainingData
+from swarmlens_search.tracking import TrackedSearch
+
+_IMAGES_FOR_MEANS = 4096
+_SECONDS_BETWEEN_REPORTS = 0.5
+
+
+class Preparation:
+    def __init__(self, library: Library, detector_file: Path | None) -> None:
+        self._library = library
+        self._detector_file = detector_file
+        self._building: dict[ViewKey, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def prepare(self, tracked: TrackedSearch, image_size: int) -> tuple[TrainingData, Examples]:
+        """What trials may see and, apart from it, the test examples."""
+        spec = tracked.search.spec
+        dataset = self._library.get(spec.dataset)
+        key = ViewKey(id_of(spec.dataset), crop_rule(image_size, faces=spec.faces))
+        async with self._building[key]:
+            if not key.folder(self._library.folder).exists():
+                await self._build(tracked, dataset, key)
+        view = View(self._library.folder, key)
+        images = await asyncio.to_thread(_split_once, tracked, dataset, view)
+        tracked.update(data=await asyncio.to_thread(summarise, images))
+        return await asyncio.to_thread(_examples, images, dataset.summary.labels, view)
+
+    async def _build(self, tracked: TrackedSearch, dataset: StoredDataset, key: ViewKey) -> None:
+        total, done = dataset.summary.images, 0
+        abandoned = threading.Event()
+
+        def on_progress(count: int) -> None:
+            nonlocal done
+            done = count
+            if abandoned.is_set():
+                raise InterruptedError
+
+        def build() -> None:
+            detector = shared_detector(self._detector_file) if key.rule.faces else None
+            build_view(dataset, key.rule, detector, key.folder(self._library.folder), on_progress)
+
+        began = time.monotonic()
+        building = asyncio.ensure_future(asyncio.to_thread(build))
+        try:
+            while not building.done():
+                tracked.update(activity=f"reading images ({done:,} of {total:,})")
+                if done:
+                    tracked.reading_ends = began + (time.monotonic() - began) * total / done
+                await asyncio.wait([building], timeout=_SECONDS_BETWEEN_REPORTS)
+            building.result()
+        finally:
+            abandoned.set()
+            await asyncio.gather(building, return_exceptions=True)
+
+
+def _split_once(tracked: TrackedSearch, dataset: StoredDataset, view: View) -> Sequence[Image]:
+    """A resumed search keeps its split, so no image that it trained on can become a test image."""
+    if not tracked.files.images():
+        spec = tracked.search.spec
+        records = [file.record for file in dataset.files]
+        shares = (spec.test_share or 0, spec.validation_share or 0)
+        tracked.files.save_images(split(records, view.findings(), *shares, spec.seed))
+    return tracked.files.images()
+
+
+def _examples(
+    images: Sequence[Image], labels: tuple[str, ...], view: View
+) -> tuple[TrainingData, Examples]:
+    numbers = {label: number for number, label in enumerate(labels)}
+    everything = Examples(
+        np.arange(len(images), dtype=np.int32),
+        np.array([numbers[image.label] for image in images], np.int32),
+    )
+    parts = np.array([image.part for image in images])
+    train, validation, test = (everything[np.flatnonzero(parts == part)] for part in PARTS)
+    # Rows are ordered by a hash of their content, so the first ones are a fair sample.
+    means = np.mean([cv2.mean(view.images[row])[:3] for row in train.rows[:_IMAGES_FOR_MEANS]], 0)
+    return TrainingData(view.key, labels, train, validation, tuple(means.tolist())), test

@@ -1,0 +1,129 @@
+"""One search from start to end: read, rehearse, run the plan, then export and score the winner."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+from swarmlens.errors import SwarmlensError
+from swarmlens.files import write_whole
+from swarmlens.records import Model, Scores, Trial
+from swarmlens_core.model_file import FORMAT_VERSION, UNCALIBRATED_THRESHOLD
+from swarmlens_search import worker
+from swarmlens_search.costs import Costs
+from swarmlens_search.datasets.splits import with_predictions
+from swarmlens_search.jobs import WORK_PER_CHUNK, Examples, ExportJob, TrainingData, TrainJob
+from swarmlens_search.lab import GRACE_SECONDS, Lab
+from swarmlens_search.plans.schedule import too_little_time
+from swarmlens_search.pool import WorkerPool
+from swarmlens_search.preparation import Preparation
+from swarmlens_search.recipes import recipe_for
+from swarmlens_search.tracking import TrackedSearch
+
+_DOWNLOAD_SECONDS = 0.6
+_REHEARSAL_IMAGES = 32
+# A guess at starting workers, one short trial and the export, for when none could be measured.
+_UNMEASURED_SECONDS = 22
+
+
+class SearchRun:
+    def __init__(self, tracked: TrackedSearch, preparation: Preparation, pool: WorkerPool) -> None:
+        self._tracked = tracked
+        self._preparation = preparation
+        self._pool = pool
+        search = tracked.search
+        self._spec = search.spec
+        self._recipe = recipe_for(search.spec)
+        limit = search.spec.time_limit_seconds
+        self._deadline = limit and time.monotonic() + limit - search.seconds - _DOWNLOAD_SECONDS
+
+    async def run(self) -> Scores:
+        tracked, space = self._tracked, self._recipe.space
+        tracked.expected_end = self._deadline
+        self._pool.warm()
+        # A resumed search that has a winner gets its export, however little time is left.
+        try:
+            async with asyncio.timeout_at(None if tracked.search.best else self._deadline):
+                data, test = await self._prepare_in_time()
+                costs, export_seconds = await self._rehearse(data, len(test))
+        except TimeoutError:
+            raise self._too_little_time() from None
+        deadline = self._deadline and self._deadline - export_seconds - GRACE_SECONDS
+        await self._recipe.plan.run(Lab(tracked, space, data, self._pool, costs, deadline))
+        if winner := tracked.search.best:
+            return await self._export(winner, data, test)
+        if errors := [trial.error for trial in tracked.trials if trial.error]:
+            raise SwarmlensError(f"every trial failed; the first: {errors[0]}")
+        raise self._too_little_time()
+
+    async def _prepare_in_time(self) -> tuple[TrainingData, Examples]:
+        """Gives up as soon as it is clear that reading alone would pass the limit."""
+        tracked, began = self._tracked, time.monotonic()
+        size = self._recipe.space.settings.image_size
+        preparing = asyncio.create_task(self._preparation.prepare(tracked, size))
+        try:
+            while not (await asyncio.wait([preparing], timeout=1))[0]:
+                # The first seconds say little, as TensorFlow is loading meanwhile.
+                may_judge = time.monotonic() - began > 10 and not tracked.search.best
+                if self._deadline and may_judge and tracked.reading_ends > self._deadline:
+                    raise TimeoutError
+            return preparing.result()
+        finally:
+            preparing.cancel()
+            await asyncio.gather(preparing, return_exceptions=True)
+
+    def _too_little_time(self) -> SwarmlensError:
+        ready_at = max(time.monotonic(), self._tracked.reading_ends)
+        lacking = ready_at - (self._deadline or 0) + _UNMEASURED_SECONDS
+        return too_little_time(self._spec.time_limit_seconds or 0, lacking)
+
+    async def _rehearse(self, data: TrainingData, test_images: int) -> tuple[Costs, float]:
+        """Trains and exports briefly, to find a broken export early and to measure the machine."""
+        self._tracked.update(activity="starting workers")
+        space = self._recipe.space
+        candidate = space.decode([0.5] * len(space.genes))
+        few = replace(data, validation=data.validation[:_REHEARSAL_IMAGES])
+        images = max(3 * candidate.batch_size, int(3 * WORK_PER_CHUNK / candidate.work_per_image()))
+        job = TrainJob(few, candidate, min(images, 30 * candidate.batch_size), self._spec.seed)
+        async with self._pool.lend(self._tracked.name) as lent:
+            trained = await lent.run(worker.train, job)
+            began = time.monotonic()
+            export = ExportJob(few, candidate, trained.weights, self._model(data), few.validation)
+            await lent.run(worker.export, export)
+            measured = time.monotonic() - began
+        costs = Costs(len(data.validation))
+        costs.learn(job, trained)
+        # Doubled, as the winner may be a larger network on a busier machine.
+        return costs, 2 * (measured + costs.predicting(candidate, test_images))
+
+    async def _export(self, winner: Trial, data: TrainingData, test: Examples) -> Scores:
+        tracked, files = self._tracked, self._tracked.files
+        tracked.update(activity="exporting and scoring")
+        model = replace(
+            self._model(data),
+            parameters=winner.parameters,
+            description=winner.description,
+            validation_accuracy=winner.validation_accuracy or 0.0,
+        )
+        weights = await asyncio.to_thread(files.weights(winner.number).read_bytes)
+        job = ExportJob(data, self._recipe.space.decode(winner.point), weights, model, test)
+        async with self._pool.lend(tracked.name) as lent:
+            exported = await lent.run(worker.export, job)
+
+        def write() -> None:
+            write_whole(files.model, exported.file)
+            files.save_images(with_predictions(files.images(), exported.predicted))
+
+        await asyncio.to_thread(write)
+        assert exported.model.test is not None
+        return exported.model.test
+
+    def _model(self, data: TrainingData) -> Model:
+        return Model(
+            format_version=FORMAT_VERSION,
+            labels=data.labels,
+            crop=data.view.rule,
+            sure_thresholds=(UNCALIBRATED_THRESHOLD,) * len(data.labels),
+            search=self._tracked.name,
+            seed=self._spec.seed,
+            dataset=self._spec.dataset,
+        )

@@ -1,0 +1,45 @@
+"""The files of one search: its split, the best weights so far, and its model."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from swarmlens.files import write_whole
+from swarmlens.records import Image
+
+
+class SearchFiles:
+    def __init__(self, folder: Path) -> None:
+        self.model = folder / "model.onnx"
+        self._folder = folder
+        self._images = folder / "images.json"
+
+    def images(self) -> Sequence[Image]:
+        """Empty until the dataset has been split."""
+        if not self._images.exists():
+            return ()
+        status = self._images.stat()
+        return _read_images(self._images, (status.st_mtime_ns, status.st_size))
+
+    def save_images(self, images: Sequence[Image]) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        write_whole(self._images, json.dumps([vars(image) for image in images]).encode())
+
+    def weights(self, trial: int) -> Path:
+        return self._folder / f"weights-{trial}.npz"
+
+    def keep_only_weights(self, trial: int | None) -> None:
+        for file in self._folder.glob("weights-*.npz"):
+            if trial is None or file != self.weights(trial):
+                file.unlink()
+
+    def delete(self) -> None:
+        if self._folder.exists():
+            shutil.rmtree(self._folder)
+
+
+@lru_cache(maxsize=1)  # for the pages of one listing
+def _read_images(file: Path, version: object) -> Sequence[Image]:
+    return tuple(Image(**fields) for fields in json.loads(file.read_bytes()))

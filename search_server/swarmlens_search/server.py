@@ -1,0 +1,62 @@
+"""Puts the search server together, and takes it apart."""
+
+import asyncio
+import logging
+import secrets
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+import filelock
+
+from swarmlens.errors import NotReadyError
+from swarmlens.home import Endpoint, Home
+from swarmlens.v1 import search_pb2, search_pb2_grpc
+from swarmlens_core.hosting import Host, stop_signal
+from swarmlens_search.coordinator import Coordinator
+from swarmlens_search.servicer import SearchServicer
+from swarmlens_search.store import Store, sqlite_url
+
+_log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 10
+_LOCK_WAIT_SECONDS = 1  # clients take the lock for an instant, to see whether it is free
+
+
+async def serve(
+    home: Home,
+    *,
+    listen: str,
+    workers: int,
+    storage: str | None,
+    detector_file: Path | None,
+    on_demand: bool,
+) -> None:
+    stopping = stop_signal()
+    async with AsyncExitStack() as stack:
+        try:
+            stack.enter_context(home.lock.acquire(timeout=_LOCK_WAIT_SECONDS))
+        except filelock.Timeout:
+            raise NotReadyError(
+                f"another search server is using {home.folder}: stop it or choose another --home"
+            ) from None
+        # Nobody chose to open this port, so only the home's owner may use it.
+        token = secrets.token_urlsafe(32) if on_demand else ""
+        host = Host(listen, token=token)
+        store = Store(storage or sqlite_url(home.folder / "searches.db"))
+        stack.callback(store.close)
+        coordinator = Coordinator(home.folder, store, workers, detector_file)
+        stack.push_async_callback(coordinator.close)
+        await coordinator.open()
+
+        search_pb2_grpc.add_SearchServiceServicer_to_server(SearchServicer(coordinator), host.server)  # type: ignore[arg-type]
+        await host.start([search_pb2.DESCRIPTOR.services_by_name["SearchService"].full_name])
+        stack.push_async_callback(host.stop, grace_seconds=0.5)
+        home.announce(Endpoint(host.address, token))
+        stack.callback(home.withdraw)
+        _log.info("listening on %s, with home %s and %d workers", host.address, home.folder, workers)
+
+        while not stopping.is_set():
+            if on_demand and not coordinator.busy and host.calls.idle_seconds() > _IDLE_SECONDS:
+                break
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stopping.wait(), 0.5)

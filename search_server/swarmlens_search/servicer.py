@@ -1,0 +1,113 @@
+"""The search API. It converts messages and leaves the rest to the coordinator."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from google.protobuf.empty_pb2 import Empty
+
+from swarmlens.errors import NotReadyError
+from swarmlens.limits import MIB
+from swarmlens.listing import Record
+from swarmlens.records import SearchSpec, SearchState
+from swarmlens.serial import from_message, to_message
+from swarmlens.v1 import search_pb2 as pb
+from swarmlens_core.calls import Context
+from swarmlens_core.paging import page_of
+from swarmlens_search.coordinator import Coordinator
+
+
+class SearchServicer:
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+        self._library = coordinator.library
+
+    async def UploadDataset(
+        self, requests: AsyncIterator[pb.UploadDatasetRequest], context: Context
+    ) -> pb.Dataset:
+        with self._library.upload() as upload:
+            async for request in requests:
+                files = ((Record(f.path, f.label, f.group, f.part), f.data) for f in request.files)
+                await asyncio.to_thread(upload.add, files)
+            return to_message(pb.Dataset, await asyncio.to_thread(upload.finish))
+
+    async def GetDataset(self, request: pb.GetDatasetRequest, context: Context) -> pb.Dataset:
+        return to_message(pb.Dataset, self._library.get(request.name).summary)
+
+    async def ListDatasets(
+        self, request: pb.ListDatasetsRequest, context: Context
+    ) -> pb.ListDatasetsResponse:
+        page, token = page_of(await asyncio.to_thread(self._library.list), request)
+        datasets = [to_message(pb.Dataset, dataset) for dataset in page]
+        return pb.ListDatasetsResponse(datasets=datasets, next_page_token=token)
+
+    async def DeleteDataset(self, request: pb.DeleteDatasetRequest, context: Context) -> Empty:
+        await asyncio.shield(self._coordinator.delete_dataset(request.name))
+        return Empty()
+
+    async def CreateSearch(self, request: pb.CreateSearchRequest, context: Context) -> pb.Search:
+        spec = from_message(SearchSpec, request.spec)
+        if request.validate_only:
+            return to_message(pb.Search, self._coordinator.draft(spec, request.search_id))
+        # Changes are shielded here and below: a client that hangs up must not leave one half made.
+        creating = self._coordinator.create(
+            spec, request.search_id, request.request_id, request.seconds_spent
+        )
+        return to_message(pb.Search, await asyncio.shield(creating))
+
+    async def GetSearch(self, request: pb.GetSearchRequest, context: Context) -> pb.Search:
+        return to_message(pb.Search, self._coordinator.get(request.name).search)
+
+    async def ListSearches(
+        self, request: pb.ListSearchesRequest, context: Context
+    ) -> pb.ListSearchesResponse:
+        page, token = page_of(self._coordinator.all(), request)
+        searches = [to_message(pb.Search, tracked.search) for tracked in page]
+        return pb.ListSearchesResponse(searches=searches, next_page_token=token)
+
+    async def WatchSearch(
+        self, request: pb.WatchSearchRequest, context: Context
+    ) -> AsyncIterator[pb.WatchSearchResponse]:
+        after = request.after_trials if request.HasField("after_trials") else None
+        async for search, trials in self._coordinator.watch(request.name, after):
+            yield pb.WatchSearchResponse(
+                search=to_message(pb.Search, search),
+                trials=[to_message(pb.Trial, trial) for trial in trials],
+            )
+
+    async def CancelSearch(self, request: pb.CancelSearchRequest, context: Context) -> pb.Search:
+        return to_message(pb.Search, await asyncio.shield(self._coordinator.cancel(request.name)))
+
+    async def ResumeSearch(self, request: pb.ResumeSearchRequest, context: Context) -> pb.Search:
+        return to_message(pb.Search, await asyncio.shield(self._coordinator.resume(request.name)))
+
+    async def DeleteSearch(self, request: pb.DeleteSearchRequest, context: Context) -> Empty:
+        await asyncio.shield(self._coordinator.delete(request.name))
+        return Empty()
+
+    async def ListTrials(
+        self, request: pb.ListTrialsRequest, context: Context
+    ) -> pb.ListTrialsResponse:
+        tracked = self._coordinator.get(request.parent)
+        await tracked.load_trials()
+        page, token = page_of(tracked.trials, request)
+        trials = [to_message(pb.Trial, trial) for trial in page]
+        return pb.ListTrialsResponse(trials=trials, next_page_token=token)
+
+    async def ListImages(
+        self, request: pb.ListImagesRequest, context: Context
+    ) -> pb.ListImagesResponse:
+        files = self._coordinator.get(request.parent).files
+        page, token = page_of(await asyncio.to_thread(files.images), request)
+        images = [pb.Image(**vars(image)) for image in page]
+        return pb.ListImagesResponse(images=images, next_page_token=token)
+
+    async def DownloadModel(
+        self, request: pb.DownloadModelRequest, context: Context
+    ) -> AsyncIterator[pb.DownloadModelResponse]:
+        tracked = self._coordinator.get(request.name)
+        if (state := tracked.search.state) is not SearchState.SUCCEEDED:
+            cure = "resume it" if tracked.search.ended else "watch it until it ends"
+            raise NotReadyError(f"{tracked.name} has no model, as its state is {state.lower()}: {cure}")
+        with tracked.files.model.open("rb") as file:
+            while piece := file.read(MIB):
+                yield pb.DownloadModelResponse(data=piece)

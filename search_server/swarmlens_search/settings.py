@@ -1,0 +1,27 @@
+"""Bounds and coefficients that users change with `--set KEY=VALUE`."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+import pydantic
+
+from swarmlens.errors import InvalidInputError
+
+S = TypeVar("S", bound="Settings")
+
+
+class Settings(pydantic.BaseModel):
+    """Subclass it with a field, and a default, for each key."""
+
+    model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+def read_settings(kind: type[S], chosen: Mapping[str, str]) -> S:
+    """Takes the keys that `kind` has, and ignores the others."""
+    try:
+        return kind.model_validate(chosen)
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        key = "".join(f"{k}={chosen.get(str(k))}: " for k in problem["loc"][:1])
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise InvalidInputError(f"bad setting: {key}{reason[0].lower()}{reason[1:]}") from None

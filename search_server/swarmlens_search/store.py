@@ -1,0 +1,131 @@
+"""Searches and their trials in Optuna's storage: one study for each search."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TypeVar
+
+import optuna
+from optuna.distributions import FloatDistribution
+from sqlalchemy import URL
+
+from swarmlens.errors import NotReadyError
+from swarmlens.names import id_of
+from swarmlens.records import Search, Trial, TrialState
+from swarmlens.serial import from_plain, to_plain
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+
+_KEY = "swarmlens"
+_OPTUNA_STATES = {
+    TrialState.SUCCEEDED: optuna.trial.TrialState.COMPLETE,
+    TrialState.FAILED: optuna.trial.TrialState.FAIL,
+    TrialState.SKIPPED: optuna.trial.TrialState.PRUNED,
+}
+
+optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+
+@dataclass(frozen=True)
+class StoredSearch:
+    search: Search
+    request_id: str = ""
+    # What the plan decided by the clock, and so cannot work out again.
+    schedule: dict[str, float] | None = None
+    format_version: int = FORMAT_VERSION
+
+
+def sqlite_url(file: Path) -> str:
+    # With a write-ahead log, readers such as optuna-dashboard do not block the search.
+    with closing(sqlite3.connect(file)) as connection:
+        connection.execute("PRAGMA journal_mode=WAL")
+    return URL.create("sqlite", database=str(file), query={"timeout": "60"}).render_as_string()
+
+
+class Store:
+    """The only writer. All its work runs in order on one thread, off the event loop."""
+
+    def __init__(self, url: str) -> None:
+        self._storage = optuna.storages.RDBStorage(url)
+        self._thread = ThreadPoolExecutor(1)
+        self._study_ids: dict[str, int] = {}
+
+    async def searches(self) -> list[StoredSearch]:
+        """Loads no trials."""
+        found = []
+        for study in await self._run(self._storage.get_all_studies):
+            if plain := study.user_attrs.get(_KEY):
+                if plain["format_version"] > FORMAT_VERSION:
+                    raise NotReadyError(
+                        f"the search {study.study_name} has store format {plain['format_version']}, "
+                        f"and this release reads up to {FORMAT_VERSION}: upgrade swarmlens"
+                    )
+                found.append(from_plain(StoredSearch, plain))
+        return sorted(found, key=lambda stored: stored.search.create_time)
+
+    async def save(self, stored: StoredSearch) -> None:
+        def write() -> None:
+            study = self._study(stored.search.name)
+            self._storage.set_study_user_attr(study, _KEY, to_plain(stored))
+
+        await self._run(write)
+
+    async def delete(self, search: str) -> None:
+        def write() -> None:
+            self._storage.delete_study(self._study(search))
+            del self._study_ids[search]
+
+        await self._run(write)
+
+    async def trials(self, search: str) -> list[Trial]:
+        def read() -> list[Trial]:
+            trials = self._storage.get_all_trials(self._study(search), deepcopy=False)
+            return [from_plain(Trial, trial.user_attrs[_KEY]) for trial in trials]
+
+        return await self._run(read)
+
+    async def add_trial(self, search: str, trial: Trial, genes: Sequence[str]) -> None:
+        template = optuna.trial.create_trial(
+            state=optuna.trial.TrialState.RUNNING,
+            params=dict(zip(genes, trial.point, strict=True)),
+            distributions=dict.fromkeys(genes, FloatDistribution(0, 1)),
+            user_attrs={_KEY: to_plain(trial)},
+        )
+        template.datetime_start = datetime.now()
+        await self._run(lambda: self._storage.create_new_trial(self._study(search), template))
+
+    async def end_trial(self, search: str, trial: Trial) -> None:
+        def write() -> None:
+            study = self._study(search)
+            row = self._storage.get_trial_id_from_study_id_trial_number(study, trial.number)
+            # This one write is the record. The state and value are for Optuna's own tools.
+            self._storage.set_trial_user_attr(row, _KEY, to_plain(trial))
+            accuracy = trial.validation_accuracy
+            errors = None if accuracy is None else [1 - accuracy]
+            self._storage.set_trial_state_values(row, _OPTUNA_STATES[trial.state], errors)
+
+        await self._run(write)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._storage.engine.dispose()
+
+    def _study(self, search: str) -> int:
+        if search not in self._study_ids:
+            try:
+                study = self._storage.get_study_id_from_name(id_of(search))
+            except KeyError:
+                minimise = [optuna.study.StudyDirection.MINIMIZE]
+                study = self._storage.create_new_study(minimise, id_of(search))
+            self._study_ids[search] = study
+        return self._study_ids[search]
+
+    async def _run(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)

@@ -1,0 +1,124 @@
+"""The live state of one search: what watchers see, and what is written to the store."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from swarmlens.files import write_whole
+from swarmlens.records import Search, SearchState, Trial, TrialState
+from swarmlens_search.search_files import SearchFiles
+from swarmlens_search.store import Store, StoredSearch
+
+
+def rank(trial: Trial) -> tuple[float, float, int]:
+    """Sorts the best trial first. The order in which trials ended plays no part."""
+    assert trial.validation_accuracy is not None and trial.validation_loss is not None
+    return -trial.validation_accuracy, trial.validation_loss, trial.number
+
+
+class TrackedSearch:
+    def __init__(self, stored: StoredSearch, store: Store, files: SearchFiles) -> None:
+        self.name = stored.search.name
+        self.request_id = stored.request_id
+        self.schedule = stored.schedule
+        self.files = files
+        # When the search and its reading of images are expected to end, on `time.monotonic`'s clock.
+        self.expected_end: float | None = None
+        self.reading_ends = 0.0
+        self.trials: list[Trial] = []
+        self.ended_trials: list[Trial] = []
+        self._search = stored.search
+        self._store = store
+        self._running_since: float | None = None
+        self._has_trials = False
+        self._writing = asyncio.Lock()
+        self._changed = asyncio.Event()
+
+    @property
+    def search(self) -> Search:
+        if self._running_since is None:
+            return self._search
+        now = time.monotonic()
+        return replace(
+            self._search,
+            seconds=self._search.seconds + now - self._running_since,
+            seconds_left=self.expected_end and max(0.0, self.expected_end - now),
+        )
+
+    def update(self, **changes: Any) -> None:
+        self._search = replace(self._search, **changes)
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    def next_change(self) -> asyncio.Event:
+        return self._changed
+
+    async def begin(self) -> None:
+        self._running_since = time.monotonic()
+        self.update(state=SearchState.RUNNING, activity="starting")
+        await self.load_trials(afresh=True)
+        # A crash can leave the search's own record a trial behind.
+        self.update(trials=0, best=None)
+        for trial in self.ended_trials:
+            self._count(trial)
+
+    async def stop(self, state: SearchState, **changes: Any) -> None:
+        """Stops the clock. Watchers hear of the new state only once it is stored."""
+        async with self._writing:
+            changes |= {"state": state, "activity": "", "seconds": self.search.seconds}
+            try:
+                await self._save(replace(self._search, **changes))
+            finally:
+                self._running_since = self.expected_end = None
+                self.update(**changes)
+
+    async def save(self) -> None:
+        await self._save(replace(self.search, seconds_left=None))
+
+    async def load_trials(self, *, afresh: bool = False) -> None:
+        async with self._writing:
+            if afresh or not self._has_trials:
+                self.trials = await self._store.trials(self.name)
+                ended = [(t.end_time, t.number) for t in self.trials if t.end_time]
+                self.ended_trials = [self.trials[number] for _, number in sorted(ended)]
+                self._has_trials = True
+
+    async def add_trial(self, trial: Trial, genes: Sequence[str]) -> None:
+        await self._store.add_trial(self.name, trial, genes)
+        self.trials.append(trial)
+
+    async def end_trial(self, trial: Trial, weights: bytes = b"") -> None:
+        # Shielded, so that cancelling a search never loses a trial that has been trained.
+        await asyncio.shield(self._end_trial(trial, weights))
+
+    async def _end_trial(self, trial: Trial, weights: bytes) -> None:
+        async with self._writing:
+            trial = replace(trial, end_time=datetime.now(UTC))
+            wins = self._wins(trial)
+            # Weights first, then the record, then the old weights: a crash loses none in use.
+            if wins:
+                await asyncio.to_thread(write_whole, self.files.weights(trial.number), weights)
+            await self._store.end_trial(self.name, trial)
+            self.trials[trial.number] = trial
+            self.ended_trials.append(trial)
+            self._count(trial)
+            if wins:
+                self.files.keep_only_weights(trial.number)
+            await self.save()
+
+    def _count(self, trial: Trial) -> None:
+        self.update(
+            trials=self._search.trials + (trial.state is not TrialState.SKIPPED),
+            best=trial if self._wins(trial) else self._search.best,
+        )
+
+    def _wins(self, trial: Trial) -> bool:
+        if trial.state is not TrialState.SUCCEEDED or trial.same_as is not None:
+            return False
+        return self._search.best is None or rank(trial) < rank(self._search.best)
+
+    async def _save(self, search: Search) -> None:
+        await self._store.save(StoredSearch(search, self.request_id, self.schedule))

@@ -1,0 +1,43 @@
+"""The only code that imports TensorFlow. Importing it tunes the process for training."""
+
+import ctypes
+import os
+import platform
+import sys
+
+import swarmlens_core  # noqa: F401 (its settings must come before numpy's import)
+
+os.environ["KERAS_BACKEND"] = "tensorflow"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+if platform.machine().lower() in ("x86_64", "amd64"):
+    # TensorFlow leaves oneDNN off on CPUs without AVX-512, where it is also several times faster.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+if platform.libc_ver()[0] == "glibc":
+    # By default each large tensor is mapped afresh, and every step pays for its page faults.
+    _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+    for _option, _value in ((_M_TRIM_THRESHOLD, 2**30), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
+        ctypes.CDLL(None).mallopt(_option, _value)
+
+
+def _import_tensorflow() -> None:
+    """Without its notices, which no log level silences, or Keras's slow optional imports."""
+    unwanted = {"matplotlib", "pandas", "sklearn"} - set(sys.modules)
+    sys.modules.update(dict.fromkeys(unwanted))  # type: ignore[arg-type]
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), 2)
+        import keras  # noqa: F401
+        import tensorflow as tf
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+        for module in unwanted:
+            del sys.modules[module]
+    # Whole trials run side by side, which scales better than threads within one.
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(1)
+
+
+_import_tensorflow()

@@ -1,0 +1,64 @@
+"""Layers that compute what stock Keras layers do, in the order that suits a CPU."""
+
+from collections.abc import Sequence
+from math import ceil
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from swarmlens_search.spaces.conv_dense import LANES
+
+Shape = tuple[int, ...]
+
+
+class FastCentring(keras.Layer):
+    """`Rescaling` by channel, a whole row at a time: broadcasting over 3 values is not vectorised."""
+
+    def __init__(self, means: Sequence[float], scale: float) -> None:
+        super().__init__()
+        self._offsets = np.array([-mean * scale for mean in means], np.float32)
+        self._scale = scale
+
+    def call(self, images: tf.Tensor) -> tf.Tensor:
+        _, height, width, channels = images.shape
+        rows = tf.reshape(tf.cast(images, tf.float32), [-1, width * channels])
+        centred = tf.nn.bias_add(rows * self._scale, np.tile(self._offsets, width))
+        return tf.reshape(centred, [-1, height, width, channels])
+
+    def compute_output_spec(self, images: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.KerasTensor(images.shape, "float32")
+
+
+class FastPooledConvolution(keras.layers.Conv2D):
+    """`Conv2D` with ReLU, then `MaxPooling2D`, both padded "same"."""
+
+    def __init__(self, filters: int, kernel: int, pool: int) -> None:
+        super().__init__(filters, kernel, padding="same")
+        self._pool = pool
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        # oneDNN is up to three times slower on a number of channels that does not fill its lanes.
+        spare = -self.filters % LANES
+        kernel = self.kernel.value
+        if spare:
+            kernel = tf.pad(kernel, [[0, 0], [0, 0], [0, 0], [0, spare]])
+        convolved = tf.nn.conv2d(inputs, kernel, 1, "SAME")
+        # Bias and ReLU keep the order of values, so they can wait until pooling has left a ninth.
+        pooled = tf.nn.max_pool2d(convolved, self._pool, self._pool, "SAME")
+        if spare:  # dropped by a product, because the gradient of a slice is slow
+            wide = tf.reshape(pooled, [-1, self.filters + spare])
+            narrow = wide @ np.eye(self.filters + spare, self.filters, dtype=np.float32)
+            pooled = tf.reshape(narrow, [-1, *pooled.shape[1:3], self.filters])
+        return tf.nn.relu(tf.nn.bias_add(pooled, self.bias.value))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        batch, height, width, _ = input_shape
+        return batch, ceil(height / self._pool), ceil(width / self._pool), self.filters
+
+
+class FastDense(keras.layers.Dense):
+    """`Dense` in the ops that TensorFlow fuses into one."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return self.activation(tf.nn.bias_add(inputs @ self.kernel.value, self.bias.value))
