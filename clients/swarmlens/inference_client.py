@@ -29,7 +29,9 @@ class InferenceClient(Connection):
 
     _server_command = "swarmlens-inference-server"
 
-    def __init__(self, address: str = INFERENCE_ADDRESS, *, model: str = "", token: str = "") -> None:
+    def __init__(
+        self, address: str = INFERENCE_ADDRESS, *, model: str = "", token: str = ""
+    ) -> None:
         super().__init__(address, token=token)
         self._stub = InferenceServiceStub(self._channel)
         self._model = model
@@ -97,6 +99,7 @@ class InferenceClient(Connection):
                         cropped=cropped,
                         frame=frame.id,
                         capture_time=frame.capture_time,
+                        live=frame.live,
                     )
             except Exception as error:  # gRPC would log it and report only that it happened
                 source_errors.append(error)

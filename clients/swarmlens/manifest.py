@@ -23,7 +23,9 @@ def read_manifest(manifest: Path) -> list[Row]:
     try:
         rows = _rows(manifest, manifest.read_text(encoding="utf-8-sig"))
     except (UnicodeDecodeError, csv.Error) as error:
-        raise InvalidInputError(f"{manifest} cannot be read ({error}): save it as CSV UTF-8") from None
+        raise InvalidInputError(
+            f"{manifest} cannot be read ({error}): save it as CSV UTF-8"
+        ) from None
     if not rows:
         raise InvalidInputError(f"{manifest} lists no images")
     return rows

@@ -168,6 +168,8 @@ class Frame:
     id: int
     image: bytes = field(repr=False)
     capture_time: float | None = None
+    # A busy server may shed a live frame instead of answering it late.
+    live: bool = False
 
 
 @dataclass(frozen=True)

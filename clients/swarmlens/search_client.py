@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from swarmlens.batching import batches
 from swarmlens.connection import Connection
@@ -57,7 +57,7 @@ class SearchClient(Connection):
 
     def _keep_server_alive(self) -> None:
         """Holds a call open until `close`, since an on-demand server stays while it has one."""
-        watch_health = self._channel.unary_stream("/grpc.health.v1.Health/Watch")
+        watch_health: Any = self._channel.unary_stream("/grpc.health.v1.Health/Watch")
         self._presence = watch_health(b"", metadata=self._metadata)
         with self._own_errors():
             next(self._presence)

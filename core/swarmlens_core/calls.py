@@ -84,7 +84,13 @@ class CallGuard(grpc.aio.ServerInterceptor):
 async def _abort(context: Context, error: Exception) -> None:
     if isinstance(error, grpc.aio.BaseError):  # gRPC's own word that the call is over
         raise error
+    told = expected(error)
+    await context.abort(code_of(told), str(told))
+
+
+def expected(error: Exception) -> SwarmlensError:
+    """What to tell the client. An error that was not raised on purpose is logged too."""
     if isinstance(error, SwarmlensError):
-        await context.abort(code_of(error), str(error))
-    _log.error("a call failed", exc_info=error)
-    await context.abort(grpc.StatusCode.INTERNAL, f"the server failed: {error}")
+        return error
+    _log.error("unexpected error", exc_info=error)
+    return SwarmlensError(f"the server failed: {str(error) or type(error).__name__}")

@@ -62,14 +62,14 @@ class FaceDetector:
         width, height = (max(1, round(side * scale)) for side in (picture.width, picture.height))
         return [face.placed(1 / scale) for face in self.detect(picture.resized(width, height))]
 
-    def detect(self, pixels: Pixels) -> list[Face]:
+    def detect(self, pixels: Pixels, threshold: float = SCORE_THRESHOLD) -> list[Face]:
         """The same boxes as `cv2.FaceDetectorYN` gives for these pixels, largest first."""
         below, right = (-side % STRIDES[-1] for side in pixels.shape[:2])
         if below or right:
             padded = cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT)
             pixels = cast(Pixels, padded)
         scores, offsets = self._session.run(None, {"rgb": pixels[None]})
-        (hits,) = (scores.ravel() >= SCORE_THRESHOLD).nonzero()
+        (hits,) = (scores.ravel() >= threshold).nonzero()
         if not hits.size:
             return []
         cells, offsets = _cells(*pixels.shape[:2])[hits], offsets[0, hits]

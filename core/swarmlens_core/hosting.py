@@ -6,6 +6,7 @@ import signal
 from collections.abc import Sequence
 
 import grpc
+from google.protobuf.descriptor_pool import DescriptorPool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
@@ -39,10 +40,10 @@ class Host:
             ) from None
         self.address = f"{host}:{port}"
 
-    async def start(self, services: Sequence[str]) -> None:
+    async def start(self, services: Sequence[str], pool: DescriptorPool | None = None) -> None:
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self.server)
         listed = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(listed, self.server)
+        reflection.enable_server_reflection(listed, self.server, pool)
         for service in services:
             await self._health.set(service, health_pb2.HealthCheckResponse.SERVING)
         await self.server.start()

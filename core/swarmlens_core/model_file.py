@@ -4,12 +4,13 @@ import json
 
 import numpy as np
 from numpy.typing import NDArray
+from onnxruntime import InferenceSession
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.records import Model
 from swarmlens.serial import from_plain, to_plain
 from swarmlens_core.pictures import Pixels
-from swarmlens_core.runtime import Session, open_session
+from swarmlens_core.runtime import open_session
 
 FORMAT_VERSION = 1
 INPUT = "image"
@@ -45,7 +46,7 @@ class Classifier:
             self._session.run([OUTPUT], {INPUT: crops[start : start + step]})[0]
             for start in range(0, len(crops), step)
         ]
-        return runs[0] if len(runs) == 1 else np.concatenate(runs)  # type: ignore[no-any-return]
+        return runs[0] if len(runs) == 1 else np.concatenate(runs)
 
     def _check_and_warm(self) -> None:
         crop, classes = self.model.crop, len(self.model.labels)
@@ -59,7 +60,7 @@ class Classifier:
             raise InvalidInputError("its graph gives no finite probabilities")
 
 
-def _read_metadata(session: Session) -> Model:
+def _read_metadata(session: InferenceSession) -> Model:
     text = session.get_modelmeta().custom_metadata_map.get(_METADATA_KEY)
     if text is None:
         raise InvalidInputError("swarmlens did not make it: it has no labels or crop rule")

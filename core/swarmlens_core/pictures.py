@@ -1,6 +1,7 @@
 """Decodes image files to upright RGB, no larger than the caller needs."""
 
 import io
+import time
 import warnings
 from typing import cast
 
@@ -36,6 +37,7 @@ class Picture:
         self._data = data
         self._decoded: Pixels | None = None
         self._reduction = 1
+        began = time.perf_counter()
         header = _open(data)
         self.width, self.height = header.size
         if self.width * self.height > MAX_IMAGE_PIXELS:
@@ -50,12 +52,15 @@ class Picture:
         else:
             self._decoded = _decode_with_pillow(header, 1)
             self.height, self.width = self._decoded.shape[:2]
+        self.decode_seconds = time.perf_counter() - began
 
     def pixels(self, scale: float = 1.0) -> Pixels:
         """The whole image at `scale` times its size or more, but never above its own size."""
         reduction = next(r for r in _JPEG_REDUCTIONS if r == 1 or r * scale <= 1)
         if self._decoded is None or reduction < self._reduction:
+            began = time.perf_counter()
             self._decoded, self._reduction = self._decode_jpeg(reduction), reduction
+            self.decode_seconds += time.perf_counter() - began
         return self._decoded
 
     def resized(self, width: int, height: int) -> Pixels:

@@ -1,14 +1,13 @@
 """Opens ONNX models the one way that swarmlens runs them."""
 
 import onnxruntime
+from onnxruntime import InferenceSession
 
-Session = onnxruntime.InferenceSession
 
-
-def open_session(model: bytes) -> Session:
+def open_session(model: bytes) -> InferenceSession:
     options = onnxruntime.SessionOptions()
     # By default each session spins a thread on every core; requests run side by side instead.
     options.intra_op_num_threads = 1
     options.inter_op_num_threads = 1
     options.log_severity_level = 4
-    return Session(model, options, providers=["CPUExecutionProvider"])
+    return InferenceSession(model, options, providers=["CPUExecutionProvider"])

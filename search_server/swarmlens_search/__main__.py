@@ -14,7 +14,9 @@ from swarmlens_core.cores import usable_cores
 def search_server(
     listen: Annotated[
         str | None,
-        typer.Option(metavar="HOST:PORT", help=f"Default: {SEARCH_ADDRESS}. Port 0 picks a free one."),
+        typer.Option(
+            metavar="HOST:PORT", help=f"Default: {SEARCH_ADDRESS}. Port 0 picks a free one."
+        ),
     ] = None,
     home: options.HomeFolder = None,
     workers: Annotated[

@@ -14,10 +14,10 @@ from swarmlens.errors import (
     InvalidInputError,
     NotFoundError,
     NotReadyError,
-    SwarmlensError,
 )
 from swarmlens.names import dataset_name, id_of, search_name
 from swarmlens.records import Search, SearchSpec, SearchState, Trial
+from swarmlens_core.calls import expected
 from swarmlens_search.datasets.library import Library
 from swarmlens_search.pool import WorkerPool
 from swarmlens_search.preparation import Preparation
@@ -76,7 +76,9 @@ class Coordinator:
         """Checks a request, without its dataset if it names none yet."""
         name = search_name(search_id or secrets.token_hex(4))
         if name in self._searches:
-            raise AlreadyExistsError(f"the search {id_of(name)} exists: delete it or use another name")
+            raise AlreadyExistsError(
+                f"the search {id_of(name)} exists: delete it or use another name"
+            )
         spec = completed(spec)
         planned = recipe_for(spec).plan.planned_trials
         if spec.dataset:
@@ -130,7 +132,9 @@ class Coordinator:
         async with self._changing:
             for tracked in self._searches.values():
                 if tracked.search.spec.dataset == dataset_name(name):
-                    raise NotReadyError(f"{tracked.name} uses this dataset: delete the search first")
+                    raise NotReadyError(
+                        f"{tracked.name} uses this dataset: delete the search first"
+                    )
             await asyncio.to_thread(self.library.delete, name)
 
     async def watch(
@@ -179,9 +183,8 @@ class Coordinator:
                 await tracked.begin()
                 test = await SearchRun(tracked, self._preparation, self._pool).run()
             except Exception as error:
-                expected = isinstance(error, SwarmlensError)
-                _log.error("%s failed: %s", tracked.name, error, exc_info=not expected)
-                await tracked.stop(SearchState.FAILED, error=str(error) or repr(error))
+                await tracked.stop(SearchState.FAILED, error=str(expected(error)))
+                _log.error("%s failed: %s", tracked.name, error)
             else:
                 await tracked.stop(SearchState.SUCCEEDED, test=test)
                 tracked.files.keep_only_weights(None)

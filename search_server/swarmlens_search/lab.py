@@ -1,24 +1,21 @@
 """Runs the trials that a plan asks for, side by side, and never the same one twice."""
 
 import asyncio
-import logging
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from swarmlens.errors import SwarmlensError
 from swarmlens.names import trial_name
 from swarmlens.records import Trial, TrialState
+from swarmlens_core.calls import expected
 from swarmlens_search import worker
 from swarmlens_search.costs import Costs
 from swarmlens_search.jobs import Trained, TrainingData, TrainJob
 from swarmlens_search.pool import WorkerPool
 from swarmlens_search.spaces.space import Candidate, Space
 from swarmlens_search.tracking import TrackedSearch
-
-_log = logging.getLogger(__name__)
 
 # A trial stops itself at its deadline. One that has not done so this much later is killed.
 GRACE_SECONDS = 0.7
@@ -123,9 +120,7 @@ class Lab:
             except TimeoutError:
                 trial = replace(trial, state=TrialState.SKIPPED)
             except Exception as error:
-                if not isinstance(error, SwarmlensError):
-                    _log.exception("%s failed", trial.name)
-                trial = replace(trial, state=TrialState.FAILED, error=str(error) or repr(error))
+                trial = replace(trial, state=TrialState.FAILED, error=str(expected(error)))
             else:
                 self.costs.learn(job, trained)
                 trial, weights = _succeeded(trial, job, trained), trained.weights

@@ -31,7 +31,9 @@ class Preparation:
         self._detector_file = detector_file
         self._building: dict[ViewKey, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def prepare(self, tracked: TrackedSearch, image_size: int) -> tuple[TrainingData, Examples]:
+    async def prepare(
+        self, tracked: TrackedSearch, image_size: int
+    ) -> tuple[TrainingData, Examples]:
         """What trials may see and, apart from it, the test examples."""
         spec = tracked.search.spec
         dataset = self._library.get(spec.dataset)

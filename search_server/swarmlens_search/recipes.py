@@ -30,7 +30,9 @@ class Preset:
 
 DEFAULT = Preset("pso", "conv-dense", {})
 PRESETS = {
-    "mask-paper": Preset("pso", "conv-dense", {"agents": "10", "iterations": "10", "image_size": "100"}),
+    "mask-paper": Preset(
+        "pso", "conv-dense", {"agents": "10", "iterations": "10", "image_size": "100"}
+    ),
 }
 
 

@@ -48,12 +48,17 @@ async def serve(
         stack.push_async_callback(coordinator.close)
         await coordinator.open()
 
-        search_pb2_grpc.add_SearchServiceServicer_to_server(SearchServicer(coordinator), host.server)  # type: ignore[arg-type]
+        search_pb2_grpc.add_SearchServiceServicer_to_server(
+            SearchServicer(coordinator),  # type: ignore[arg-type]
+            host.server,
+        )
         await host.start([search_pb2.DESCRIPTOR.services_by_name["SearchService"].full_name])
         stack.push_async_callback(host.stop, grace_seconds=0.5)
         home.announce(Endpoint(host.address, token))
         stack.callback(home.withdraw)
-        _log.info("listening on %s, with home %s and %d workers", host.address, home.folder, workers)
+        _log.info(
+            "listening on %s, with home %s and %d workers", host.address, home.folder, workers
+        )
 
         while not stopping.is_set():
             if on_demand and not coordinator.busy and host.calls.idle_seconds() > _IDLE_SECONDS:

@@ -107,7 +107,9 @@ class SearchServicer:
         tracked = self._coordinator.get(request.name)
         if (state := tracked.search.state) is not SearchState.SUCCEEDED:
             cure = "resume it" if tracked.search.ended else "watch it until it ends"
-            raise NotReadyError(f"{tracked.name} has no model, as its state is {state.lower()}: {cure}")
+            raise NotReadyError(
+                f"{tracked.name} has no model, as its state is {state.lower()}: {cure}"
+            )
         with tracked.files.model.open("rb") as file:
             while piece := file.read(MIB):
                 yield pb.DownloadModelResponse(data=piece)

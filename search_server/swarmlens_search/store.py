@@ -64,7 +64,7 @@ class Store:
             if plain := study.user_attrs.get(_KEY):
                 if plain["format_version"] > FORMAT_VERSION:
                     raise NotReadyError(
-                        f"the search {study.study_name} has store format {plain['format_version']}, "
+                        f"{study.study_name} has store format {plain['format_version']}, "
                         f"and this release reads up to {FORMAT_VERSION}: upgrade swarmlens"
                     )
                 found.append(from_plain(StoredSearch, plain))

@@ -25,7 +25,7 @@ class TrackedSearch:
         self.request_id = stored.request_id
         self.schedule = stored.schedule
         self.files = files
-        # When the search and its reading of images are expected to end, on `time.monotonic`'s clock.
+        # When the search, and its reading of images, should end, by `time.monotonic`.
         self.expected_end: float | None = None
         self.reading_ends = 0.0
         self.trials: list[Trial] = []

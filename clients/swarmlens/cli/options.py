@@ -20,11 +20,14 @@ Data = Annotated[
     ),
 ]
 SearchServer = Annotated[
-    str | None, typer.Option(metavar="HOST:PORT", help="A search server to use instead of a home's.")
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="A search server to use instead of a home's."),
 ]
 HomeFolder = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="Where searches are kept. Default: SWARMLENS_HOME, or your data folder."),
+    typer.Option(
+        metavar="DIR", help="Where searches are kept. Default: SWARMLENS_HOME, or your data folder."
+    ),
 ]
 InferenceServer = Annotated[str, typer.Option(metavar="HOST:PORT", help="The inference server.")]
 ModelName = Annotated[

@@ -69,7 +69,7 @@ def print_search(search: Search, model: Path | None) -> None:
     print(f"validation accuracy {search.best.validation_accuracy:.2%}")
     _print_scores("test accuracy", search.test)
     if model:
-        print(printable(f"\nwrote {model}"))
+        print(f"\nwrote {printable(str(model))}")
 
 
 def print_evaluation(result: Evaluation, same_as_search: int | None) -> None:
@@ -109,8 +109,8 @@ def print_searches(searches: Sequence[Search]) -> None:
                 s.spec.method,
                 s.trials,
                 clock_text(s.seconds),
-                _percent(s.best and s.best.validation_accuracy),
-                _percent(s.test and s.test.accuracy),
+                _percent(s.best.validation_accuracy if s.best else None),
+                _percent(s.test.accuracy if s.test else None),
             ]
             for s in searches
         ],

@@ -15,7 +15,9 @@ STARTED = time.monotonic()
 def run(app: Callable[[], object]) -> None:
     """Runs a command line; an expected failure is one line on standard error."""
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # children never use an inherited channel
+    os.environ.setdefault(
+        "GRPC_ENABLE_FORK_SUPPORT", "0"
+    )  # children never use an inherited channel
     try:
         app()
     except (SwarmlensError, OSError) as error:

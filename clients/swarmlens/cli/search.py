@@ -23,7 +23,9 @@ def search(
     faces: Annotated[
         bool, typer.Option("--faces", help="Train on the largest face of each image.")
     ] = False,
-    method: Annotated[str, typer.Option(metavar="M", help="pso, gwo, woa, bat, random or tpe.")] = "",
+    method: Annotated[
+        str, typer.Option(metavar="M", help="pso, gwo, woa, bat, random or tpe.")
+    ] = "",
     space: Annotated[str, typer.Option(metavar="S", help="conv-dense.")] = "",
     preset: Annotated[str, typer.Option(metavar="P", help="mask-paper.")] = "",
     time_limit: Annotated[
@@ -37,12 +39,15 @@ def search(
     trials: Annotated[
         int | None, typer.Option(metavar="N", help="How many candidates the method proposes.")
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Fixes the split and the search.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Fixes the split and the search.")
+    ] = 0,
     test_share: Annotated[
         float | None, typer.Option(metavar="0.2", help="The share of images kept for testing.")
     ] = None,
     validation_share: Annotated[
-        float | None, typer.Option(metavar="0.2", help="The share of the rest that steers the search.")
+        float | None,
+        typer.Option(metavar="0.2", help="The share of the rest that steers the search."),
     ] = None,
     settings: Annotated[
         list[str] | None,

@@ -86,6 +86,7 @@ class StreamFramesRequest(_message.Message):
     CROPPED_FIELD_NUMBER: _builtins.int
     FRAME_FIELD_NUMBER: _builtins.int
     CAPTURE_TIME_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """`models/{name}`. May be empty if the server has one model."""
     image: _builtins.bytes
@@ -98,6 +99,10 @@ class StreamFramesRequest(_message.Message):
     """When the frame was taken, in seconds on any steady clock. With it, the server follows faces
     from frame to frame. Without it, the frame is treated as an unrelated still.
     """
+    live: _builtins.bool
+    """A newer frame is on its way, so shed this one rather than answer it over half a second late.
+    Without it, a busy server slows the stream down and answers every frame.
+    """
     def __init__(
         self,
         *,
@@ -106,10 +111,11 @@ class StreamFramesRequest(_message.Message):
         cropped: _builtins.bool = ...,
         frame: _builtins.int = ...,
         capture_time: _builtins.float | None = ...,
+        live: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_capture_time", b"_capture_time", "capture_time", b"capture_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_capture_time", b"_capture_time", "capture_time", b"capture_time", "cropped", b"cropped", "frame", b"frame", "image", b"image", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_capture_time", b"_capture_time", "capture_time", b"capture_time", "cropped", b"cropped", "frame", b"frame", "image", b"image", "live", b"live", "model", b"model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__capture_time: _TypeAlias = _typing.Literal["capture_time"]  # noqa: Y015
     _WhichOneofArgType__capture_time: _TypeAlias = _typing.Literal["_capture_time", b"_capture_time"]  # noqa: Y015

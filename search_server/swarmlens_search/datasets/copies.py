@@ -33,7 +33,7 @@ def find_lookalikes(thumbnails: Sequence[Pixels | None]) -> list[int]:
         found = components(len(present), _close_pairs(np.array([thumbnails[i] for i in present])))
         few = np.bincount(found)[found] <= _MOST_COPIES
         clusters[present[few]] = len(thumbnails) + found[few]
-    return cast(list[int], clusters.tolist())
+    return clusters.tolist()
 
 
 def components(count: int, pairs: NDArray[np.intp]) -> NDArray[np.intp]:

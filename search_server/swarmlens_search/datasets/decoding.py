@@ -57,7 +57,9 @@ def build_view(
             for index, image in enumerate(decoded):
                 images.write(image.crop.data)
                 digest = hashlib.sha256(image.crop.data).digest()
-                twins.append(index if image.problem else first_with_pixels.setdefault(digest, index))
+                twins.append(
+                    index if image.problem else first_with_pixels.setdefault(digest, index)
+                )
                 problems.append(image.problem)
                 thumbnails.append(image.thumbnail)
                 on_progress(index + 1)
@@ -73,7 +75,9 @@ def _decode_all(
     with dataset.pack() as pack, ThreadPoolExecutor(threads) as pool:
         running: deque[Future[list[_Decoded]]] = deque()
         for start in range(0, len(files), _FILES_PER_TASK):
-            some = map(partial(_decode, pack, rule, detector), files[start : start + _FILES_PER_TASK])
+            some = map(
+                partial(_decode, pack, rule, detector), files[start : start + _FILES_PER_TASK]
+            )
             running.append(pool.submit(list, some))
             if len(running) > 2 * threads:  # keeps memory flat if the disk is the slower
                 yield from running.popleft().result()

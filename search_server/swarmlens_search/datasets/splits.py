@@ -26,7 +26,11 @@ def split(
     problems = _with_conflicts(records, findings)
     parts = [""] * len(records)
     rest = 1 - test_share
-    shares = {TRAIN: rest * (1 - validation_share), VALIDATION: rest * validation_share, TEST: test_share}
+    shares = {
+        TRAIN: rest * (1 - validation_share),
+        VALIDATION: rest * validation_share,
+        TEST: test_share,
+    }
 
     free_units = []
     for unit in _units(records, findings, problems):
@@ -47,7 +51,9 @@ def split(
         for index in unit:
             parts[index] = part
 
-    images = [Image(r.path, r.label, *use) for r, *use in zip(records, parts, problems, strict=True)]
+    images = [
+        Image(r.path, r.label, *use) for r, *use in zip(records, parts, problems, strict=True)
+    ]
     _require_every_class(images, [TRAIN, *(part for part in (VALIDATION, TEST) if shares[part])])
     return images
 
@@ -92,13 +98,15 @@ def _with_conflicts(records: Sequence[Record], findings: Findings) -> list[str]:
 def _units(records: Sequence[Record], findings: Findings, problems: list[str]) -> list[list[int]]:
     """The usable images, in sets that no split may part."""
     usable = [index for index, problem in enumerate(problems) if not problem]
-    first: dict[Hashable, int] = {}
-    links = [
-        (index, first.setdefault((kind, key), index))
-        for kind, keys in enumerate(([r.group for r in records], findings.twins, findings.lookalikes))
-        for index in usable
-        if (key := keys[index]) != ""
+    links = []
+    kinds: list[Sequence[Hashable]] = [
+        [r.group for r in records],
+        findings.twins,
+        findings.lookalikes,
     ]
+    for keys in kinds:
+        first: dict[Hashable, int] = {}
+        links += [(i, first.setdefault(keys[i], i)) for i in usable if keys[i] != ""]
     numbers = components(len(records), np.array(links, np.intp).reshape(-1, 2).T).tolist()
     units = defaultdict(list)
     for index in usable:
@@ -136,7 +144,10 @@ def _require_every_class(images: Sequence[Image], parts: Sequence[str]) -> None:
         if lacking := [part for part in parts if (label, part) not in filled]:
             own = [image for image in images if image.label == label]
             lost = Counter(_reason(image) for image in own if image.problem)
-            counts = [f"{len(own) - lost.total()} usable", *(f"{n} {why}" for why, n in lost.items())]
+            counts = [
+                f"{len(own) - lost.total()} usable",
+                *(f"{n} {why}" for why, n in lost.items()),
+            ]
             raise InvalidInputError(
                 f"the class {label!r} has no image for the {lacking[0]} part "
                 f"({', '.join(counts)}): it needs at least {len(parts)} usable images "

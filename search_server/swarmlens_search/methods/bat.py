@@ -21,7 +21,7 @@ class Bat(Swarm):
         flown = self.positions + self.velocities  # eq. 17
         walked = best + (2 * self.draw() - 1) * s.walk_step * s.loudness  # eq. 18
         walks = self.rng.random((len(self.positions), 1)) > s.pulse_rate
-        return np.where(walks, walked, flown)
+        return np.asarray(np.where(walks, walked, flown))
 
     def settle(self, points: Array, errors: Array) -> None:
         if not len(self.positions):

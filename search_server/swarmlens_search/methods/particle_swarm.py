@@ -23,7 +23,7 @@ class ParticleSwarm(Swarm):
             + s.c2 * self.draw() * (self.leaders[0] - self.positions)
         )
         self.velocities: Array = np.clip(velocities, -s.max_velocity, s.max_velocity)
-        return self.positions + self.velocities  # eq. 1
+        return np.asarray(self.positions + self.velocities)  # eq. 1
 
     def settle(self, points: Array, errors: Array) -> None:
         if not len(self.positions):

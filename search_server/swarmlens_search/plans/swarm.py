@@ -83,10 +83,7 @@ class SwarmPlan:
             proposals = [Proposal(p, schedule.effort, seed) for p in points for seed in seeds]
             ended = await lab.evaluate(SEARCH, generation, proposals, until)
             trials += ended
-            perfect = any(trial.validation_accuracy == 1 for trial in ended)
-            if perfect and self._settings.stop_when_perfect:
-                break
-            if len(points) < len(asked) or any(map(_is_cut, ended)):
+            if len(points) < len(asked) or any(map(_is_cut, ended)) or self._is_perfect(ended):
                 break
             errors = np.reshape([_error(trial) for trial in ended], (-1, len(seeds))).mean(axis=1)
             method.tell(np.array([trial.point for trial in ended[:: len(seeds)]]), errors)
@@ -102,7 +99,9 @@ class SwarmPlan:
         ranked = list(best)
         finals: list[Trial] = []
         effort = 0.0
-        for generation in range(min(_FINAL_ROUNDS, math.ceil(len(ranked) / lab.workers))):
+        rounds = 1 if self._is_perfect(trials) else _FINAL_ROUNDS
+        rounds = min(rounds, math.ceil(len(ranked) / lab.workers))
+        for generation in range(rounds):
             some = ranked[generation * lab.workers :][: lab.workers]
             seconds = 0.9 * (lab.deadline - time.monotonic())
             fits = min(
@@ -113,14 +112,18 @@ class SwarmPlan:
             effort = effort or min(1.0, max(fits, _LEAST_FINAL_GAIN * schedule.effort))
             if fits < effort and not lab.has_begun(FINAL, generation):
                 break
-            tracked = lab.tracked
-            tracked.update(
+            left = (rounds - generation) * max(lab.seconds(c, effort) for c in some)
+            lab.tracked.expected_end = min(time.monotonic() + left, lab.deadline)
+            lab.tracked.update(
                 activity="training the best for longer",
                 planned_trials=sum(map(_has_result, trials + finals)) + len(some),
             )
             proposals = [Proposal(best[c].point, effort, best[c].seed) for c in some]
             finals += await lab.evaluate(FINAL, generation, proposals, lab.deadline)
         return list(filter(_has_score, finals))
+
+    def _is_perfect(self, trials: list[Trial]) -> bool:
+        return self._settings.stop_when_perfect and any(t.validation_accuracy == 1 for t in trials)
 
 
 def _has_score(trial: Trial) -> bool:

@@ -6,7 +6,15 @@ from math import ceil
 
 from pydantic import Field
 
-from swarmlens_search.spaces.bounds import BatchSizes, Bounds, Epochs, Filters, Layers, Neurons, pick
+from swarmlens_search.spaces.bounds import (
+    BatchSizes,
+    Bounds,
+    Epochs,
+    Filters,
+    Layers,
+    Neurons,
+    pick,
+)
 from swarmlens_search.spaces.space import Candidate, Space
 
 KERNEL = 3
@@ -40,7 +48,9 @@ class ConvDense(Candidate):
 
     def describe(self) -> str:
         filters, neurons = ("-".join(map(str, sizes)) for sizes in (self.filters, self.neurons))
-        return f"filters {filters}, neurons {neurons}, batch {self.batch_size}, {self.epochs} epochs"
+        return (
+            f"filters {filters}, neurons {neurons}, batch {self.batch_size}, {self.epochs} epochs"
+        )
 
     def work_per_image(self) -> float:
         side, channels, work, weights = self.image_size, 3, 0.0, 0

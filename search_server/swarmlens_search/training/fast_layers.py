@@ -13,7 +13,7 @@ Shape = tuple[int, ...]
 
 
 class FastCentring(keras.Layer):
-    """`Rescaling` by channel, a whole row at a time: broadcasting over 3 values is not vectorised."""
+    """`Rescaling` by channel, a row at a time: broadcasting over 3 values is not vectorised."""
 
     def __init__(self, means: Sequence[float], scale: float) -> None:
         super().__init__()
@@ -43,7 +43,11 @@ class FastPooledConvolution(keras.layers.Conv2D):
         kernel = self.kernel.value
         if spare:
             kernel = tf.pad(kernel, [[0, 0], [0, 0], [0, 0], [0, spare]])
-        convolved = tf.nn.conv2d(inputs, kernel, 1, "SAME")
+        # On a map smaller than the kernel, its gradient takes a path that is 20 times slower.
+        if max(inputs.shape[1:3]) <= self.kernel_size[0]:
+            convolved = _convolve_by_products(inputs, kernel)
+        else:
+            convolved = tf.nn.conv2d(inputs, kernel, 1, "SAME")
         # Bias and ReLU keep the order of values, so they can wait until pooling has left a ninth.
         pooled = tf.nn.max_pool2d(convolved, self._pool, self._pool, "SAME")
         if spare:  # dropped by a product, because the gradient of a slice is slow
@@ -62,3 +66,17 @@ class FastDense(keras.layers.Dense):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         return self.activation(tf.nn.bias_add(inputs @ self.kernel.value, self.bias.value))
+
+
+def _convolve_by_products(inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    _, height, width, channels = inputs.shape
+    size, *_, filters = kernel.shape
+    # A row of `picks` selects the input position, if any, under one tap of one output position.
+    positions = np.pad(
+        np.arange(height * width).reshape(height, width), size // 2, constant_values=-1
+    )
+    taps = np.lib.stride_tricks.sliding_window_view(positions, (size, size)).reshape(-1, 1)
+    picks = (taps == np.arange(height * width)).astype(np.float32)
+    patches = tf.matmul(picks, tf.reshape(inputs, [-1, height * width, channels]))
+    products = tf.reshape(patches, [-1, size * size * channels]) @ tf.reshape(kernel, [-1, filters])
+    return tf.reshape(products, [-1, height, width, filters])

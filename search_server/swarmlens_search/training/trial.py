@@ -77,7 +77,7 @@ def _validate(trainer: Trainer, view: Pixels, examples: Examples) -> tuple[float
 
 @cache
 def _platform() -> str:
-    extensions = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])  # type: ignore[call-overload]
+    extensions = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
     return (
         f"{platform.machine()} ({' '.join(extensions)}), TensorFlow {tf.__version__}, "
         f"Keras {keras.__version__}, float32, 1 thread"

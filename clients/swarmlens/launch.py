@@ -1,0 +1,61 @@
+"""Runs a server as a child process, for scripts that need one only while they run."""
+
+import re
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, Self
+
+from swarmlens.errors import UnavailableError
+
+_KEPT_LOG_LINES = 1000
+_STOP_SECONDS = 20
+
+
+class ServerProcess:
+    """Starts on a free loopback port, and returns once `address` answers."""
+
+    def __init__(
+        self,
+        kind: Literal["search", "inference"],
+        *arguments: str | Path,
+        listen: str = "127.0.0.1:0",
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        command = [sys.executable, "-P", "-m", f"swarmlens_{kind}", "--listen", listen]
+        self.process = subprocess.Popen(
+            [*command, *map(str, arguments)], stderr=subprocess.PIPE, encoding="utf-8", env=env
+        )
+        self.log: deque[str] = deque(maxlen=_KEPT_LOG_LINES)
+        assert self.process.stderr is not None
+        for line in self.process.stderr:
+            self.log.append(line)
+            if listening := re.search(r"listening on (\S+:\d+)", line):
+                self.address = listening[1]
+                threading.Thread(target=self._keep_log, daemon=True).start()
+                return
+        self.process.wait()
+        cause = self.log[-1].strip().removeprefix("error: ") if self.log else "it gave no reason"
+        raise UnavailableError(f"the {kind} server did not start: {cause}")
+
+    def stop(self) -> None:
+        self.process.terminate()
+        try:
+            self.process.wait(_STOP_SECONDS)
+        finally:
+            self.process.kill()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _keep_log(self) -> None:
+        assert self.process.stderr is not None
+        with self.process.stderr as lines:
+            for line in lines:
+                self.log.append(line)

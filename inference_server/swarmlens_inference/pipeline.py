@@ -1,0 +1,161 @@
+"""From an encoded image to predictions: decode, find faces, crop, classify."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmlens.errors import InvalidInputError, NotReadyError
+from swarmlens.limits import MAX_BATCH_IMAGES
+from swarmlens.names import model_name
+from swarmlens.records import Prediction
+from swarmlens_core.crops import crop
+from swarmlens_core.faces import Face, FaceDetector, shared_detector
+from swarmlens_core.model_file import Classifier
+from swarmlens_core.pictures import Picture, Pixels
+from swarmlens_inference import metrics
+from swarmlens_inference.tracker import FaceTracker
+from swarmlens_inference.turns import Turn
+
+_log = logging.getLogger(__name__)
+
+Box = tuple[int, int, int, int]
+Locate = Callable[[Picture], Sequence[Face | None]]
+
+
+class Answer(NamedTuple):
+    width: int
+    height: int
+    predictions: Sequence[Prediction]
+    probabilities: NDArray[np.float32]
+
+
+class _Cut(NamedTuple):
+    width: int
+    height: int
+    boxes: list[Box | None]
+    crops: list[Pixels]
+
+
+class Pipeline:
+    """One model in service. Safe to share between threads."""
+
+    def __init__(self, file: Path, detector_file: Path | None) -> None:
+        self._classifier = Classifier(file.read_bytes())
+        self.model = replace(self._classifier.model, name=model_name(file.stem))
+        self.seconds_per_crop = min(self._time_one_crop() for _ in range(3))
+        self._detector: FaceDetector | None = None
+        self._no_detector = ""
+        if self.model.crop.faces:
+            try:
+                self._detector = shared_detector(detector_file)
+            except NotReadyError as error:
+                self._no_detector = f"{error}, then restart the inference server"
+                _log.warning("%s takes only cropped faces, because %s", file.name, error)
+
+    def stills(self, images: Sequence[bytes], *, cropped: bool) -> list[Answer | InvalidInputError]:
+        detector = self._detector_for(cropped)
+        return self._answer(images, detector.find if detector else _whole_picture)
+
+    def frame(
+        self, image: bytes, time: float, tracker: FaceTracker, turn: Turn
+    ) -> Answer | InvalidInputError:
+        detector, rule = self._detector_for(cropped=False), self.model.crop
+
+        def follow(picture: Picture) -> Sequence[Face]:
+            assert detector is not None
+            picture.pixels(tracker.expected_scale(picture, time, rule.width / rule.face_scale))
+            turn.wait()
+            faces = tracker.find(detector, picture, time)
+            turn.end()
+            return faces
+
+        return self._answer([image], follow if detector else _whole_picture)[0]
+
+    def probabilities(self, crops: Pixels) -> NDArray[np.float32]:
+        if not len(crops):
+            return np.empty((0, len(self.model.labels)), np.float32)
+        began = perf_counter()
+        probabilities = self._classifier.probabilities(crops)
+        metrics.CLASSIFY.observe(perf_counter() - began)
+        return probabilities
+
+    def predictions(
+        self, probabilities: NDArray[np.float32], boxes: Sequence[Box | None]
+    ) -> list[Prediction]:
+        labels, thresholds = self.model.labels, self.model.sure_thresholds
+        found = []
+        for row, box in zip(probabilities.tolist(), boxes, strict=True):
+            best = row.index(confidence := max(row))
+            found.append(Prediction(labels[best], confidence, confidence >= thresholds[best], box))
+        return found
+
+    def _detector_for(self, cropped: bool) -> FaceDetector | None:
+        if cropped:
+            return None
+        if self._no_detector:
+            raise NotReadyError(self._no_detector)
+        return self._detector
+
+    def _answer(self, images: Sequence[bytes], locate: Locate) -> list[Answer | InvalidInputError]:
+        cuts = [self._cut(image, locate) for image in images]
+        crops = [one for cut in cuts if isinstance(cut, _Cut) for one in cut.crops]
+        probabilities = self.probabilities(np.array(crops))
+        answers: list[Answer | InvalidInputError] = []
+        for cut in cuts:
+            if isinstance(cut, _Cut):
+                own, probabilities = (
+                    probabilities[: len(cut.crops)],
+                    probabilities[len(cut.crops) :],
+                )
+                answers.append(Answer(cut.width, cut.height, self.predictions(own, cut.boxes), own))
+                metrics.ANSWERED.inc()
+            else:
+                answers.append(cut)
+                metrics.REFUSED.inc()
+        return answers
+
+    def _cut(self, image: bytes, locate: Locate) -> _Cut | InvalidInputError:
+        # A picture decodes when it is first looked at, so that time is taken out of each stage.
+        began = perf_counter()
+        try:
+            picture = Picture(image)
+            faces = locate(picture)
+            located = perf_counter() - picture.decode_seconds
+            crops = [crop(picture, self.model.crop, face) for face in faces]
+        except InvalidInputError as error:
+            return error.with_traceback(None)  # which would keep the image alive
+        metrics.CROP.observe(perf_counter() - picture.decode_seconds - located)
+        metrics.DECODE.observe(picture.decode_seconds)
+        if locate is not _whole_picture:
+            metrics.DETECT.observe(located - began)
+        return _Cut(picture.width, picture.height, [_box(picture, face) for face in faces], crops)
+
+    def _time_one_crop(self) -> float:
+        blank = np.zeros((1, self.model.crop.height, self.model.crop.width, 3), np.uint8)
+        began = perf_counter()
+        self._classifier.probabilities(blank)
+        return perf_counter() - began
+
+
+def require_batch_size(images: int) -> None:
+    if images > MAX_BATCH_IMAGES:
+        raise InvalidInputError(f"a batch takes at most {MAX_BATCH_IMAGES:,} images: split it")
+
+
+def _whole_picture(picture: Picture) -> list[None]:
+    return [None]
+
+
+def _box(picture: Picture, face: Face | None) -> Box | None:
+    """The part of the face that lies in the picture."""
+    if face is None:
+        return None
+    left, right = (min(max(round(x), 0), picture.width) for x in (face.x, face.x + face.width))
+    top, bottom = (min(max(round(y), 0), picture.height) for y in (face.y, face.y + face.height))
+    return left, top, right - left, bottom - top

@@ -1,0 +1,62 @@
+"""Puts the inference server together, and stops it without dropping what it has read."""
+
+import asyncio
+import gc
+import logging
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import prometheus_client
+
+from swarmlens.errors import UnavailableError
+from swarmlens.v1 import inference_pb2, inference_pb2_grpc
+from swarmlens_core.hosting import Host, split_address, stop_signal
+from swarmlens_inference import public_name
+from swarmlens_inference.open_inference import OpenInferenceServicer
+from swarmlens_inference.registry import Registry
+from swarmlens_inference.servicer import InferenceServicer
+from swarmlens_inference.streams import Streams
+from swarmlens_inference.threads import Threads
+
+_log = logging.getLogger(__name__)
+
+_GRACE_SECONDS = 5
+
+
+async def serve(
+    models: Path, *, listen: str, thread_count: int, metrics: str | None, detector_file: Path | None
+) -> None:
+    stopping = stop_signal()
+    async with AsyncExitStack() as stack:
+        host = Host(listen)
+        registry = Registry(models, detector_file)
+        stack.callback(asyncio.create_task(registry.follow_files()).cancel)
+        threads = Threads(thread_count)
+        stack.callback(threads.close)
+        streams = Streams(threads)
+        if metrics:
+            _serve_metrics(metrics)
+
+        inference_pb2_grpc.add_InferenceServiceServicer_to_server(
+            InferenceServicer(registry, threads, streams),  # type: ignore[arg-type]
+            host.server,
+        )
+        public_name.add_open_inference(
+            OpenInferenceServicer(registry, threads, streams), host.server
+        )
+        own = inference_pb2.DESCRIPTOR.services_by_name["InferenceService"].full_name
+        await host.start([own, public_name.SERVICE], public_name.reflection_pool())
+        stack.push_async_callback(host.stop, _GRACE_SECONDS)
+        stack.callback(streams.stop)
+        gc.freeze()  # or each full collection would stall every stream to walk the imports
+        _log.info("listening on %s", host.address)
+        await stopping.wait()
+
+
+def _serve_metrics(address: str) -> None:
+    host, port = split_address(address)
+    try:
+        server, _ = prometheus_client.start_http_server(port, host.strip("[]"))
+    except OSError as error:
+        raise UnavailableError(f"cannot offer metrics on {address}: {error.strerror}") from None
+    _log.info("metrics at http://%s:%d/metrics", host, server.server_port)

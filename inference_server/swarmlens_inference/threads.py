@@ -1,0 +1,109 @@
+"""A thread for each core, behind one bounded queue."""
+
+import asyncio
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from time import perf_counter
+from typing import Any, TypeVar
+
+from swarmlens.batching import batches
+from swarmlens.errors import InvalidInputError, OverloadedError
+from swarmlens_inference import metrics
+from swarmlens_inference.pipeline import Answer, Pipeline
+
+T = TypeVar("T")
+
+MAX_WAITING = 256
+# Enough small images to batch well, and few enough not to hold up a camera.
+_BYTES_PER_JOB = 64 * 1024
+_IMAGES_PER_JOB = 16
+
+
+class Threads:
+    """First come, first served. It is fair because no caller queues more than a job a thread.
+
+    Leaner than `run_in_executor`, whose two futures cost a tenth of a small frame's time.
+    """
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._loop = asyncio.get_running_loop()
+        self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._unfinished = 0
+        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]
+        for thread in self._threads:
+            thread.start()
+
+    @property
+    def has_idle(self) -> bool:
+        return self._unfinished < self.count
+
+    def start(self, work: Callable[[], T], done: Callable[[T | Exception], None]) -> None:
+        """Calls `done` on the event loop with what `work` returned or raised."""
+        self._unfinished += 1
+        self._jobs.put((work, done))
+
+    async def run(self, work: Callable[[], T]) -> T:
+        """For single calls, which are refused when the queue is full."""
+        if self._unfinished >= self.count + MAX_WAITING:
+            metrics.SHED.inc()
+            raise OverloadedError("the server's queue is full: try again, with fewer calls at once")
+        future: asyncio.Future[T] = self._loop.create_future()
+        queued = perf_counter()
+
+        def timed() -> T:
+            metrics.QUEUE.observe(perf_counter() - queued)
+            return work()
+
+        def done(outcome: T | Exception) -> None:
+            if future.cancelled():
+                return
+            if isinstance(outcome, Exception):
+                future.set_exception(outcome)
+            else:
+                future.set_result(outcome)
+
+        self.start(timed, done)
+        return await future
+
+    async def stills(
+        self, pipeline: Pipeline, images: Sequence[bytes], *, cropped: bool
+    ) -> list[Answer | InvalidInputError]:
+        """Spreads a batch over the threads, in jobs small enough for streams to get their turn."""
+        jobs = list(batches(images, len, _IMAGES_PER_JOB, _BYTES_PER_JOB))
+        answers: list[list[Answer | InvalidInputError]] = [[] for _ in jobs]
+        untaken = deque(enumerate(jobs))
+
+        async def take_jobs() -> None:
+            while untaken:
+                index, some = untaken.popleft()
+                answers[index] = await self.run(partial(pipeline.stills, some, cropped=cropped))
+
+        try:
+            await asyncio.gather(*(take_jobs() for _ in range(min(len(jobs), self.count))))
+        finally:
+            untaken.clear()
+        return [answer for some in answers for answer in some]
+
+    def close(self) -> None:
+        for _ in self._threads:
+            self._jobs.put(None)
+        for thread in self._threads:
+            thread.join()
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            work, done = job
+            try:
+                outcome = work()
+            except Exception as error:
+                outcome = error
+            self._loop.call_soon_threadsafe(self._finish, done, outcome)
+            del job, work, done, outcome  # an idle thread keeps no frame
+
+    def _finish(self, done: Callable[[object], None], outcome: object) -> None:
+        self._unfinished -= 1
+        done(outcome)
