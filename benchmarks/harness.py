@@ -13,6 +13,12 @@ import psutil
 # Taken before swarmlens is imported and sets its own variables, so that peers run untouched.
 PLAIN_ENVIRONMENT = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
 HERE = Path(__file__).parent
+BUILD = HERE.parent / "build" / "benchmarks"
+PSO_WINNER = {
+    **{"conv_layers": 4, "dense_layers": 4, "batch_size": 8, "epochs": 12},
+    **{f"filters_{i}": n for i, n in enumerate((16, 16, 28, 23), 1)},
+    **{f"neurons_{i}": n for i, n in enumerate((150, 10, 117, 19), 1)},
+}
 
 
 def real_data(name: str) -> Path:
@@ -29,6 +35,27 @@ def swarmlens(*arguments: object) -> Any:
     if done.returncode:
         sys.exit(done.stderr)
     return json.loads(done.stdout)
+
+
+def mask_model() -> Path:
+    """The mask paper's PSO winner, trained on maskedface once. All serving figures use it."""
+    file = BUILD / "masks.onnx"
+    if not file.exists():
+        BUILD.mkdir(parents=True, exist_ok=True)
+        settings = [f"--set={key}={value}" for key, value in PSO_WINNER.items()]
+        data = real_data("maskedface")
+        swarmlens(
+            "search",
+            data,
+            "--faces",
+            "--trials=1",
+            *settings,
+            "--out",
+            file,
+            "--home",
+            BUILD / "home",
+        )
+    return file
 
 
 def megabytes(pid: int, *, with_children: bool = True) -> float:

@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 from harness import real_data, swarmlens
-
 from swarmlens.launch import ServerProcess
 
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from statistics import median
 
 from harness import PLAIN_ENVIRONMENT, megabytes, real_data
-
 from swarmlens import SearchClient, SearchSpec
 from swarmlens.launch import ServerProcess
 

@@ -8,9 +8,8 @@ import keras
 import numpy as np
 
 
-def train(candidate: dict[str, int], arrays: dict[str, np.ndarray]) -> float:
-    keras.utils.set_random_seed(candidate["seed"])
-    layers = [keras.Input(arrays["train"].shape[1:])]
+def build(candidate: dict[str, int]) -> keras.Model:
+    layers = [keras.Input((100, 100, 3))]
     for layer in range(1, candidate["conv_layers"] + 1):
         filters = candidate[f"filters_{layer}"]
         layers.append(keras.layers.Conv2D(filters, 3, padding="same", activation="relu"))
@@ -18,8 +17,12 @@ def train(candidate: dict[str, int], arrays: dict[str, np.ndarray]) -> float:
     layers.append(keras.layers.Flatten())
     for layer in range(1, candidate["dense_layers"] + 1):
         layers.append(keras.layers.Dense(candidate[f"neurons_{layer}"], activation="relu"))
-    layers.append(keras.layers.Dense(int(arrays["train_classes"].max()) + 1, activation="softmax"))
-    model = keras.Sequential(layers)
+    return keras.Sequential([*layers, keras.layers.Dense(3, activation="softmax")])
+
+
+def train(candidate: dict[str, int], arrays: dict[str, np.ndarray]) -> float:
+    keras.utils.set_random_seed(candidate["seed"])
+    model = build(candidate)
     model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
     batch, epochs = candidate["batch_size"], candidate["epochs"]
     model.fit(arrays["train"], arrays["train_classes"], batch, epochs, verbose=0)

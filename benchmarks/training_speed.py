@@ -13,7 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean, median
 
-from harness import HERE, PLAIN_ENVIRONMENT, real_data
+from harness import HERE, PLAIN_ENVIRONMENT, PSO_WINNER, real_data
 
 # isort: split
 import numpy as np
@@ -24,11 +24,6 @@ from swarmlens_core.crops import crop, crop_rule
 from swarmlens_core.faces import FaceDetector
 from swarmlens_core.pictures import Picture
 
-PSO_WINNER = {
-    **{"conv_layers": 4, "dense_layers": 4, "batch_size": 8, "epochs": 12},
-    **{f"filters_{i}": n for i, n in enumerate((16, 16, 28, 23), 1)},
-    **{f"neurons_{i}": n for i, n in enumerate((150, 10, 117, 19), 1)},
-}
 PEERS = {"stock": {}, "stock with oneDNN": {"TF_ENABLE_ONEDNN_OPTS": "1"}}
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import grpc
 
-from swarmlens.errors import UnavailableError
+from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.limits import MAX_MESSAGE_BYTES
 from swarmlens.status import error_of
 
@@ -54,6 +54,10 @@ class Connection:
             if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
                 raise UnavailableError(
                     f"no answer from {self.address}: is {self._server_command} running there?"
+                ) from error
+            if error.code() is grpc.StatusCode.UNIMPLEMENTED:
+                raise InvalidInputError(
+                    f"{self.address} is another kind of server: give that of {self._server_command}"
                 ) from error
             raise error_of(error.code().value[0], error.details() or error.code().name) from None
 

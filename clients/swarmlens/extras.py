@@ -5,6 +5,8 @@ from importlib.util import find_spec
 from swarmlens.errors import NotReadyError
 
 _MODULES = {
+    "camera": ("cv2",),
+    "pi": ("gpiozero",),
     "serve": ("cv2", "onnxruntime", "grpc_health"),
     "search": ("cv2", "onnxruntime", "tensorflow", "tf2onnx", "optuna"),
 }

@@ -2,7 +2,7 @@
 
 import typer
 
-from swarmlens.cli import classify, manage, search
+from swarmlens.cli import camera, classify, manage, search
 from swarmlens.cli.running import run
 
 app = typer.Typer(
@@ -23,6 +23,8 @@ app.command()(manage.download)
 app.command()(manage.delete)
 app.command()(classify.classify)
 app.command()(classify.evaluate)
+app.command()(camera.camera)
+app.command()(camera.pi)
 
 
 def main() -> None:

@@ -1,0 +1,48 @@
+"""Frames from cameras, streams and files, and what can be done with their verdicts."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+from swarmlens.cameras.folder import FolderSource
+from swarmlens.cameras.live import LiveSource
+from swarmlens.cameras.source import Source
+from swarmlens.errors import InvalidInputError, NotReadyError
+from swarmlens.extras import require_extra
+from swarmlens.listing import IMAGE_SUFFIXES
+
+PI_CAMERA = "picamera"
+
+
+def open_source(name: str, *, fps: float | None = None) -> Source:
+    """A webcam's number, `picamera`, a URL, a video, an image or a folder of images.
+
+    `fps` makes a folder a recording at that rate, and is the most that a live source gives.
+    """
+    if fps is not None and not 0 < fps <= 10_000:
+        raise InvalidInputError("the frame rate must be above 0")
+    if pi_camera := re.fullmatch(rf"{PI_CAMERA}(?::(\d+))?", name):
+        if not find_spec("picamera2"):
+            raise NotReadyError(
+                "the Pi camera needs picamera2: run sudo apt install python3-picamera2, in an "
+                "environment made with --system-site-packages, or choose another source"
+            )
+        from swarmlens.cameras.pi_camera import PiCamera
+
+        return LiveSource(lambda: PiCamera(int(pi_camera[1] or 0)), fps)
+
+    is_live = name.isdecimal() or "://" in name or name.startswith("/dev/")
+    if not is_live:
+        path = Path(name)
+        if not path.exists():
+            raise InvalidInputError(
+                f"{name} does not exist: give a webcam's number, {PI_CAMERA}, a URL, "
+                "a video or a folder of images"
+            )
+        if path.is_dir() or name.lower().endswith(IMAGE_SUFFIXES):
+            return FolderSource(path, fps)
+
+    require_extra("camera", "a webcam, stream or video")
+    from swarmlens.cameras.video import VideoCamera, VideoFile
+
+    return LiveSource(lambda: VideoCamera(name), fps) if is_live else VideoFile(Path(name))

@@ -1,0 +1,92 @@
+"""Streams a source to the inference server, and pairs each verdict with its frame."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+
+from swarmlens.cameras.source import Shot, Source
+from swarmlens.errors import NotFoundError, OverloadedError, UnavailableError
+from swarmlens.inference_client import InferenceClient
+from swarmlens.records import Frame, Model, Verdict
+
+_LIVE_IN_FLIGHT = 2
+_RECORDED_IN_FLIGHT = 8
+_STILLS_RATE = 10.0
+_SECONDS_BEFORE_RECONNECTING = 0.2
+
+
+@dataclass(frozen=True)
+class Sighting:
+    shot: Shot
+    # None if no server was asked.
+    verdict: Verdict | None
+    # From the shot to its verdict.
+    latency: float = 0.0
+
+
+def in_real_time(source: Source) -> Iterator[Shot]:
+    """Plays a recording at its own speed, and stills at ten a second."""
+    if source.live:
+        yield from source
+        return
+    began = time.monotonic()
+    for number, shot in enumerate(source):
+        due = began + number / (source.rate or _STILLS_RATE)
+        time.sleep(max(0.0, due - time.monotonic()))
+        began += max(0.0, time.monotonic() - due - 0.1)  # no hurry after a pause
+        yield replace(shot, taken=time.monotonic())
+
+
+class Feed:
+    """Survives a lost server: a recording goes on with its first unanswered frame."""
+
+    def __init__(
+        self, client: InferenceClient, shots: Iterable[Shot], *, live: bool, cropped: bool = False
+    ) -> None:
+        self._client = client
+        self._shots = iter(shots)
+        self._live = live
+        self._cropped = cropped
+        # A lost stream's thread may still be waiting for a shot, which the next stream then sends.
+        self._taking = threading.Lock()
+        self._unanswered: dict[int, Shot] = {}
+        self._taken = self._answered = 0
+
+    def sightings(self) -> Iterator[Sighting]:
+        """Until the source ends. Raises if the server is lost; it may then be called again."""
+        if self._live:
+            for position in range(self._answered, self._taken):
+                del self._unanswered[position]
+                self._answered += 1
+        in_flight = _LIVE_IN_FLIGHT if self._live else _RECORDED_IN_FLIGHT
+        frames = self._frames(self._answered)
+        for verdict in self._client.stream(frames, cropped=self._cropped, in_flight=in_flight):
+            shot = self._unanswered.pop(self._answered)
+            self._answered += 1
+            yield Sighting(shot, verdict, time.monotonic() - shot.taken)
+
+    def reconnecting(
+        self, on_connect: Callable[[Model], None], on_loss: Callable[[str], None]
+    ) -> Iterator[Sighting]:
+        """Like `sightings`, but waits for the server for as long as it takes."""
+        while True:
+            try:
+                on_connect(self._client.get_model())
+                yield from self.sightings()
+                return
+            except (UnavailableError, OverloadedError, NotFoundError) as error:
+                on_loss(str(error))
+                time.sleep(_SECONDS_BEFORE_RECONNECTING)
+
+    def _frames(self, start: int) -> Iterator[Frame]:
+        for position in count(start):
+            with self._taking:
+                if position == self._taken and (new := next(self._shots, None)):
+                    self._unanswered[position] = new
+                    self._taken += 1
+                shot = self._unanswered.get(position)
+            if shot is None:
+                return
+            yield shot.frame

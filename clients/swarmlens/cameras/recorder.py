@@ -1,0 +1,77 @@
+"""Saves frames as a dataset, with one group for each recording."""
+
+import codecs
+import csv
+import io
+import re
+import secrets
+from datetime import datetime
+from pathlib import Path
+
+from swarmlens.cameras.feed import Sighting
+from swarmlens.errors import InvalidInputError
+from swarmlens.files import write_whole
+from swarmlens.listing import image_paths
+from swarmlens.manifest import COLUMNS, MANIFEST_NAME
+
+# A label becomes a folder's name and a spreadsheet's cell, so it cannot be a path or a formula.
+_LABEL = re.compile(r"\w([\w .-]{0,98}\w)?")
+# Closer frames from a camera are all but the same.
+_SECONDS_BETWEEN_LIVE_FRAMES = 0.19
+
+
+class Recorder:
+    def __init__(self, folder: Path, label: str) -> None:
+        if not _LABEL.fullmatch(label):
+            raise InvalidInputError(
+                f"{label!r} cannot be a label: use letters and digits, with _ - . or spaces between"
+            )
+        self.saved = 0
+        self._folder, self._label = folder, label
+        self._group = f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        self._manifest = folder / MANIFEST_NAME
+        self._last_taken = -_SECONDS_BETWEEN_LIVE_FRAMES
+        folder.mkdir(parents=True, exist_ok=True)
+        self._prepare_manifest()
+
+    def show(self, sighting: Sighting) -> None:
+        shot = sighting.shot
+        too_soon = shot.frame.live and shot.taken - self._last_taken < _SECONDS_BETWEEN_LIVE_FRAMES
+        if too_soon or not shot.frame.image:
+            return
+        self._last_taken = shot.taken
+        suffix = Path(shot.file).suffix.lower() or ".jpg"
+        path = f"{self._label}/{self._group}-{self.saved:06}{suffix}"
+        (self._folder / self._label).mkdir(exist_ok=True)
+        write_whole(self._folder / path, shot.frame.image)
+        with self._manifest.open("ab") as manifest:
+            manifest.write(_lines([(path, self._label, self._group)]))
+        self.saved += 1
+
+    def _prepare_manifest(self) -> None:
+        header = _lines([COLUMNS])
+        if not self._manifest.exists():
+            # A manifest replaces the folders as the listing, so it must name what is there.
+            paths = list(image_paths(self._folder))
+            if odd := [
+                p for p in paths if p.count("/") != 1 or not _LABEL.fullmatch(p.split("/")[0])
+            ]:
+                raise InvalidInputError(
+                    f"{self._folder / odd[0]} is not directly in a class's folder: "
+                    "save to a new folder"
+                )
+            write_whole(self._manifest, header + _lines([(p, p.split("/")[0], "") for p in paths]))
+            return
+        text = self._manifest.read_bytes()
+        if text.removeprefix(codecs.BOM_UTF8).splitlines()[:1] != header.splitlines():
+            raise InvalidInputError(
+                f"{self._manifest} does not start with {','.join(COLUMNS)}: save to a new folder"
+            )
+        if not text.endswith(b"\n"):
+            write_whole(self._manifest, text + b"\r\n")
+
+
+def _lines(rows: list[tuple[str, ...]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode()

@@ -1,0 +1,48 @@
+"""What every source of frames is."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+from swarmlens.records import Frame
+
+JPEG_QUALITY = 85
+CAMERA_SIZE = (640, 480)
+STALL_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Shot:
+    frame: Frame
+    # When the frame reached this process, by `time.monotonic`.
+    taken: float = field(default_factory=time.monotonic)
+    file: str = ""
+
+
+class Source(ABC):
+    """Iterate it for shots. Close it, or use it in a `with` block."""
+
+    live = False
+    # Frames a second, where that is known.
+    rate: float | None = None
+    # Why a live source has no picture at the moment.
+    problem = ""
+    # Called with each new problem, on the thread that reads the camera.
+    on_problem: Callable[[str], None] | None = None
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Shot]: ...
+
+    def require_picture(self) -> None:  # noqa: B027 (only a live source can lack one)
+        """Raises if the first try to get a frame fails."""
+
+    def close(self) -> None:  # noqa: B027 (only a live source holds anything)
+        pass
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,71 @@
+"""Decides the light from a stream of verdicts. It reads no clock and touches no hardware."""
+
+import math
+from collections import deque
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from swarmlens.lights.colours import Colour
+from swarmlens.records import Verdict
+
+FRESH_SECONDS = 1.0
+_WINDOW = 5
+_MAJORITY = 3
+_STALE = "no fresh answer from the camera and the server"
+
+
+class Light(NamedTuple):
+    colour: Colour
+    # Why the light cannot be trusted now. The colour is then off.
+    fault: str = ""
+
+
+class Decider:
+    def __init__(self, colours: Mapping[str, Colour]) -> None:
+        self._colours = colours
+        self._votes: deque[Colour] = deque(maxlen=_WINDOW)
+        self._light = Light(Colour.OFF, "starting")
+        # When the newest frame, and the newest green one, were taken.
+        self._newest = self._newest_green = -math.inf
+
+    def light(self, now: float) -> Light:
+        if not self._light.fault and now - self._newest > FRESH_SECONDS:
+            self.fail(_STALE)
+        if self._light.colour is Colour.GREEN and now - self._newest_green > FRESH_SECONDS:
+            self._light = Light(Colour.OFF)
+        return self._light
+
+    def fail(self, reason: str) -> None:
+        """Forgets what was seen: after a fault, any colour has to be earned again."""
+        self._votes.clear()
+        self._light = Light(Colour.OFF, reason)
+
+    def see(self, verdict: Verdict, taken: float, now: float) -> None:
+        self.light(now)
+        if verdict.error:
+            self.fail(str(verdict.error))
+        elif now - taken > FRESH_SECONDS:
+            self.fail(_STALE)
+        elif unmapped := [p.label for p in verdict.predictions if p.label not in self._colours]:
+            self.fail(f"the model now has the label {unmapped[0]!r}, which has no colour")
+        else:
+            self._votes.append(self._worst(verdict))
+            self._newest = taken
+            if self._votes[-1] is Colour.GREEN:
+                self._newest_green = taken
+            self._light = Light(self._steady_colour())
+
+    def _worst(self, verdict: Verdict) -> Colour:
+        seen = {self._colours[p.label] if p.sure else Colour.OFF for p in verdict.predictions}
+        worst_first = (Colour.RED, Colour.YELLOW, Colour.OFF, Colour.GREEN)
+        return next((colour for colour in worst_first if colour in seen), Colour.OFF)
+
+    def _steady_colour(self) -> Colour:
+        votes, shown = list(self._votes), self._light.colour
+        # Green is harder to get and easier to lose: three frames in a row, and two of three.
+        greens = votes[-_MAJORITY:].count(Colour.GREEN)
+        if greens == _MAJORITY or (shown is Colour.GREEN and greens == _MAJORITY - 1):
+            return Colour.GREEN
+        if votes[-1] is not Colour.GREEN and votes.count(votes[-1]) >= _MAJORITY:
+            return votes[-1]
+        return shown if shown is not Colour.GREEN and votes.count(shown) > 1 else Colour.OFF

@@ -1,0 +1,53 @@
+"""Stands in for a Pi camera module. It shows the file named by FAKE_PI_CAMERA, or stalls."""
+
+import os
+import time
+from concurrent.futures import Future
+from pathlib import Path
+
+
+class Picamera2:
+    def __init__(self, camera_num=0):
+        self.options = {}
+        self._started = False
+        self._jobs = []
+
+    def create_video_configuration(self, main, queue=True):
+        return {"main": main}
+
+    def configure(self, configuration):
+        assert configuration["main"]["format"] in ("RGB888", "BGR888", "XBGR8888", "XRGB8888")
+
+    def start(self):
+        self._started = True
+
+    def capture_request(self, wait):
+        assert self._started and wait is False
+        job, picture = Future(), Path(os.environ["FAKE_PI_CAMERA"])
+        time.sleep(1 / 30)
+        if picture.exists():
+            job.set_result(_Request(picture.read_bytes()))
+        else:
+            self._jobs.append(job)
+        return job
+
+    def wait(self, job, timeout=None):
+        return job.result(timeout)
+
+    def cancel_all_and_flush(self):
+        self._jobs.clear()
+
+    def close(self):
+        assert not self._jobs, "the real one would wait for ever"
+
+
+class _Request:
+    def __init__(self, jpeg):
+        self._jpeg = jpeg
+
+    def save(self, name, file_output, format):
+        assert (name, format) == ("main", "jpeg")
+        file_output.write(self._jpeg)
+
+    def release(self):
+        self._jpeg = None

@@ -1,0 +1,126 @@
+"""The commands, run as a user runs them."""
+
+import json
+import shlex
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from samples import GREEN, GREY, RED, SWARMLENS, TINY, eventually, failure, json_lines, plain, run
+from swarmlens import SearchClient
+from swarmlens.errors import UnauthenticatedError
+from swarmlens.home import Home
+from swarmlens.launch import ServerProcess
+
+SET_TINY = [f"--set={key}={value}" for key, value in TINY.items()]
+
+
+def test_from_a_folder_to_a_served_model_with_no_server_running(stripes, tmp_path):
+    home, model = ("--home", tmp_path / "home"), tmp_path / "m.onnx"
+    with SearchClient.at_home(home[1]) as owner:
+        (search,) = json_lines("search", stripes, "--trials", 3, *SET_TINY, "--out", model, *home)
+        assert (search["state"], search["trials"]) == ("SUCCEEDED", 3)
+        assert min(search["parameters"], search["seconds"], search["validation_accuracy"]) > 0
+        assert search["test_accuracy"] == search["test_balanced_accuracy"] > 0.8
+        name = search["name"]
+        assert json_lines("watch", name, *home) == json_lines("list", *home)
+        assert "95% interval" in run("watch", name, *home).stdout
+        assert len(run("trials", name, *home).stdout.splitlines()) == 4
+        run("download", name, "--out", tmp_path / "again.onnx", *home, check=True)
+        assert (tmp_path / "again.onnx").read_bytes() == model.read_bytes()
+
+        with ServerProcess("inference", model) as server:
+            evaluate = ("evaluate", stripes, "--server", server.address)
+            (served,) = json_lines(*evaluate, "--test-of", name, *home)
+            assert "flatters" in run(*evaluate).stderr
+        assert served["same_as_search"] == served["images"] == 16
+        assert served["classes"] == search["test"]["classes"]
+
+        run("delete", name, *home, check=True)
+        assert owner.list_searches() == owner.list_datasets() == []
+        assert stat.S_IMODE((home[1] / "server.json").stat().st_mode) == 0o600
+        with SearchClient(owner.address) as stranger, pytest.raises(UnauthenticatedError):
+            stranger.list_searches()
+    eventually(lambda: not Home(home[1]).has_server())
+
+
+def test_a_face_model_is_served_as_it_was_scored(real_data, detector_file, search_server, tmp_path):
+    data = tmp_path / "data"
+    for label in ("mask", "no_mask"):
+        (data / label).mkdir(parents=True)
+        for file in sorted((real_data("maskedface") / label).iterdir())[:60]:
+            shutil.copy(file, data / label)
+    (data / "mask/wall.jpg").write_bytes(plain(GREY))
+    done = run(
+        *("search", data, "--faces", "--trials", 2, *SET_TINY, "--set", "image_size=32", "--json"),
+        *("--out", tmp_path / "m.onnx", "--server", search_server.address),
+    )
+    assert "mask/wall.jpg: faceless" in done.stderr
+    search = json.loads(done.stdout)
+    assert search["test_accuracy"] > 0.85
+    with ServerProcess("inference", tmp_path / "m.onnx") as server:
+        (served,) = json_lines(
+            *("evaluate", data, "--server", server.address),
+            *("--test-of", search["name"], "--search-server", search_server.address),
+        )
+    assert served["same_as_search"] == search["test"]["images"]
+
+
+def test_ctrl_c_stops_the_search_and_says_how_to_resume(stripes, search_server, searches, tmp_path):
+    arguments = ["search", stripes, "--trials=9", *SET_TINY, "--name=halted"]
+    with subprocess.Popen(
+        [*SWARMLENS, *arguments, "--server", search_server.address],
+        stderr=subprocess.PIPE,
+        text=True,
+        cwd=tmp_path,
+    ) as command:
+        assert command.stderr.readline().startswith("search halted")
+        command.send_signal(signal.SIGINT)
+        advice = command.stderr.read().partition("to carry on: swarmlens ")[2]
+    assert searches.get_search("halted").state == "CANCELLED"
+    assert "cancelled after" in run("cancel", "halted", "--server", search_server.address).stderr
+    assert json_lines(*shlex.split(advice), cwd=tmp_path)[0]["trials"] == 9
+    assert (tmp_path / "halted.onnx").exists()
+
+
+def test_classify_gives_a_line_for_each_file(colour_server, tmp_path):
+    for name, data in {
+        "a.jpg": plain(RED),
+        "b.jpg": b"broken",
+        "c\x1b.png": plain(GREEN, "PNG"),
+    }.items():
+        (tmp_path / name).write_bytes(data)
+    arguments = ("classify", tmp_path, tmp_path / "missing.jpg", "--server", colour_server.address)
+    done = run(*arguments, "--json")
+    first, broken, third, missing = map(json.loads, done.stdout.splitlines())
+    assert first["predictions"] == [
+        {"label": "no_mask", "confidence": pytest.approx(1, abs=0.01), "sure": True}
+    ]
+    assert third["predictions"][0]["label"] == "mask"
+    assert set(broken) == set(missing) == {"file", "error"}
+    assert (done.returncode, done.stderr) == (1, "error: 2 of 4 files could not be classified\n")
+    assert "\x1b" not in run(*arguments).stdout
+
+
+def test_mistakes_get_one_line_with_the_cure(stripes, search_server, colour_server, tmp_path):
+    server = ("--server", search_server.address)
+    assert "not a folder" in failure("search", tmp_path / "nothing", *server)
+    assert "choose from" in failure("search", stripes, "--method", "ants", *server, cwd=tmp_path)
+    assert "no writable folder" in failure(
+        "search", stripes, "--out", tmp_path / "no/m.onnx", *server
+    )
+    assert "no search" in failure("watch", "unknown", *server)
+    assert "no class 'across'" in failure("evaluate", stripes, "--server", colour_server.address)
+    assert "another kind of server" in failure("list", "--server", colour_server.address)
+
+
+def test_help_imports_nothing_slow():
+    command = [sys.executable, "-X", "importtime", "-m", "swarmlens", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"grpc", "numpy", "cv2", "rich", "google.protobuf"}

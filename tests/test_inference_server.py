@@ -1,0 +1,191 @@
+"""A real inference server, through the SDK."""
+
+import itertools
+import queue
+import re
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import psutil
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from samples import (
+    BLUE,
+    COLOUR_LABELS,
+    GREEN,
+    GREY,
+    RED,
+    colour_graph,
+    eventually,
+    plain,
+    scene,
+    write_colour_model,
+)
+from swarmlens import Frame, InferenceClient, errors
+from swarmlens.launch import ServerProcess
+
+IMAGES = [plain(colour) for colour in (RED, GREEN, BLUE)]
+# Small on the wire, and long to decode.
+SLOW = plain(RED, "PNG", (4000, 4000))
+
+
+def labels(verdicts):
+    return [verdict.predictions[0].label if not verdict.error else None for verdict in verdicts]
+
+
+def test_sure_means_a_confidence_of_eight_tenths(colours):
+    (sure,), (unsure,) = (colours.classify(plain((100, g, 100), "PNG")) for g in (143, 140))
+    assert unsure.confidence < 0.8 < sure.confidence
+    assert (sure.label, sure.sure, unsure.label, unsure.sure) == ("mask", True, "mask", False)
+
+
+def test_a_bad_image_spoils_no_other_in_a_batch(colours):
+    verdicts = list(colours.classify_many([*IMAGES, b"broken"] * 60))
+    assert [verdict.frame for verdict in verdicts] == list(range(240))
+    assert labels(verdicts) == [*COLOUR_LABELS, None] * 60
+    with pytest.raises(errors.InvalidInputError, match="not a JPEG"):
+        colours.classify(b"broken")
+
+
+def test_a_stream_answers_in_order_and_outlives_bad_frames(colours):
+    # The large frame takes far longer than the ones after it.
+    images = [plain(RED, "PNG", (1500, 1500)), IMAGES[1], b"", IMAGES[2], IMAGES[0][:-200]] * 8
+    frames = [Frame(100 + n, image, n / 30) for n, image in enumerate(images)]
+    verdicts = list(colours.stream(frames, in_flight=20))
+    assert [verdict.frame for verdict in verdicts] == [frame.id for frame in frames]
+    assert labels(verdicts) == ["no_mask", "mask", None, "incorrect_mask", None] * 8
+
+
+def test_an_error_in_the_frame_source_reaches_the_caller(colours):
+    def frames():
+        yield Frame(0, IMAGES[0])
+        raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        list(colours.stream(frames()))
+
+
+def test_every_face_is_found_unless_the_image_is_a_crop(face_server, portraits):
+    image = scene(
+        [(portraits[0], 20, 40, 120), (portraits[1], 300, 100, 260), (portraits[2], -25, 300, 150)]
+    )
+    with InferenceClient(face_server.address) as client:
+        boxes = [prediction.box for prediction in client.classify(image)]
+        assert client.classify(plain(GREY)) == ()
+        assert [p.box for p in client.classify(image, cropped=True)] == [None]
+    assert [(x // 320, y // 240) for x, y, *_ in boxes] == [(1, 0), (0, 1), (0, 0)]
+    assert min(min(box) for box in boxes) >= 0
+
+
+def test_without_the_detector_crops_still_work(tmp_path):
+    model = write_colour_model(tmp_path / "m.onnx", faces=True)
+    with (
+        ServerProcess("inference", model, "--face-detector", tmp_path / "none.onnx") as server,
+        InferenceClient(server.address) as client,
+    ):
+        assert client.classify(IMAGES[1], cropped=True)[0].label == "mask"
+        with pytest.raises(errors.NotReadyError, match="face detector"):
+            client.classify(IMAGES[1])
+
+
+def test_a_file_that_cannot_be_served_names_its_fault(tmp_path):
+    (tmp_path / "foreign.onnx").write_bytes(colour_graph())
+    (tmp_path / "cut.onnx").write_bytes(colour_graph()[:-40])
+    write_colour_model(tmp_path / "newer.onnx", format_version=99)
+    faults = {"foreign": "did not make it", "cut": "not a whole", "newer": "format 99"}
+    for name, message in faults.items():
+        with pytest.raises(errors.UnavailableError, match=f"{name}.onnx.*{message}"):
+            ServerProcess("inference", tmp_path / f"{name}.onnx")
+
+
+def test_models_are_swapped_under_load_and_a_broken_one_is_not(tmp_path):
+    write_colour_model(tmp_path / "door.onnx")
+    with ServerProcess("inference", tmp_path) as server, InferenceClient(server.address) as client:
+        verdicts = client.stream(Frame(n, IMAGES[0]) for n in itertools.count())
+
+        def seen_until(condition):
+            return set(
+                labels(itertools.takewhile(lambda verdict: not condition(verdict), verdicts))
+            )
+
+        assert labels([next(verdicts)]) == ["no_mask"]
+        write_colour_model(tmp_path / "door.onnx", labels=("r", "g", "b"))
+        assert seen_until(lambda verdict: labels([verdict]) == ["r"]) <= {"no_mask"}
+
+        (tmp_path / "door.onnx").write_bytes(b"half a file")
+        write_colour_model(tmp_path / "yard.onnx", labels=("x", "y", "z"))
+        assert seen_until(lambda _: len(client.list_models()) == 2) <= {"r"}
+        assert set(labels(itertools.islice(verdicts, 20))) == {"r"}
+        verdicts.close()
+        eventually(lambda: any("door.onnx cannot be served" in line for line in list(server.log)))
+
+        with pytest.raises(errors.InvalidInputError, match="door, yard"):
+            client.classify(IMAGES[0])
+        with InferenceClient(server.address, model="yard") as yard:
+            assert yard.classify(IMAGES[0])[0].label == "x"
+            (tmp_path / "yard.onnx").unlink()
+            eventually(lambda: len(client.list_models()) == 1)
+            with pytest.raises(errors.NotFoundError, match="choose from door"):
+                yard.get_model()
+
+
+def test_overload_sheds_live_frames_and_keeps_recorded_ones(colour_model):
+    with ServerProcess("inference", colour_model, "--threads", "1") as server:
+
+        def answers(live):
+            with InferenceClient(server.address) as client:
+                frames = (Frame(n, SLOW, n, live) for n in range(8))
+                return [type(verdict.error) for verdict in client.stream(frames, in_flight=8)]
+
+        with ThreadPoolExecutor(6) as pool:
+            recorded, *live = pool.map(answers, [False] + [True] * 5)
+    assert recorded == [type(None)] * 8
+    assert set(itertools.chain(*live)) <= {type(None), errors.OverloadedError}
+    assert all(len(one) == 8 and errors.OverloadedError in one for one in live)
+
+
+def test_a_stop_answers_what_was_read_and_then_ends_the_stream(colour_model):
+    outbox = queue.Queue()
+    for number in range(4):
+        outbox.put(Frame(number, SLOW))
+    with (
+        ServerProcess("inference", colour_model, "--threads", "1") as server,
+        InferenceClient(server.address) as client,
+    ):
+        verdicts = client.stream(iter(outbox.get, None))
+        next(verdicts)
+        server.process.terminate()
+        assert labels(itertools.islice(verdicts, 3)) == ["no_mask"] * 3
+        with pytest.raises(errors.UnavailableError):
+            next(verdicts)
+        assert server.process.wait() == 0
+    outbox.put(None)
+
+
+def test_metrics_count_images_and_time_each_stage(colour_server, colours):
+    url = re.search(r"metrics at (\S+)", "".join(colour_server.log))[1]
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def read():
+        lines = opener.open(url).read().decode().splitlines()
+        return {line.split()[0]: float(line.split()[1]) for line in lines if line[0] != "#"}
+
+    before = read()
+    list(colours.stream([Frame(0, IMAGES[0]), Frame(1, IMAGES[1]), Frame(2, b"bad")]))
+    gained = {key: value - before[key] for key, value in read().items()}
+    assert gained['swarmlens_images_total{outcome="answered"}'] == 2
+    assert gained['swarmlens_images_total{outcome="refused"}'] == 1
+    for stage in ("decode", "crop", "classify"):
+        assert gained[f'swarmlens_stage_seconds_count{{stage="{stage}"}}'] == 2
+
+
+def test_the_server_is_healthy_on_loopback_and_without_tensorflow(colour_server):
+    with grpc.insecure_channel(colour_server.address) as channel:
+        request = health_pb2.HealthCheckRequest(service="swarmlens.v1.InferenceService")
+        answer = health_pb2_grpc.HealthStub(channel).Check(request)
+    assert answer.status == health_pb2.HealthCheckResponse.SERVING
+    process = psutil.Process(colour_server.process.pid)
+    assert all(c.laddr.ip.endswith("127.0.0.1") for c in process.net_connections())
+    assert not any("tensorflow" in mapped.path for mapped in process.memory_maps())

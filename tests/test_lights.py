@@ -1,0 +1,264 @@
+"""The rules of the light, and the pi command on mock pins over real gRPC."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+from gpiozero import Device
+from gpiozero.pins.mock import MockFactory
+from hypothesis import given
+from hypothesis import strategies as st
+
+from samples import (
+    BLUE,
+    GREEN,
+    GREY,
+    RED,
+    eventually,
+    failure,
+    json_lines,
+    plain,
+    run,
+    write_colour_model,
+)
+from swarmlens import Prediction, SwarmlensError, Verdict
+from swarmlens.files import write_whole
+from swarmlens.launch import ServerProcess
+from swarmlens.lights.colours import MASK_COLOURS
+from swarmlens.lights.decider import Decider
+from swarmlens.lights.door import DoorLight
+from swarmlens.lights.lamps import Leds
+from swarmlens.listing import list_dataset
+
+FACES = {
+    "g": Prediction("mask", 0.9, True),
+    "y": Prediction("incorrect_mask", 0.9, True),
+    "r": Prediction("no_mask", 0.9, True),
+    "?": Prediction("mask", 0.6, False),
+    "x": Prediction("hat", 0.9, True),
+}
+GREEN_LED, YELLOW_LED, RED_LED, FAULT, DARK = "17", "27", "22", "22 27", ""
+
+
+def verdict(faces):
+    """A letter for each face, `-` for none, `!` for an error."""
+    if faces == "!":
+        return Verdict(0, error=SwarmlensError("bad frame"))
+    return Verdict(0, tuple(FACES[face] for face in faces.strip("-")))
+
+
+def lights(frames):
+    decider, shown = Decider(MASK_COLOURS), ""
+    for number, faces in enumerate(frames.split()):
+        decider.see(verdict(faces), number / 10, number / 10)
+        light = decider.light(number / 10)
+        shown += "!" if light.fault else light.colour[0].replace("o", "-")
+    return shown
+
+
+@pytest.mark.parametrize(
+    ("frames", "expected"),
+    [
+        ("g g g g", "--gg"),
+        ("g g g r g g - g", "--gggggg"),
+        ("r r r g r r y r", "--rrrrrr"),
+        ("g g g r r r", "--gg-r"),
+        ("g g g - - -", "--gg--"),
+        ("g g g g? g? g?", "--gg--"),
+        ("gy gy gy gyr gyr gyr", "--yyyr"),
+        ("r? r? r?", "--r"),
+        ("g r g r g r g", "-----rr"),
+        ("g g g ! g g g", "--g!--g"),
+        ("g g g gx", "--g!"),
+    ],
+)
+def test_the_light_follows_the_worst_face_steadily(frames, expected):
+    assert lights(frames) == expected
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["g"] * 6 + ["gg", "g?", "gr", "y", "-", "!"]),
+            st.sampled_from([0.03] * 5 + [0.6, 1.5]),
+            st.sampled_from([0.0] * 5 + [0.5, 1.2]),
+        ),
+        min_size=10,
+    )
+)
+def test_green_always_rests_on_a_fresh_sure_verdict(steps):
+    decider, taken, now, history = Decider(MASK_COLOURS), 0.0, 0.0, []
+    for faces, gap, delay in steps:
+        taken += gap
+        now = max(now, taken + delay)
+        decider.see(verdict(faces), taken, now)
+        history.append((faces, taken))
+        if decider.light(now).colour == "green":
+            assert faces != "!"
+            assert any(set(seen) == {"g"} and now - at <= 1 for seen, at in history[-2:])
+
+
+def test_green_goes_out_by_itself_when_nothing_arrives(monkeypatch):
+    monkeypatch.setattr(Device, "pin_factory", MockFactory())
+    now = [0.0]
+    with closing(DoorLight(Leds(17, 27, 22), MASK_COLOURS, lambda: now[0])) as door:
+        green, yellow, red = (Device.pin_factory.pin(number) for number in (17, 27, 22))
+        for _ in range(3):
+            door.see(verdict("g"), 0.0)
+        assert (green.state, yellow.state, red.state) == (True, False, False)
+        now[0] = 1.3
+        eventually(lambda: yellow.state and red.state)
+        assert not green.state
+
+
+class Pi:
+    def __init__(self, process):
+        self.process, self.shown = process, []
+
+    def wait_for(self, leds):
+        for line in self.process.stderr:
+            if line.startswith("leds:"):
+                self.shown.append(line.removeprefix("leds:").strip())
+                if self.shown[-1] == leds:
+                    return
+        raise AssertionError(f"the LEDs never showed {leds!r}: {self.shown}")
+
+    def final_leds(self):
+        lines = [line for line in self.process.stderr if line.startswith("leds:")]
+        return [*self.shown, *(line.removeprefix("leds:").strip() for line in lines)][-1]
+
+
+@contextmanager
+def pi(picture, *arguments, stdout=subprocess.DEVNULL):
+    command = [
+        sys.executable,
+        Path(__file__).parent / "hardware/bare_pi.py",
+        "pi",
+        *map(str, arguments),
+    ]
+    env = os.environ | {"FAKE_PI_CAMERA": str(picture)}
+    with subprocess.Popen(
+        command, env=env, stdout=stdout, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield Pi(process)
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def picture(tmp_path):
+    write_whole(tmp_path / "picture.jpg", plain(GREEN))
+    return tmp_path / "picture.jpg"
+
+
+def test_the_door_through_verdicts_and_every_fault(picture, colour_model):
+    with (
+        ServerProcess("inference", colour_model) as server,
+        pi(picture, "--server", server.address) as door,
+    ):
+        door.wait_for(GREEN_LED)
+        for colour, leds in ((BLUE, YELLOW_LED), (RED, RED_LED), (GREY, DARK), (GREEN, GREEN_LED)):
+            write_whole(picture, plain(colour))
+            door.wait_for(leds)
+
+        write_whole(picture, b"a bad frame")
+        door.wait_for(FAULT)
+        write_whole(picture, plain(GREEN))
+        door.wait_for(GREEN_LED)
+
+        picture.rename(picture.with_name("unplugged"))
+        door.wait_for(FAULT)
+        write_whole(picture, plain(GREEN))
+        door.wait_for(GREEN_LED)
+
+        server.process.send_signal(signal.SIGSTOP)
+        door.wait_for(FAULT)
+        server.process.send_signal(signal.SIGCONT)
+        door.wait_for(GREEN_LED)
+
+        server.process.kill()
+        door.wait_for(FAULT)
+        with ServerProcess("inference", colour_model, listen=server.address):
+            door.wait_for(GREEN_LED)
+            door.process.terminate()
+            assert door.final_leds() == DARK
+            assert door.process.wait() == 0
+    assert not any(GREEN_LED in leds and leds != GREEN_LED for leds in door.shown)
+
+
+def test_green_goes_out_when_the_output_is_blocked(picture, colour_server):
+    with pi(picture, "--server", colour_server.address, "--json", stdout=subprocess.PIPE) as door:
+        fcntl = pytest.importorskip("fcntl")
+        fcntl.fcntl(door.process.stdout, getattr(fcntl, "F_SETPIPE_SZ", 1031), 4096)
+        door.wait_for(GREEN_LED)
+        door.wait_for(FAULT)
+
+
+def test_the_pi_extra_alone_gives_lights_preview_and_saved_frames(picture, colour_server, tmp_path):
+    options = (
+        "--preview",
+        "--preview-port=0",
+        "--save",
+        tmp_path / "data",
+        "--label=mask",
+        "--frames=12",
+    )
+    pins = ("--green-pin=5", "--yellow-pin=6", "--red-pin=13")
+    with pi(
+        picture,
+        "--server",
+        colour_server.address,
+        *options,
+        *pins,
+        "--json",
+        stdout=subprocess.PIPE,
+    ) as door:
+        door.wait_for("5")
+        lines = [json.loads(line) for line in door.process.stdout]
+        assert door.final_leds() == DARK
+    assert (len(lines), lines[0]["light"], lines[-1]["light"]) == (12, "off", "green")
+    assert {image.read() for image in list_dataset(tmp_path / "data")} == {plain(GREEN)}
+
+
+def test_the_self_test_lights_each_led_alone(picture):
+    with pi(picture, "--self-test") as door:
+        for leds in (GREEN_LED, YELLOW_LED, RED_LED, DARK):
+            door.wait_for(leds)
+    assert [leds for leds in door.shown if leds] == [GREEN_LED, YELLOW_LED, RED_LED]
+
+
+def test_any_labels_can_be_mapped_and_all_must_be(tmp_path):
+    model = write_colour_model(tmp_path / "m.onnx", labels=("stop", "go", "wait"))
+    for number in range(4):
+        (tmp_path / f"{number}.jpg").write_bytes(plain(GREEN))
+    with ServerProcess("inference", model) as server:
+        command = ("pi", "--terminal", "--source", tmp_path, "--server", server.address)
+        some = ("--light", "stop=red", "--light", "go=green")
+        assert "no colour for the label 'wait'" in failure(*command, *some)
+        assert "no label 'wiat'" in failure(*command, *some, "--light", "wiat=off")
+        assert "no colour for 'wait'" in failure(*command, *some, "--light", "wait=blue")
+        mapped = (*command, *some, "--light", "wait=off")
+        assert [line["light"] for line in json_lines(*mapped)] == ["off", "off", "green", "green"]
+        assert "light: green" in run(*mapped).stderr
+
+
+def test_a_recording_loses_no_frame_to_a_lost_server(colour_model, tmp_path, picture):
+    for number in range(30):
+        (tmp_path / f"frames/{number}.jpg").parent.mkdir(exist_ok=True)
+        (tmp_path / f"frames/{number}.jpg").write_bytes(plain(GREEN))
+    with ServerProcess("inference", colour_model) as server:
+        arguments = ("--source", tmp_path / "frames", "--server", server.address, "--json")
+        with pi(picture, *arguments, stdout=subprocess.PIPE) as door:
+            door.wait_for(GREEN_LED)
+            server.process.kill()
+            server.process.wait()
+            with ServerProcess("inference", colour_model, listen=server.address):
+                assert [json.loads(line)["frame"] for line in door.process.stdout] == list(
+                    range(30)
+                )

@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+from sklearn import metrics
+
+from swarmlens.scores import score
+
+LABELS = ["a", "b", "c"]
+
+
+@given(st.lists(st.tuples(st.sampled_from(LABELS), st.sampled_from(LABELS)), min_size=1))
+def test_scores_match_scikit_learn_and_scipy(pairs):
+    truth, given_labels = zip(*pairs, strict=True)
+    ours = score(LABELS, pairs)
+    theirs = metrics.precision_recall_fscore_support(
+        truth, given_labels, labels=sorted(set(truth)), average="macro", zero_division=0
+    )
+    assert (ours.precision, ours.balanced_accuracy, ours.f1) == pytest.approx(theirs[:3])
+    matrix = metrics.confusion_matrix(truth, given_labels, labels=LABELS)
+    assert [list(row.predicted) for row in ours.classes] == matrix.tolist()
+    test = binomtest(int(matrix.trace()), len(pairs))
+    assert ours.accuracy == test.statistic
+    interval = test.proportion_ci(method="wilson")
+    assert (ours.accuracy_low, ours.accuracy_high) == pytest.approx(interval, abs=1e-9)

@@ -1,0 +1,98 @@
+from collections import Counter, defaultdict
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from samples import encoded
+from swarmlens.errors import InvalidInputError
+from swarmlens.listing import Record
+from swarmlens_core.pictures import Picture
+from swarmlens_search.datasets.copies import find_lookalikes, thumbnail
+from swarmlens_search.datasets.splits import split
+from swarmlens_search.datasets.views import Findings
+
+
+def divide(rows, seed=0, shares=(0.2, 0.25), twins=None, lookalikes=None):
+    records = [Record(f"{number}.jpg", *row) for number, row in enumerate(rows)]
+    alone = list(range(len(rows)))
+    findings = Findings([""] * len(rows), twins or alone, lookalikes or alone)
+    return split(records, findings, *shares, seed)
+
+
+@given(
+    sizes=st.lists(st.integers(3, 200), min_size=2, max_size=4),
+    test_share=st.sampled_from([0.1, 0.2, 0.5, 0.9]),
+    seed=st.integers(0, 99),
+)
+def test_every_class_is_split_by_the_shares(sizes, test_share, seed):
+    rows = [(str(label), "", "") for label, size in enumerate(sizes) for _ in range(size)]
+    counts = Counter((i.label, i.part) for i in divide(rows, seed, (test_share, 0.25)))
+    rest = 1 - test_share
+    for label, size in enumerate(sizes):
+        for part, share in (("test", test_share), ("validation", rest / 4), ("train", rest * 0.75)):
+            assert counts[str(label), part] >= 1
+            assert abs(counts[str(label), part] - size * share) < 2
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 15)), max_size=80), st.integers(0, 99)
+)
+def test_a_group_stays_in_one_part_across_classes(grouped, seed):
+    rows = [(label, f"g{group}", "") for label, group in grouped] + [
+        ("a", "", ""),
+        ("b", "", ""),
+    ] * 5
+    parts = defaultdict(set)
+    for (_, group, _), image in zip(rows, divide(rows, seed), strict=True):
+        parts[group].add(image.part)
+    assert all(len(found) == 1 for group, found in parts.items() if group)
+
+
+def test_the_seed_decides_the_split():
+    rows = [("a", "", ""), ("b", "", "")] * 30
+    assert divide(rows, 1) == divide(rows, 1) != divide(rows, 2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_copies_and_groups_chain_together(seed):
+    rows = [("a", "g", ""), ("a", "g", ""), *[("a", "", "")] * 18, *[("b", "", "")] * 5]
+    twins, lookalikes = list(range(25)), list(range(25))
+    twins[2], lookalikes[3] = 1, 2
+    assert len({i.part for i in divide(rows, seed, twins=twins, lookalikes=lookalikes)[:4]}) == 1
+
+
+def test_own_test_images_are_kept_and_their_copies_do_not_train():
+    rows = [("a", "", "test"), *[("a", "", "train"), ("b", "", "train")] * 5]
+    images = divide(rows, shares=(0, 0.25), twins=[0, 0, *range(2, 11)])
+    assert [image.path for image in images if image.part == "test"] == ["0.jpg"]
+    assert not images[1].part
+    assert "of 0.jpg" in images[1].problem
+
+
+def test_one_image_under_two_labels_is_left_out_and_named():
+    images = divide([("a", "", ""), ("b", "", "")] * 5, twins=[0, 0, *range(2, 10)])
+    assert [image.part for image in images[:2]] == ["", ""]
+    assert images[0].problem == "conflicting: the same image is 'b' as 1.jpg"
+
+
+def test_a_class_that_cannot_fill_the_parts_is_named():
+    with pytest.raises(InvalidInputError, match=r"'b'.*9 usable.*at least 3"):
+        divide([("a", "", "")] * 9 + [("b", "one recording", "")] * 9)
+
+
+def test_resized_and_recompressed_copies_are_found():
+    rng = np.random.default_rng(0)
+    photos = [Image.fromarray(rng.integers(0, 256, (6, 8, 3), np.uint8)) for _ in range(20)]
+    photos = [photo.resize((400, 300)) for photo in photos]
+    files = [encoded(photo, "PNG") for photo in photos]
+    files += [encoded(photos[0], quality=60), encoded(photos[1].resize((200, 150)))]
+    found = find_lookalikes([thumbnail(Picture(file)) for file in files])
+    assert found[20:] == found[:2]
+    assert len(set(found)) == 20
+
+
+def test_a_fixed_cameras_frames_are_not_all_one_photo():
+    assert len(set(find_lookalikes([np.full((8, 8), 90, np.uint8)] * 30))) == 30

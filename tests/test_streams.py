@@ -1,0 +1,67 @@
+"""The inference server's queueing, on real threads, with work that the test releases."""
+
+import asyncio
+import threading
+
+import pytest
+
+from swarmlens.errors import OverloadedError
+from swarmlens_inference.streams import Streams
+from swarmlens_inference.threads import MAX_WAITING, Threads
+
+
+class Recording:
+    def __init__(self, gate):
+        self.gate, self.order = gate, []
+
+    def is_quick(self, request):
+        return False
+
+    is_live = is_quick
+
+    def answer(self, request, turn):
+        self.gate.wait()
+        turn.wait()
+        self.order.append(request)
+        return request
+
+
+def test_a_greedy_stream_gets_no_more_turns_and_is_read_only_so_far_ahead():
+    async def scenario():
+        threads, conversation, read = Threads(1), Recording(threading.Event()), []
+        streams = Streams(threads)
+
+        async def requests(name, count):
+            for number in range(count):
+                read.append(name)
+                yield name, number
+
+        async def answers(name, count):
+            return [a async for a in streams.answer(requests(name, count), conversation)]
+
+        both = asyncio.gather(answers("greedy", 100), answers("modest", 3))
+        while read.count("modest") < 3:
+            await asyncio.sleep(0)
+        assert read.count("greedy") < 10
+        conversation.gate.set()
+        greedy, _ = await both
+        threads.close()
+        assert [number for _, number in greedy] == list(range(100))
+        assert [name for name, _ in conversation.order[:6]] == ["greedy", "modest"] * 3
+
+    asyncio.run(scenario())
+
+
+def test_calls_beyond_the_queue_are_refused_at_once():
+    async def scenario():
+        threads, gate = Threads(1), threading.Event()
+        queued = asyncio.gather(*(threads.run(gate.wait) for _ in range(1 + MAX_WAITING)))
+        await asyncio.sleep(0)
+        with pytest.raises(OverloadedError):
+            await threads.run(gate.wait)
+        gate.set()
+        assert all(await queued)
+        assert await threads.run(gate.wait)
+        threads.close()
+
+    asyncio.run(scenario())
