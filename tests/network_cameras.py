@@ -4,6 +4,7 @@ import itertools
 import socketserver
 import struct
 import threading
+import time
 
 from samples import plain
 
@@ -19,6 +20,7 @@ class Camera(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), {"http": _Http, "rtsp": _Rtsp}[scheme])
         self.url = f"{scheme}://127.0.0.1:{self.server_address[1]}/camera"
         self.colour, self.connections, self.stalled = colour, 0, 0
+        self.seconds_behind = 0
         self.closed = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -67,9 +69,11 @@ class _Rtsp(_Handler):
                 "Transport: RTP/AVP/TCP;unicast;interleaved=0-1\r\n"
                 f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
             )
+        began = time.monotonic() - 1000
         for number, jpeg in enumerate(self.server.jpegs()):
             scan = jpeg[jpeg.index(b"\xff\xda") + 14 :]
-            rtp = struct.pack(">BBHII", 0x80, 0x80 | 26, number % 65536, number * 3000, 1)
+            ticks = int((time.monotonic() - began - self.server.seconds_behind) * 90_000) % 2**32
+            rtp = struct.pack(">BBHII", 0x80, 0x80 | 26, number % 65536, ticks, 1)
             # Type 1 is 4:2:0, and 75 is the quality that Pillow saves with.
             packet = rtp + struct.pack(">IBBBB", 0, 1, 75, WIDTH // 8, HEIGHT // 8) + scan
             self.wfile.write(struct.pack(">cBH", b"$", 0, len(packet)) + packet)

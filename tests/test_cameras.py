@@ -13,7 +13,7 @@ from samples import BLUE, COLOUR_LABELS, GREEN, RED, eventually, failure, json_l
 from swarmlens.cameras import open_source
 from swarmlens.cameras.feed import Feed
 from swarmlens.cameras.live import LiveSource
-from swarmlens.cameras.video import without_secrets
+from swarmlens.cameras.source import without_secrets
 from swarmlens.files import write_whole
 from swarmlens.listing import list_dataset
 
@@ -51,7 +51,7 @@ def red_source(request, tmp_path, monkeypatch, pi_camera):
     video = str(write_video(tmp_path / "a: b.mp4", [RED] * 300))
     if request.param == "webcam":
         real = cv2.VideoCapture
-        monkeypatch.setattr(cv2, "VideoCapture", lambda index: real({0: video}[index]))
+        monkeypatch.setattr(cv2, "VideoCapture", lambda index, backend: real({0: video}[index]))
     yield {"folder": str(tmp_path), "video": video, "webcam": "0", "picamera": "picamera"}[
         request.param
     ]
@@ -77,6 +77,20 @@ def test_a_stalled_stream_is_opened_again(scheme, colours):
         camera.colour = GREEN
         eventually(lambda: first_label(sightings) == "mask")
         assert camera.connections > camera.stalled
+
+
+def test_a_stream_that_falls_behind_is_opened_again():
+    with Camera("rtsp", RED) as camera, open_source(camera.url) as source:
+        source.require_picture()
+        camera.seconds_behind = 3
+        eventually(lambda: "fallen behind" in source.problem)
+        eventually(lambda: not source.problem)
+
+
+def test_a_truncated_video_is_not_taken_for_a_whole_one(colour_server, tmp_path):
+    video = write_video(tmp_path / "cut.mkv", [RED, GREEN, BLUE] * 300)
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    assert "is damaged" in failure("camera", video, "--server", colour_server.address)
 
 
 def test_a_stalled_pi_camera_is_opened_again(pi_camera):
@@ -162,4 +176,5 @@ def test_a_source_that_does_not_open_is_named_without_its_password(tmp_path):
     assert "does not open" in done.stderr
     assert "hunter2" not in done.stderr + done.stdout
     for secret in ("u:p/w@host/x", "u:p@w@host:1/x", "host/x?pw=p@w"):
-        assert without_secrets(f"rtsp://{secret}") in ("rtsp://…", "rtsp://host:1")
+        assert without_secrets(f"rtsp://{secret}") in ("…", "host:1")
+    assert "hunter2" not in failure("camera", "admin:hunter2@camera/stream")

@@ -37,6 +37,14 @@ def test_part_folders(tmp_path):
     }
 
 
+def test_a_manifest_with_absolute_paths_keeps_its_parts(tmp_path):
+    tree(tmp_path, "train/1.jpg", "test/2.jpg")
+    (tmp_path / "manifest.csv").write_text(
+        f"path,label\n{tmp_path}/train/1.jpg,a\n{tmp_path}/test/2.jpg,a"
+    )
+    assert rows(tmp_path) == [("train/1.jpg", "a", "", "train"), ("test/2.jpg", "a", "", "test")]
+
+
 def test_a_class_may_be_called_train(tmp_path):
     tree(tmp_path, "train/1.jpg", "bus/2.jpg")
     assert [(label, part) for _, label, _, part in rows(tmp_path)] == [("bus", ""), ("train", "")]
@@ -80,6 +88,7 @@ def test_a_bad_manifest_names_its_fault(tmp_path, content, message):
         (["a/1.jpg", "loose.jpg"], "loose.jpg has no label"),
         (["a/1.jpg", "b/2.jpg", "c/notes.txt"], "c has no images"),
         (["train/a/1.jpg", "test/a/2.jpg", "extra/a/3.jpg"], "extra lies beside"),
+        ([f"{top}/{c}/1.jpg" for top in ("train", "eval") for c in "ab"], "eval lies beside train"),
     ],
 )
 def test_an_unclear_folder_names_its_fault(tmp_path, paths, message):

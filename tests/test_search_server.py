@@ -11,6 +11,7 @@ import pytest
 from samples import TINY, eventually, plain, write_stripes
 from swarmlens import SearchClient, SearchSpec, SearchState, SwarmlensError, TrialState, errors
 from swarmlens.launch import ServerProcess
+from swarmlens.listing import list_dataset
 from swarmlens.v1 import search_pb2
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.methods import METHODS
@@ -220,6 +221,24 @@ def test_creation_is_idempotent_and_deletion_frees_the_disk(searches, search_hom
     assert dataset not in searches.list_datasets()
     assert not (search_home / created.name).exists()
     assert not (search_home / dataset.name).exists()
+
+
+def test_an_upload_past_its_deadline_or_cut_short_stores_nothing(searches, tmp_path):
+    before, images = searches.list_datasets(), list_dataset(write_stripes(tmp_path, each=3, seed=8))
+    with pytest.raises(errors.NotReadyError, match=r"--time \d+s"):
+        searches.upload_dataset(images, deadline=0)
+    files = [search_pb2.ImageFile(**vars(image.record), data=image.read()) for image in images]
+    request = search_pb2.UploadDatasetRequest(files=files, total_files=7)
+    with pytest.raises(errors.InvalidInputError, match="6 of 7"):
+        searches._call(searches._stub.UploadDataset, iter([request]))
+    assert searches.list_datasets() == before
+
+
+def test_a_foreign_study_is_left_alone(searches, search_home, stripes):
+    study = optuna.create_study(study_name="theirs", storage=f"sqlite:///{search_home}/searches.db")
+    study.optimize(lambda trial: 1, n_trials=1)
+    with pytest.raises(errors.AlreadyExistsError, match="another study"):
+        searches.start_search(stripes, SearchSpec(), name="theirs")
 
 
 def test_one_class_is_refused(searches, tmp_path):

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import grpc
 
 from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.limits import MAX_MESSAGE_BYTES
 from swarmlens.status import error_of
+
+T = TypeVar("T")
 
 _CHANNEL_OPTIONS = [
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
@@ -60,6 +62,23 @@ class Connection:
                     f"{self.address} is another kind of server: give that of {self._server_command}"
                 ) from error
             raise error_of(error.code().value[0], error.details() or error.code().name) from None
+
+    @contextmanager
+    def _sending(self, requests: Iterator[T]) -> Iterator[Iterator[T]]:
+        """Raises what `requests` raises. gRPC would log it, and report only that it happened."""
+        failures: list[Exception] = []
+
+        def guarded() -> Iterator[T]:
+            try:
+                yield from requests
+            except Exception as error:
+                failures.append(error)
+
+        try:
+            yield guarded()
+        finally:
+            if failures:
+                raise failures[0]
 
     def _call(self, method: Callable[..., Any], request: object) -> Any:
         with self._own_errors():

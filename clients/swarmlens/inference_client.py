@@ -34,10 +34,10 @@ class InferenceClient(Connection):
     ) -> None:
         super().__init__(address, token=token)
         self._stub = InferenceServiceStub(self._channel)
-        self._model = model
+        self.model = model
 
     def get_model(self) -> Model:
-        request = pb.GetModelRequest(name=self._model)
+        request = pb.GetModelRequest(name=self.model)
         return from_message(Model, self._call(self._stub.GetModel, request))
 
     def list_models(self) -> list[Model]:
@@ -70,7 +70,7 @@ class InferenceClient(Connection):
         loaded = enumerate(map(_load, images))
         for batch in batches(loaded, _bytes_sent, _IMAGES_PER_BATCH):
             sent = [data for _, data in batch if isinstance(data, bytes)]
-            request = pb.ClassifyRequest(model=self._model, images=sent, cropped=cropped)
+            request = pb.ClassifyRequest(model=self.model, images=sent, cropped=cropped)
             in_flight.append((batch, self._stub.Classify.future(request, metadata=self._metadata)))
             if len(in_flight) == _BATCHES_IN_FLIGHT:
                 yield from oldest_verdicts()
@@ -87,32 +87,27 @@ class InferenceClient(Connection):
         """
         room = threading.Semaphore(in_flight)
         ended = threading.Event()
-        source_errors: list[Exception] = []
 
         def requests() -> Iterator[pb.StreamFramesRequest]:
             source = iter(frames)
-            try:
-                while room.acquire() and not ended.is_set() and (frame := next(source, None)):
-                    yield pb.StreamFramesRequest(
-                        model=self._model,
-                        image=frame.image,
-                        cropped=cropped,
-                        frame=frame.id,
-                        capture_time=frame.capture_time,
-                        live=frame.live,
-                    )
-            except Exception as error:  # gRPC would log it and report only that it happened
-                source_errors.append(error)
+            while room.acquire() and not ended.is_set() and (frame := next(source, None)):
+                yield pb.StreamFramesRequest(
+                    model=self.model,
+                    image=frame.image,
+                    cropped=cropped,
+                    frame=frame.id,
+                    capture_time=frame.capture_time,
+                    live=frame.live,
+                )
 
         try:
-            for answer in self._responses(self._stub.StreamFrames, requests()):
-                room.release()
-                yield _verdict(answer.frame, answer)
+            with self._sending(requests()) as guarded:
+                for answer in self._responses(self._stub.StreamFrames, guarded):
+                    room.release()
+                    yield _verdict(answer.frame, answer)
         finally:
             ended.set()
             room.release()
-        if source_errors:
-            raise source_errors[0]
 
 
 def _load(image: ImageOrFile) -> bytes | InvalidInputError:

@@ -8,6 +8,9 @@ MAX_IMAGE_PIXELS = 250_000_000
 MAX_BATCH_IMAGES = 4096
 MAX_PAGE_SIZE = 1000
 
+# A guess at starting workers, one short trial and the export, for when none could be measured.
+UNMEASURED_SEARCH_SECONDS = 22
+
 SEARCH_ADDRESS = "127.0.0.1:7450"
 INFERENCE_ADDRESS = "127.0.0.1:7451"
 PREVIEW_PORT = 7452

@@ -6,7 +6,7 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.limits import MAX_IMAGE_BYTES, MIB
@@ -117,11 +117,14 @@ def _parts_of(paths: list[str]) -> list[str]:
     parts = [_PART_FOLDERS.get(top.lower(), "") for top in tops]
     if all(parts):
         return parts
-    # A class may be called "train", but not beside one called "test".
-    if len(set(parts) - {""}) > 1:
+    # A class may be called "train", unless "test" or the same subfolders lie beside it.
+    below: dict[bool, set[str]] = {True: set(), False: set()}
+    for path, part in zip(paths, parts, strict=True):
+        below[bool(part)].update(path.split("/")[1:-1][:1])
+    if len(set(parts) - {""}) > 1 or len(below[True] & below[False]) > 1:
         raise InvalidInputError(
-            f"{tops[parts.index('')]} lies beside the train, val and test folders: "
-            "move it into one of them, or out of the dataset"
+            f"{tops[parts.index('')]} lies beside {tops[parts.index(max(parts))]}: "
+            "name it train, val or test, or move it out of the dataset"
         )
     return [""] * len(paths)
 
@@ -155,13 +158,19 @@ def _require_filled_classes(root: Path, images: list[ListedImage]) -> None:
 def _list_manifest(manifest: Path) -> list[ListedImage]:
     root = manifest.parent.resolve()
     rows = read_manifest(manifest)
-    parts = _parts_of([row.path for row in rows])
     for row in rows:
         _require_inside(root, row.path)
+    paths = [_relative(root, row.path) for row in rows]
     return [
-        _listed(root, row.path, row.label, row.group, part)
-        for row, part in zip(rows, parts, strict=True)
+        _listed(root, path, row.label, row.group, part)
+        for row, path, part in zip(rows, paths, _parts_of(paths), strict=True)
     ]
+
+
+def _relative(root: Path, path: str) -> str:
+    if not path.startswith(("/", "..")) and not PureWindowsPath(path).drive:
+        return path
+    return (root / path).resolve().relative_to(root).as_posix()
 
 
 def _listed(root: Path, path: str, label: str, group: str, part: str) -> ListedImage:

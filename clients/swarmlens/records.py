@@ -130,6 +130,12 @@ class Trial:
     error: str = ""
     end_time: datetime | None = None
 
+    @property
+    def as_trained(self) -> str:
+        """The description, with the real number of epochs if time cut them."""
+        is_cut = self.effort < 1 or self.shortened
+        return f"{self.description} (cut to {self.epochs:.3g})" if is_cut else self.description
+
 
 class SearchState(StrEnum):
     QUEUED = "QUEUED"

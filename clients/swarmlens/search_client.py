@@ -1,5 +1,6 @@
 """The client of the search server."""
 
+import math
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -10,10 +11,10 @@ from typing import Any, Self
 
 from swarmlens.batching import batches
 from swarmlens.connection import Connection
-from swarmlens.errors import NotFoundError, SwarmlensError, UnavailableError
+from swarmlens.errors import NotFoundError, NotReadyError, SwarmlensError, UnavailableError
 from swarmlens.files import writing_whole
 from swarmlens.home import Home
-from swarmlens.limits import SEARCH_ADDRESS
+from swarmlens.limits import SEARCH_ADDRESS, UNMEASURED_SEARCH_SECONDS
 from swarmlens.listing import ListedImage, list_dataset, name_of
 from swarmlens.records import Dataset, Image, Search, SearchSpec, SearchState, Trial
 from swarmlens.serial import from_message, to_message
@@ -66,34 +67,49 @@ class SearchClient(Connection):
         self, data: str | Path, spec: SearchSpec | None = None, *, out: str | Path, name: str = ""
     ) -> Search:
         """The whole job: uploads `data`, waits for the search and writes its model to `out`."""
-        began = time.monotonic()
-        spec = spec or SearchSpec()
-        self.check_search(spec, name=name)
-        spec = replace(spec, dataset=self.upload_dataset(data).name)
-        created = self.create_search(spec, name=name, seconds_spent=time.monotonic() - began)
-        search = self.wait(created.name)
+        search = self.wait(self.start_search(data, spec or SearchSpec(), name=name).name)
         self.download_model(search.name, out)
         return search
+
+    def start_search(
+        self,
+        data: str | Path | list[ListedImage],
+        spec: SearchSpec,
+        *,
+        name: str = "",
+        began: float | None = None,
+        on_progress: Callable[[int], None] = lambda files_sent: None,
+    ) -> Search:
+        """Checks the request, uploads and creates. The time limit runs from `began`, or now."""
+        began = began or time.monotonic()
+        limit = self.check_search(spec, name=name).spec.time_limit_seconds
+        dataset = self.upload_dataset(data, on_progress, deadline=limit and began + limit)
+        spec = replace(spec, dataset=dataset.name)
+        return self.create_search(spec, name=name, seconds_spent=time.monotonic() - began)
 
     def upload_dataset(
         self,
         data: str | Path | list[ListedImage],
         on_progress: Callable[[int], None] = lambda files_sent: None,
+        *,
+        deadline: float | None = None,
     ) -> Dataset:
         """Uploads a dataset, unless the server has it already."""
         images = data if isinstance(data, list) else list_dataset(data)
         with suppress(NotFoundError):
-            return self.get_dataset(name_of(images))
+            return self.get_dataset(name_of(_before(deadline, images, passes_left=2)))
 
         def requests() -> Iterator[pb.UploadDatasetRequest]:
-            files = (pb.ImageFile(**vars(image.record), data=image.read()) for image in images)
+            timely = _before(deadline, images, passes_left=1)
+            files = (pb.ImageFile(**vars(image.record), data=image.read()) for image in timely)
             sent = 0
             for batch in batches(files, lambda file: len(file.data), _FILES_PER_MESSAGE):
-                yield pb.UploadDatasetRequest(files=batch)
+                yield pb.UploadDatasetRequest(files=batch, total_files=len(images))
                 sent += len(batch)
                 on_progress(sent)
 
-        return from_message(Dataset, self._call(self._stub.UploadDataset, requests()))
+        with self._sending(requests()) as guarded:
+            return from_message(Dataset, self._call(self._stub.UploadDataset, guarded))
 
     def get_dataset(self, name: str) -> Dataset:
         request = pb.GetDatasetRequest(name=name)
@@ -106,11 +122,11 @@ class SearchClient(Connection):
     def delete_dataset(self, name: str) -> None:
         self._call(self._stub.DeleteDataset, pb.DeleteDatasetRequest(name=name))
 
-    def check_search(self, spec: SearchSpec, *, name: str = "") -> None:
+    def check_search(self, spec: SearchSpec, *, name: str = "") -> Search:
         """Raises what `create_search` would. `spec` need not name a dataset yet."""
         message = to_message(pb.SearchSpec, spec)
         request = pb.CreateSearchRequest(spec=message, search_id=name, validate_only=True)
-        self._call(self._stub.CreateSearch, request)
+        return from_message(Search, self._call(self._stub.CreateSearch, request))
 
     def create_search(
         self, spec: SearchSpec, *, name: str = "", request_id: str = "", seconds_spent: float = 0.0
@@ -176,3 +192,17 @@ class SearchClient(Connection):
         with writing_whole(Path(out)) as file:
             for piece in self._responses(self._stub.DownloadModel, request):
                 file.write(piece.data)
+
+
+def _before(
+    deadline: float | None, images: list[ListedImage], passes_left: int
+) -> Iterator[ListedImage]:
+    began = time.monotonic()
+    for done, image in enumerate(images):
+        if deadline is not None and done and (now := time.monotonic()) > deadline:
+            needed = (now - began) / done * len(images) * passes_left + UNMEASURED_SEARCH_SECONDS
+            raise NotReadyError(
+                "no trial can finish, as the time ran out while reading and uploading the images: "
+                f"this search needs about --time {math.ceil(needed)}s or more"
+            )
+        yield image

@@ -22,6 +22,7 @@ from swarmlens_inference.tracker import FaceTracker
 from swarmlens_inference.turns import Turn
 
 _QUICK_SECONDS = 0.0005
+_MOST_IN_A_STREAMED_BATCH = 64  # it is one job, which holds a thread to its end
 
 
 class OpenInferenceServicer:
@@ -94,6 +95,10 @@ class _Requests:
     def answer(self, request: pb.ModelInferRequest, turn: Turn) -> pb.ModelStreamInferResponse:
         pipeline = _pipeline(self._registry, request.model_name, request.model_version)
         given = tensors.read_input(request, pipeline.model)
+        if len(given) > _MOST_IN_A_STREAMED_BATCH:
+            raise InvalidInputError(
+                f"in a stream, a batch takes at most {_MOST_IN_A_STREAMED_BATCH} images: split it"
+            )
         if not isinstance(given, list):
             rows = _rows_of_crops(pipeline, given)
         elif len(given) == 1 and "capture_time" in request.parameters and not _cropped(request):

@@ -51,12 +51,18 @@ class Pipeline:
         self.seconds_per_crop = min(self._time_one_crop() for _ in range(3))
         self._detector: FaceDetector | None = None
         self._no_detector = ""
-        if self.model.crop.faces:
+        self._detector_file = detector_file
+        self.load_detector()
+        if self._no_detector:
+            _log.warning("%s takes only cropped faces for now: %s", file.name, self._no_detector)
+
+    def load_detector(self) -> None:
+        """Does nothing if the model has its detector, or needs none."""
+        if self.model.crop.faces and not self._detector:
             try:
-                self._detector = shared_detector(detector_file)
+                self._detector, self._no_detector = shared_detector(self._detector_file), ""
             except NotReadyError as error:
-                self._no_detector = f"{error}, then restart the inference server"
-                _log.warning("%s takes only cropped faces, because %s", file.name, error)
+                self._no_detector = str(error)
 
     def stills(self, images: Sequence[bytes], *, cropped: bool) -> list[Answer | InvalidInputError]:
         detector = self._detector_for(cropped)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from swarmlens.errors import InvalidInputError, NotFoundError
@@ -17,6 +18,7 @@ _log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LOOKS = 0.5
 # Some tools replace a file by deleting it first.
 _SECONDS_UNTIL_GONE = 5
+_LOOKS_BETWEEN_DETECTOR_TRIES = 60
 
 
 class Registry:
@@ -58,9 +60,16 @@ class Registry:
         )
 
     async def follow_files(self) -> None:
-        while True:
+        for look in count(1):
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
-            for problem in await asyncio.to_thread(self.refresh):
+            try:
+                problems = await asyncio.to_thread(self.refresh)
+                if look % _LOOKS_BETWEEN_DETECTOR_TRIES == 0:
+                    for pipeline in self.all():
+                        await asyncio.to_thread(pipeline.load_detector)
+            except OSError as error:
+                problems = [str(error)]
+            for problem in problems:
                 _log.error("%s; what was in service stays", problem)
 
     def refresh(self) -> list[str]:
@@ -72,7 +81,7 @@ class Registry:
             if version != self._versions.get(file):
                 try:
                     pipeline = Pipeline(file, self._detector_file)
-                except (InvalidInputError, OSError) as error:
+                except Exception as error:
                     metrics.BROKEN.inc()
                     problems.append(f"{file} cannot be served: {error}")
                 else:

@@ -23,7 +23,7 @@ _IMAGES_PER_JOB = 16
 
 
 class Threads:
-    """First come, first served. It is fair because no caller queues more than a job a thread.
+    """First come, first served. It is fair because no caller may queue more than a few jobs.
 
     Leaner than `run_in_executor`, whose two futures cost a tenth of a small frame's time.
     """
@@ -32,7 +32,9 @@ class Threads:
         self.count = count
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._unfinished = 0
+        self._unfinished = self._calls = 0
+        # Single calls wait outside the queue, where a flood of them delays no stream.
+        self._admitted = asyncio.Semaphore(2 * count)
         self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]
         for thread in self._threads:
             thread.start()
@@ -48,7 +50,7 @@ class Threads:
 
     async def run(self, work: Callable[[], T]) -> T:
         """For single calls, which are refused when the queue is full."""
-        if self._unfinished >= self.count + MAX_WAITING:
+        if self._calls >= self.count + MAX_WAITING:
             metrics.SHED.inc()
             raise OverloadedError("the server's queue is full: try again, with fewer calls at once")
         future: asyncio.Future[T] = self._loop.create_future()
@@ -66,8 +68,13 @@ class Threads:
             else:
                 future.set_result(outcome)
 
-        self.start(timed, done)
-        return await future
+        self._calls += 1
+        try:
+            async with self._admitted:
+                self.start(timed, done)
+                return await future
+        finally:
+            self._calls -= 1
 
     async def stills(
         self, pipeline: Pipeline, images: Sequence[bytes], *, cropped: bool

@@ -6,6 +6,7 @@ import math
 import secrets
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -97,10 +98,12 @@ class Coordinator:
             for earlier in self._searches.values():
                 if request_id and earlier.request_id == request_id:
                     return earlier.search
-            tracked = self._track(StoredSearch(self.draft(spec, search_id), request_id))
-            tracked.update(seconds=seconds_spent)
+            stored = StoredSearch(
+                replace(self.draft(spec, search_id), seconds=seconds_spent), request_id
+            )
+            tracked = self._track(stored)
             tracked.files.delete()  # what a crash during a deletion may have left
-            await tracked.save()
+            await self._store.create(stored)
             self._searches[tracked.name] = tracked
             self._enqueue(tracked)
             return tracked.search

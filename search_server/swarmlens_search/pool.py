@@ -22,9 +22,9 @@ R = TypeVar("R")
 
 # On Linux, workers are forked from a process that has imported TensorFlow but run nothing,
 # so a new one is ready at once. Elsewhere each has to import it.
-_FORKS = sys.platform == "linux"
+FORKS_WORKERS = sys.platform == "linux"
 # Keras keeps some memory for every model built.
-_JOBS_PER_PROCESS = 10 if _FORKS else 40
+_JOBS_PER_PROCESS = 10 if FORKS_WORKERS else 40
 _RERUNS = 2
 
 
@@ -87,7 +87,7 @@ class WorkerPool:
     def __init__(self, size: int, datasets: Path) -> None:
         self.size = size
         self._datasets = datasets
-        self._context = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
+        self._context = multiprocessing.get_context("forkserver" if FORKS_WORKERS else "spawn")
         self._context.set_forkserver_preload(worker.PRELOAD)
         os.environ["PYTHONSAFEPATH"] = "1"  # workers import nothing from the current folder
         self._idle: list[Worker] = []
@@ -96,7 +96,7 @@ class WorkerPool:
 
     def warm(self) -> None:
         """Starts TensorFlow's slow import, so that it overlaps with the upload."""
-        if _FORKS:
+        if FORKS_WORKERS:
             from multiprocessing import forkserver
 
             forkserver.ensure_running()

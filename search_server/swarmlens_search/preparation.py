@@ -23,6 +23,7 @@ from swarmlens_search.tracking import TrackedSearch
 
 _IMAGES_FOR_MEANS = 4096
 _SECONDS_BETWEEN_REPORTS = 0.5
+_SECONDS_TO_JUDGE_PACE = 10  # the first say little, as TensorFlow is loading meanwhile
 
 
 class Preparation:
@@ -48,6 +49,10 @@ class Preparation:
 
     async def _build(self, tracked: TrackedSearch, dataset: StoredDataset, key: ViewKey) -> None:
         total, done = dataset.summary.images, 0
+        detector = None
+        if key.rule.faces:
+            tracked.update(activity="loading the face detector")
+            detector = await asyncio.to_thread(shared_detector, self._detector_file)
         abandoned = threading.Event()
 
         def on_progress(count: int) -> None:
@@ -57,7 +62,6 @@ class Preparation:
                 raise InterruptedError
 
         def build() -> None:
-            detector = shared_detector(self._detector_file) if key.rule.faces else None
             build_view(dataset, key.rule, detector, key.folder(self._library.folder), on_progress)
 
         began = time.monotonic()
@@ -65,8 +69,8 @@ class Preparation:
         try:
             while not building.done():
                 tracked.update(activity=f"reading images ({done:,} of {total:,})")
-                if done:
-                    tracked.reading_ends = began + (time.monotonic() - began) * total / done
+                if done and (spent := time.monotonic() - began) > _SECONDS_TO_JUDGE_PACE:
+                    tracked.reading_ends = began + spent * total / done
                 await asyncio.wait([building], timeout=_SECONDS_BETWEEN_REPORTS)
             building.result()
         finally:

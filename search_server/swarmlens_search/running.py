@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from swarmlens.errors import SwarmlensError
 from swarmlens.files import write_whole
+from swarmlens.limits import UNMEASURED_SEARCH_SECONDS
 from swarmlens.records import Model, Scores, Trial
 from swarmlens_core.model_file import FORMAT_VERSION, UNCALIBRATED_THRESHOLD
 from swarmlens_search import worker
@@ -14,15 +15,13 @@ from swarmlens_search.datasets.splits import with_predictions
 from swarmlens_search.jobs import WORK_PER_CHUNK, Examples, ExportJob, TrainingData, TrainJob
 from swarmlens_search.lab import GRACE_SECONDS, Lab
 from swarmlens_search.plans.schedule import too_little_time
-from swarmlens_search.pool import WorkerPool
+from swarmlens_search.pool import FORKS_WORKERS, WorkerPool
 from swarmlens_search.preparation import Preparation
 from swarmlens_search.recipes import recipe_for
 from swarmlens_search.tracking import TrackedSearch
 
 _DOWNLOAD_SECONDS = 0.6
 _REHEARSAL_IMAGES = 32
-# A guess at starting workers, one short trial and the export, for when none could be measured.
-_UNMEASURED_SECONDS = 22
 
 
 class SearchRun:
@@ -57,14 +56,13 @@ class SearchRun:
 
     async def _prepare_in_time(self) -> tuple[TrainingData, Examples]:
         """Gives up as soon as it is clear that reading alone would pass the limit."""
-        tracked, began = self._tracked, time.monotonic()
+        tracked = self._tracked
         size = self._recipe.space.settings.image_size
         preparing = asyncio.create_task(self._preparation.prepare(tracked, size))
         try:
             while not (await asyncio.wait([preparing], timeout=1))[0]:
-                # The first seconds say little, as TensorFlow is loading meanwhile.
-                may_judge = time.monotonic() - began > 10 and not tracked.search.best
-                if self._deadline and may_judge and tracked.reading_ends > self._deadline:
+                may_give_up = self._deadline and not tracked.search.best
+                if may_give_up and tracked.reading_ends > (self._deadline or 0):
                     raise TimeoutError
             return preparing.result()
         finally:
@@ -73,7 +71,7 @@ class SearchRun:
 
     def _too_little_time(self) -> SwarmlensError:
         ready_at = max(time.monotonic(), self._tracked.reading_ends)
-        lacking = ready_at - (self._deadline or 0) + _UNMEASURED_SECONDS
+        lacking = ready_at - (self._deadline or 0) + UNMEASURED_SEARCH_SECONDS
         return too_little_time(self._spec.time_limit_seconds or 0, lacking)
 
     async def _rehearse(self, data: TrainingData, test_images: int) -> tuple[Costs, float]:
@@ -85,6 +83,7 @@ class SearchRun:
         images = max(3 * candidate.batch_size, int(3 * WORK_PER_CHUNK / candidate.work_per_image()))
         job = TrainJob(few, candidate, min(images, 30 * candidate.batch_size), self._spec.seed)
         async with self._pool.lend(self._tracked.name) as lent:
+            asked = time.monotonic()
             trained = await lent.run(worker.train, job)
             began = time.monotonic()
             export = ExportJob(few, candidate, trained.weights, self._model(data), few.validation)
@@ -92,8 +91,10 @@ class SearchRun:
             measured = time.monotonic() - began
         costs = Costs(len(data.validation))
         costs.learn(job, trained)
-        # Doubled, as the winner may be a larger network on a busier machine.
-        return costs, 2 * (measured + costs.predicting(candidate, test_images))
+        testing = max(costs.predicting(other, test_images) for other in space.typical_candidates())
+        # The export may get a new worker, and a larger network on a busier machine.
+        restarting = 0 if FORKS_WORKERS else began - asked - trained.seconds
+        return costs, restarting + 2 * measured + 1.5 * testing
 
     async def _export(self, winner: Trial, data: TrainingData, test: Examples) -> Scores:
         tracked, files = self._tracked, self._tracked.files
@@ -101,7 +102,7 @@ class SearchRun:
         model = replace(
             self._model(data),
             parameters=winner.parameters,
-            description=winner.description,
+            description=winner.as_trained,
             validation_accuracy=winner.validation_accuracy or 0.0,
         )
         weights = await asyncio.to_thread(files.weights(winner.number).read_bytes)

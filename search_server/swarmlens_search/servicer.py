@@ -25,10 +25,12 @@ class SearchServicer:
         self, requests: AsyncIterator[pb.UploadDatasetRequest], context: Context
     ) -> pb.Dataset:
         with self._library.upload() as upload:
+            announced = 0
             async for request in requests:
+                announced = request.total_files or announced
                 files = ((Record(f.path, f.label, f.group, f.part), f.data) for f in request.files)
                 await asyncio.to_thread(upload.add, files)
-            return to_message(pb.Dataset, await asyncio.to_thread(upload.finish))
+            return to_message(pb.Dataset, await asyncio.to_thread(upload.finish, announced))
 
     async def GetDataset(self, request: pb.GetDatasetRequest, context: Context) -> pb.Dataset:
         return to_message(pb.Dataset, self._library.get(request.name).summary)
@@ -105,11 +107,10 @@ class SearchServicer:
         self, request: pb.DownloadModelRequest, context: Context
     ) -> AsyncIterator[pb.DownloadModelResponse]:
         tracked = self._coordinator.get(request.name)
-        if (state := tracked.search.state) is not SearchState.SUCCEEDED:
-            cure = "resume it" if tracked.search.ended else "watch it until it ends"
-            raise NotReadyError(
-                f"{tracked.name} has no model, as its state is {state.lower()}: {cure}"
-            )
+        search = tracked.search
+        if search.state is not SearchState.SUCCEEDED:
+            why = search.error or ("resume it" if search.ended else "watch it until it ends")
+            raise NotReadyError(f"{search.name} has no model ({search.state.lower()}): {why}")
         with tracked.files.model.open("rb") as file:
             while piece := file.read(MIB):
                 yield pb.DownloadModelResponse(data=piece)

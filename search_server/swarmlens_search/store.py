@@ -14,7 +14,7 @@ import optuna
 from optuna.distributions import FloatDistribution
 from sqlalchemy import URL
 
-from swarmlens.errors import NotReadyError
+from swarmlens.errors import AlreadyExistsError, NotReadyError
 from swarmlens.names import id_of
 from swarmlens.records import Search, Trial, TrialState
 from swarmlens.serial import from_plain, to_plain
@@ -69,6 +69,22 @@ class Store:
                     )
                 found.append(from_plain(StoredSearch, plain))
         return sorted(found, key=lambda stored: stored.search.create_time)
+
+    async def create(self, stored: StoredSearch) -> None:
+        """Never takes over a study that something else keeps in the same storage."""
+        name = stored.search.name
+
+        def is_taken() -> bool:
+            study = self._study(name)  # an empty one is ours, from a crash at this point
+            return bool(
+                self._storage.get_study_user_attrs(study) or self._storage.get_n_trials(study)
+            )
+
+        if await self._run(is_taken):
+            raise AlreadyExistsError(
+                f"the storage has another study {id_of(name)}: use another name"
+            )
+        await self.save(stored)
 
     async def save(self, stored: StoredSearch) -> None:
         def write() -> None:

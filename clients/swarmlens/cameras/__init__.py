@@ -6,7 +6,7 @@ from pathlib import Path
 
 from swarmlens.cameras.folder import FolderSource
 from swarmlens.cameras.live import LiveSource
-from swarmlens.cameras.source import Source
+from swarmlens.cameras.source import Source, without_secrets
 from swarmlens.errors import InvalidInputError, NotReadyError
 from swarmlens.extras import require_extra
 from swarmlens.listing import IMAGE_SUFFIXES
@@ -35,8 +35,9 @@ def open_source(name: str, *, fps: float | None = None) -> Source:
     if not is_live:
         path = Path(name)
         if not path.exists():
+            shown = without_secrets(name) if re.search("[@?]", name) else name  # a mistyped URL
             raise InvalidInputError(
-                f"{name} does not exist: give a webcam's number, {PI_CAMERA}, a URL, "
+                f"{shown} does not exist: give a webcam's number, {PI_CAMERA}, a URL, "
                 "a video or a folder of images"
             )
         if path.is_dir() or name.lower().endswith(IMAGE_SUFFIXES):

@@ -65,7 +65,7 @@ class AnnotatedVideo:
         return self._writer
 
 
-def _draw(pixels: cv2.typing.MatLike, prediction: Prediction) -> None:
+def _draw(pixels: "cv2.typing.MatLike", prediction: Prediction) -> None:
     known = _BGR.get(MASK_COLOURS.get(prediction.label, Colour.OFF), _OTHER_BGR)
     colour = known if prediction.sure else _UNSURE_BGR
     scale = max(1.0, pixels.shape[1] / 640)

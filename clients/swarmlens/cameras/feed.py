@@ -73,7 +73,9 @@ class Feed:
         """Like `sightings`, but waits for the server for as long as it takes."""
         while True:
             try:
-                on_connect(self._client.get_model())
+                model = self._client.get_model()
+                self._client.model = model.name  # also once the server has others
+                on_connect(model)
                 yield from self.sightings()
                 return
             except (UnavailableError, OverloadedError, NotFoundError) as error:

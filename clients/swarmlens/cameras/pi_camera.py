@@ -13,7 +13,14 @@ class PiCamera:
         os.environ.setdefault("LIBCAMERA_LOG_LEVELS", "*:ERROR")
         from picamera2 import Picamera2
 
-        self._camera = Picamera2(number)
+        # In two steps, because a Picamera2 that fails to open leaks a pipe, and this is retried.
+        self._camera = Picamera2.__new__(Picamera2)
+        try:
+            self._camera.__init__(number)
+        except Exception:
+            if pipe := vars(self._camera).get("notifyme_w"):
+                os.close(pipe)
+            raise
         try:
             self._camera.options["quality"] = JPEG_QUALITY
             main = {"size": CAMERA_SIZE, "format": "RGB888"}

@@ -1,5 +1,6 @@
 """What every source of frames is."""
 
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -46,3 +47,9 @@ class Source(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def without_secrets(url: str) -> str:
+    """The host and port alone: cameras also take passwords in the path and the query."""
+    before, _, after = url.split("://", 1)[-1].rpartition("@")
+    return "…" if re.search(r"[/?#]", before) else re.split(r"[/?#]", after)[0]

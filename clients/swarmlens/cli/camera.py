@@ -1,6 +1,7 @@
 """The commands that stream a camera: camera, and pi, which adds the lights."""
 
 import signal
+import time
 from contextlib import ExitStack, closing, suppress
 from itertools import islice
 from pathlib import Path
@@ -10,9 +11,13 @@ import typer
 
 from swarmlens.cli import options
 from swarmlens.cli.running import say
+from swarmlens.errors import InvalidInputError
 from swarmlens.limits import INFERENCE_ADDRESS, PREVIEW_PORT
+from swarmlens.records import Model
 
 _SOURCES = "A webcam's number, picamera, an RTSP or HTTP URL, a video, or a folder of images."
+_LEAST_RATE_FOR_LIGHTS = 2
+_SECONDS_TO_SHOW_AN_ERROR = 2.5
 
 Rate = Annotated[
     float | None,
@@ -127,31 +132,51 @@ def pi(
 
     chosen = read_colours(options.parse_pairs("--light", light))
     colours = MASK_COLOURS | chosen
+    if fps is not None and fps < _LEAST_RATE_FOR_LIGHTS:
+        raise InvalidInputError(
+            f"the lights need --fps {_LEAST_RATE_FOR_LIGHTS} or more to stay fresh"
+        )
+
+    def on_connect(served: Model) -> None:
+        require_colours_for(served.labels, chosen)
+        if not served.crop.faces and not chosen:
+            say("note: this model was trained without --faces, so it also judges an empty doorway")
+
+    def on_loss(reason: str) -> None:
+        door.fail(reason)
+        audience.trouble(reason)
+
     _stop_on_signals()
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
-        three = lamps.TerminalLamps() if terminal else lamps.Leds(green_pin, yellow_pin, red_pin)
-        if self_test or off:
-            stack.callback(three.close)
+    three = lamps.TerminalLamps() if terminal else lamps.Leds(green_pin, yellow_pin, red_pin)
+    if self_test or off:
+        with suppress(KeyboardInterrupt), closing(three):
             if self_test:
                 lamps.self_test(three, lambda colour: say(f"only the {colour} light should be on"))
-            return
-        opened = stack.enter_context(open_source(source, fps=fps))
-        client = stack.enter_context(InferenceClient(server, model=model))
-        port = preview_port if preview else None
-        audience = Audience(opened, colours, as_json, port, None, save, label, quiet=terminal)
-        stack.enter_context(closing(audience))
-        # Entered last, so that the lights go off before anything slow is closed.
-        door = stack.enter_context(closing(DoorLight(three, colours)))
-
-        def on_loss(reason: str) -> None:
-            door.fail(reason)
-            audience.trouble(reason)
-
-        shots = islice(in_real_time(opened), frames)
-        feed = Feed(client, shots, live=opened.live, cropped=cropped)
-        for sighting in feed.reconnecting(lambda m: require_colours_for(m.labels, chosen), on_loss):
-            assert sighting.verdict is not None
-            audience.show(sighting, door.see(sighting.verdict, sighting.shot.taken))
+        return
+    # The lights are innermost, so that they go off before anything slow is closed.
+    with (
+        suppress(KeyboardInterrupt),
+        ExitStack() as stack,
+        closing(DoorLight(three, colours)) as door,
+    ):
+        try:
+            opened = stack.enter_context(open_source(source, fps=fps))
+            client = stack.enter_context(InferenceClient(server, model=model))
+            port = preview_port if preview else None
+            audience = Audience(opened, colours, as_json, port, None, save, label, quiet=terminal)
+            stack.enter_context(closing(audience))
+            opened.on_problem = on_loss
+            feed = Feed(
+                client, islice(in_real_time(opened), frames), live=opened.live, cropped=cropped
+            )
+            for sighting in feed.reconnecting(on_connect, on_loss):
+                assert sighting.verdict is not None
+                audience.show(sighting, door.see(sighting.verdict, sighting.shot.taken))
+        except Exception as error:
+            door.fail(str(error) or "an error")
+            if not terminal:  # or a service that keeps failing would look like an empty doorway
+                time.sleep(_SECONDS_TO_SHOW_AN_ERROR)
+            raise
 
 
 def _stop_on_signals() -> None:

@@ -10,7 +10,7 @@ from swarmlens.cli import options
 from swarmlens.cli.running import printable, say
 from swarmlens.errors import InvalidInputError
 from swarmlens.limits import INFERENCE_ADDRESS
-from swarmlens.names import id_of
+from swarmlens.names import id_of, search_name
 from swarmlens.records import TEST
 
 if TYPE_CHECKING:
@@ -72,6 +72,11 @@ def evaluate(
             )
         expected: dict[str, str] = {}
         if test_of:
+            if served.search != search_name(test_of):
+                raise InvalidInputError(
+                    f"the served model is from {served.search}, which may have trained on the test "
+                    f"images of {test_of}: serve that search's model"
+                )
             with options.search_client(search_server, home) as searches:
                 used = searches.list_images(test_of)
             expected = {image.path: image.predicted for image in used if image.part == TEST}

@@ -43,7 +43,7 @@ FaceDetectorFile = Annotated[
     typer.Option(
         metavar="FILE",
         envvar="SWARMLENS_FACE_DETECTOR",
-        help="A copy of YuNet, to use instead of fetching it.",
+        help="A copy of YuNet, for the server that this starts to use instead of fetching it.",
     ),
 ]
 

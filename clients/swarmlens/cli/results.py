@@ -63,7 +63,7 @@ def _prediction_text(prediction: Prediction) -> str:
 def print_search(search: Search, model: Path | None) -> None:
     assert search.best and search.test, "only a search that has succeeded has a result"
     print(f"{id_of(search.name)}: {search.trials} trials in {clock_text(search.seconds)}")
-    print(f"winner: {search.best.description}; {search.best.parameters:,} parameters")
+    print(f"winner: {search.best.as_trained}; {search.best.parameters:,} parameters")
     for cut in search.cuts:
         print(f"to keep the time limit: {cut}")
     print(f"validation accuracy {search.best.validation_accuracy:.2%}")

@@ -2,8 +2,6 @@
 
 import os
 import shlex
-import time
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -81,10 +79,8 @@ def search(
     if face_detector:  # for the server that this command may start
         os.environ["SWARMLENS_FACE_DETECTOR"] = str(face_detector.absolute())
     with options.search_client(server, home) as client:
-        client.check_search(spec, name=name)
-        with counting("uploading", len(images)) as on_progress:
-            spec = replace(spec, dataset=client.upload_dataset(images, on_progress).name)
-        created = client.create_search(spec, name=name, seconds_spent=time.monotonic() - STARTED)
+        with counting("uploading", len(images)) as shown:
+            created = client.start_search(images, spec, name=name, began=STARTED, on_progress=shown)
         _see_through(client, created.name, out, as_json, _where(server, home))
 
 

@@ -65,7 +65,12 @@ class Upload:
             self._files.append(StoredFile(record, digest, self._pack.tell(), len(data)))
             self._pack.write(data)
 
-    def finish(self) -> Dataset:
+    def finish(self, announced: int = 0) -> Dataset:
+        # To gRPC, a client that hangs up can look like one that has finished.
+        if announced and announced != len(self._files):
+            raise InvalidInputError(
+                f"{len(self._files)} of {announced} files arrived: upload again"
+            )
         files = sorted(self._files, key=lambda f: (f.sha256, f.record.label, f.record.path))
         summary = _summarise(files)
         self._pack.flush()
@@ -90,7 +95,7 @@ class Library:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         folder.mkdir(exist_ok=True)
-        for leftover in [*folder.glob(".*"), *folder.glob("*/views/.*")]:
+        for leftover in [*folder.glob(".*/"), *folder.glob("*/views/.*/")]:
             shutil.rmtree(leftover)
 
     @contextmanager
@@ -110,7 +115,7 @@ class Library:
             raise NotFoundError(f"there is no {name}: upload it first") from None
 
     def list(self) -> list[Dataset]:
-        return [StoredDataset(folder).summary for folder in sorted(self.folder.glob("[!.]*"))]
+        return [StoredDataset(folder).summary for folder in sorted(self.folder.glob("[!.]*/"))]
 
     def delete(self, name: str) -> None:
         # Moved aside first, so that a crash cannot leave half a dataset.

@@ -5,11 +5,8 @@ import time
 from dataclasses import dataclass
 from statistics import fmean
 
-import numpy as np
-
 from swarmlens.errors import NotReadyError
 from swarmlens_search.lab import Lab
-from swarmlens_search.spaces.space import Candidate
 
 # Below about this many images an average trial has learnt too little to be ranked.
 _LEAST_IMAGES = 5000
@@ -25,16 +22,11 @@ class Schedule:
     final_seconds: float = 0.0
 
 
-def typical_candidates(lab: Lab) -> list[Candidate]:
-    points = np.random.default_rng(0).random((64, len(lab.space.genes)))
-    return [lab.space.decode(point) for point in points]
-
-
 def fit_schedule(lab: Lab, trials: int) -> Schedule:
     if lab.deadline is None:
         return Schedule()
     seconds = lab.deadline - time.monotonic()
-    sample = typical_candidates(lab)
+    sample = lab.space.typical_candidates()
     overhead = fmean(lab.seconds(candidate, 0) for candidate in sample)
     full = [lab.seconds(candidate, 1) for candidate in sample]
     training = max(fmean(full) - overhead, 1e-9)

@@ -14,7 +14,7 @@ from swarmlens.records import Trial, TrialState
 from swarmlens_search import settings
 from swarmlens_search.lab import Lab, Proposal
 from swarmlens_search.methods.method import Method
-from swarmlens_search.plans.schedule import Schedule, fit_schedule, typical_candidates
+from swarmlens_search.plans.schedule import Schedule, fit_schedule
 from swarmlens_search.tracking import rank
 
 SEARCH, FINAL = "search", "final"
@@ -64,7 +64,7 @@ class SwarmPlan:
         seeds = [(self._seed + offset) % 2**32 for offset in range(self._settings.replicates)]
         until = lab.deadline and lab.deadline - schedule.final_seconds
         began = time.monotonic()
-        sample = typical_candidates(lab)
+        sample = lab.space.typical_candidates()
         trials: list[Trial] = []
         generation = first_size = 0
         while (done := len(trials) // len(seeds)) < self._points:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 from pydantic import Field
 
 from swarmlens_search import settings
@@ -41,3 +42,8 @@ class Space(ABC):
     @abstractmethod
     def decode(self, point: Sequence[float]) -> Candidate:
         """Every point of the unit cube gives a valid candidate."""
+
+    def typical_candidates(self) -> list[Candidate]:
+        return [
+            self.decode(point) for point in np.random.default_rng(0).random((64, len(self.genes)))
+        ]
