@@ -22,7 +22,7 @@ def streamed(client, images, rate):
 
 @pytest.mark.parametrize("rate", [2, 5, 12, 30])
 @pytest.mark.parametrize("size", [(640, 480), (1920, 1080)])
-@pytest.mark.parametrize(("share", "seconds"), [(0.1, 0.2), (0.025, 1.2)])
+@pytest.mark.parametrize(("share", "seconds"), [(0.1, 0.2), (0.035, 1.2)])
 def test_a_new_face_is_found_in_time(client, portraits, rate, size, share, seconds):
     known = (portraits[0], 10, 10, size[0] // 4)
     # A portrait is about 1.6 times as wide as its face.

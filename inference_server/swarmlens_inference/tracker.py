@@ -9,8 +9,8 @@ from swarmlens_core.faces import FULL_SIDE, Face, FaceDetector, distinct
 from swarmlens_core.pictures import Picture, Pixels
 
 # By capture time. Any new face is found by a full detection, and a large one sooner, by a scan.
-_SECONDS_BETWEEN_FULL = 1.0
-_SECONDS_BETWEEN_SCANS = 0.17
+_MOST_SECONDS_BETWEEN_FULL = 1.15
+_MOST_SECONDS_BETWEEN_SCANS = 0.195
 _SCAN_WIDTH = 256  # a face a tenth of the frame wide still has 25 pixels
 
 _TILE = 64
@@ -54,10 +54,14 @@ class FaceTracker:
 
     def _needs_full(self, picture: Picture, time: float) -> bool:
         goes_on = self._size == (picture.width, picture.height) and time > self._last_frame
-        return not (goes_on and time - self._last_full < _SECONDS_BETWEEN_FULL)
+        return not goes_on or self._next_frame(time) - self._last_full > _MOST_SECONDS_BETWEEN_FULL
 
     def _needs_scan(self, time: float) -> bool:
-        return time - self._last_scan >= _SECONDS_BETWEEN_SCANS
+        return self._next_frame(time) - self._last_scan > _MOST_SECONDS_BETWEEN_SCANS
+
+    def _next_frame(self, time: float) -> float:
+        """When the next frame is due. What would be too late by then is done now."""
+        return 2 * time - self._last_frame
 
     def _follow(self, detector: FaceDetector, picture: Picture, time: float) -> list[_Track]:
         # A face that has not moved keeps its box, and so gets the label that a still would.

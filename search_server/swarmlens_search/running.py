@@ -81,7 +81,7 @@ class SearchRun:
         candidate = space.decode([0.5] * len(space.genes))
         few = replace(data, validation=data.validation[:_REHEARSAL_IMAGES])
         images = max(3 * candidate.batch_size, int(3 * WORK_PER_CHUNK / candidate.work_per_image()))
-        job = TrainJob(few, candidate, min(images, 30 * candidate.batch_size), self._spec.seed)
+        job = TrainJob(few, candidate, min(images, 100 * candidate.batch_size), self._spec.seed)
         async with self._pool.lend(self._tracked.name) as lent:
             asked = time.monotonic()
             trained = await lent.run(worker.train, job)

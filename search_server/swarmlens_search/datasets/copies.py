@@ -21,7 +21,7 @@ _MOST_COPIES = 8
 
 def thumbnail(picture: Picture) -> Pixels:
     # In two steps, because averaging by a whole factor is much the faster.
-    grey = cv2.cvtColor(resize(picture.pixels(0), 8 * _SIDE, 8 * _SIDE), cv2.COLOR_RGB2GRAY)
+    grey = cv2.cvtColor(picture.resized(8 * _SIDE, 8 * _SIDE), cv2.COLOR_RGB2GRAY)
     return resize(cast(Pixels, grey), _SIDE, _SIDE)
 
 

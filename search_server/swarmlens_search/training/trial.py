@@ -4,6 +4,7 @@ import platform
 import time
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 
 import keras
 import numpy as np
@@ -62,8 +63,10 @@ def _chunks(job: TrainJob) -> Iterator[Examples]:
     rng = np.random.default_rng(job.seed)
     for done in range(0, job.images, len(train)):
         epoch = train[rng.permutation(len(train))[: job.images - done]]
-        for start in range(0, len(epoch), size):
-            yield epoch[start : start + size]
+        warm_up = 0 if done else batch  # a chunk of its own, to keep compiling out of the pace
+        starts = sorted({0, *range(warm_up, len(epoch), size)})
+        for start, end in pairwise([*starts, len(epoch)]):
+            yield epoch[start:end]
 
 
 def _validate(trainer: Trainer, view: Pixels, examples: Examples) -> tuple[float, float]:
