@@ -53,6 +53,7 @@ def triton(model: Path, instances: int) -> Iterator[str]:
             folder = Path(scratch, "models", name)
             (folder / "1").mkdir(parents=True)
             shutil.copy(HERE / "triton_model.py", folder / "1/model.py")
+            shutil.copy(HERE / "opencv_pipeline.py", folder / "1")
             group = f"instance_group {{count: {instances} kind: KIND_CPU}}"
             (folder / "config.pbtxt").write_text(f'backend: "python" {configuration} {group}')
         libraries = (
@@ -63,7 +64,7 @@ def triton(model: Path, instances: int) -> Iterator[str]:
         variables = {
             "LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries)),
             "PYTHONHOME": sys.base_prefix,
-            "PYTHONPATH": os.pathsep.join(map(str, (packages, HERE))),
+            "PYTHONPATH": str(packages),
             "MODEL": str(model),
         }
         command = [

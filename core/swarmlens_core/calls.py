@@ -3,9 +3,10 @@
 import hmac
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from inspect import isasyncgenfunction
+from types import SimpleNamespace
 from typing import Any
 
 import grpc
@@ -16,34 +17,21 @@ from swarmlens.status import code_of
 Context = grpc.aio.ServicerContext[Any, Any]
 
 _log = logging.getLogger(__name__)
-_KINDS = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
 
 
-class CallGuard(grpc.aio.ServerInterceptor):
+class CallGuard:
     def __init__(self, token: str) -> None:
         self._authorization = f"Bearer {token}".encode() if token else b""
         self._open_calls = 0
         self._last_end = time.monotonic()
-        self._guarded: dict[str, Any] = {}
 
     def idle_seconds(self) -> float:
         return 0.0 if self._open_calls else time.monotonic() - self._last_end
 
-    async def intercept_service(
-        self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
-    ) -> Any:
-        method = handler_call_details.method
-        if method not in self._guarded:
-            handler = await continuation(handler_call_details)
-            if handler is None:
-                return None
-            (kind,) = (kind for kind in _KINDS if getattr(handler, kind))
-            self._guarded[method] = getattr(grpc, f"{kind}_rpc_method_handler")(
-                self._guard(getattr(handler, kind)),
-                handler.request_deserializer,
-                handler.response_serializer,
-            )
-        return self._guarded[method]
+    def around(self, servicer: object) -> Any:
+        """The servicer with each call guarded. An interceptor would cost more for every call."""
+        calls = (name for name in dir(servicer) if name[0].isupper())
+        return SimpleNamespace(**{name: self._guard(getattr(servicer, name)) for name in calls})
 
     def _guard(self, behaviour: Callable[..., Any]) -> Callable[..., Any]:
         async def returning(request: object, context: Context) -> object:

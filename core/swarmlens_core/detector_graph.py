@@ -1,48 +1,79 @@
-"""Rewrites YuNet's graph for RGB bytes of any size, with two outputs in place of twelve."""
+"""Rewrites YuNet's graph for RGB bytes of any size, with one head for each stride."""
 
+from typing import Any
+
+import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 STRIDES = (8, 16, 32)
 
+_HEADS = ("cls", "obj", "bbox")  # of 1, 1 and 4 channels; the landmarks are not needed
+_CHANNELS = 6
+_OUTPUTS = ("scores", "offsets")
+
 
 def adapt(yunet: bytes) -> bytes:
-    """Input `rgb`: 1×H×W×3, sides multiples of 32. Outputs `scores` and `offsets`, a row a cell."""
+    """Input `rgb`: 1×H×W×3, sides multiples of 32. Outputs: `scores` 1×1×N, `offsets` 1×4×N."""
     model = onnx.load_from_string(yunet)
     graph = model.graph
+    weights: dict[str, Any] = {t.name: numpy_helper.to_array(t) for t in graph.initializer}
+    makers = {output: node for node in graph.node for output in node.output}
 
     # YuNet takes BGR. Reversing its first kernel saves reversing every image.
-    (kernel,) = (t for t in graph.initializer if t.name == graph.node[0].input[1])
-    kernel.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(kernel)[:, ::-1], kernel.name))
+    first_kernel = graph.node[0].input[1]
+    weights[first_kernel] = weights[first_kernel][:, ::-1]
+    weights["flat"] = np.array([1, _CHANNELS, -1])
 
-    def joined(head: str) -> onnx.NodeProto:
-        return helper.make_node("Concat", [f"{head}_{s}" for s in STRIDES], [head], axis=1)
+    def convolution_behind(name: str) -> onnx.NodeProto:
+        node = makers[name]
+        return node if node.op_type == "Conv" else convolution_behind(node.input[0])
+
+    def side_by_side(
+        layers: list[onnx.NodeProto], source: str, name: str, group: int
+    ) -> onnx.NodeProto:
+        for slot, part in ((1, "kernel"), (2, "bias")):
+            weights[f"{name}_{part}"] = np.concatenate([weights[n.input[slot]] for n in layers])
+        pad = weights[f"{name}_kernel"].shape[-1] // 2
+        inputs = [source, f"{name}_kernel", f"{name}_bias"]
+        return helper.make_node("Conv", inputs, [name], group=group, pads=[pad] * 4)
 
     nodes = [
         helper.make_node("Transpose", ["rgb"], ["planes"], perm=[0, 3, 1, 2]),
         helper.make_node("Cast", ["planes"], ["input"], to=TensorProto.FLOAT),
         *graph.node,
-        *map(joined, ("cls", "obj", "bbox")),
-        helper.make_node("Mul", ["cls", "obj"], ["product"]),
-        helper.make_node("Sqrt", ["product"], ["scores"]),
-        helper.make_node("Identity", ["bbox"], ["offsets"]),
     ]
+    for stride in STRIDES:
+        # A head is a pointwise and a depthwise convolution; six channels cost what one does.
+        depthwise = [convolution_behind(f"{head}_{stride}") for head in _HEADS]
+        pointwise = [makers[node.input[0]] for node in depthwise]
+        nodes += [
+            side_by_side(pointwise, pointwise[0].input[0], f"pointwise_{stride}", 1),
+            side_by_side(depthwise, f"pointwise_{stride}", f"depthwise_{stride}", _CHANNELS),
+            helper.make_node("Reshape", [f"depthwise_{stride}", "flat"], [f"cells_{stride}"]),
+        ]
+    nodes += [
+        helper.make_node("Concat", [f"cells_{stride}" for stride in STRIDES], ["cells"], axis=2),
+        helper.make_node("Split", ["cells"], ["logits", "offsets"], axis=1, split=[2, 4]),
+        helper.make_node("Sigmoid", ["logits"], ["chances"]),
+        helper.make_node("Split", ["chances"], ["class", "object"], axis=1),
+        helper.make_node("Mul", ["class", "object"], ["product"]),
+        helper.make_node("Sqrt", ["product"], ["scores"]),
+    ]
+
     adapted = helper.make_graph(
-        _needed_for({"scores", "offsets"}, nodes),
+        _needed_for(set(_OUTPUTS), nodes),
         "yunet",
         [helper.make_tensor_value_info("rgb", TensorProto.UINT8, [1, "height", "width", 3])],
-        [
-            helper.make_tensor_value_info("scores", TensorProto.FLOAT, [1, "cells", 1]),
-            helper.make_tensor_value_info("offsets", TensorProto.FLOAT, [1, "cells", 4]),
-        ],
-        graph.initializer,
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in _OUTPUTS],
+        [numpy_helper.from_array(array, name) for name, array in weights.items()],
     )
     graph.CopyFrom(adapted)
     return bytes(model.SerializeToString())
 
 
 def _needed_for(outputs: set[str], nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
-    """Drops the landmark heads, which onnxruntime would run although nothing reads them."""
+    """onnxruntime would run the old heads too, although nothing reads them."""
     needed = []
     for node in reversed(nodes):
         if outputs.intersection(node.output):

@@ -72,10 +72,10 @@ class FaceDetector:
         (hits,) = (scores.ravel() >= threshold).nonzero()
         if not hits.size:
             return []
-        cells, offsets = _cells(*pixels.shape[:2])[hits], offsets[0, hits]
+        cells, offsets = _cells(*pixels.shape[:2])[hits], offsets[0].T[hits]
         sizes = np.exp(offsets[:, 2:]) * cells[:, 2:]
         corners = (cells[:, :2] + offsets[:, :2]) * cells[:, 2:] - sizes / 2
-        rows = np.concatenate([corners, sizes, scores[0, hits]], axis=1).tolist()
+        rows = np.concatenate([corners, sizes, scores[0].T[hits]], axis=1).tolist()
         return distinct([Face(*row) for row in rows])
 
 

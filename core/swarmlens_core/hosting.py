@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import grpc
 from google.protobuf.descriptor_pool import DescriptorPool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.limits import MAX_MESSAGE_BYTES
@@ -25,11 +25,11 @@ _OPTIONS = [
 
 
 class Host:
-    """Create it inside the event loop, add services to `server`, then `start` it."""
+    """Create it inside the event loop, add services to `server` through `calls`, then `start`."""
 
     def __init__(self, listen: str, *, token: str = "") -> None:
         self.calls = CallGuard(token)
-        self.server = grpc.aio.server(interceptors=[self.calls], options=_OPTIONS)
+        self.server = grpc.aio.server(options=_OPTIONS)
         self._health = health.aio.HealthServicer()
         host, port = split_address(listen)
         try:
@@ -41,9 +41,10 @@ class Host:
         self.address = f"{host}:{port}"
 
     async def start(self, services: Sequence[str], pool: DescriptorPool | None = None) -> None:
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self.server)
+        health_pb2_grpc.add_HealthServicer_to_server(self.calls.around(self._health), self.server)
         listed = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(listed, self.server, pool)
+        reflecting = self.calls.around(reflection.aio.ReflectionServicer(listed, pool))
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(reflecting, self.server)
         for service in services:
             await self._health.set(service, health_pb2.HealthCheckResponse.SERVING)
         await self.server.start()

@@ -92,10 +92,11 @@ class Picture:
 
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:
-    # Linear is several times faster, but skips pixels when it shrinks by more than half.
-    shrinks_far = pixels.shape[1] > 2 * width or pixels.shape[0] > 2 * height
-    interpolation = cv2.INTER_AREA if shrinks_far else cv2.INTER_LINEAR
-    return cast(Pixels, cv2.resize(pixels, (width, height), interpolation=interpolation))
+    # In halves, which skips no pixel and is several times faster than INTER_AREA.
+    while pixels.shape[:2] != (height, width):
+        size = (max(width, -(-pixels.shape[1] // 2)), max(height, -(-pixels.shape[0] // 2)))
+        pixels = cast(Pixels, cv2.resize(pixels, size))
+    return pixels
 
 
 def _open(data: bytes) -> Image.Image:

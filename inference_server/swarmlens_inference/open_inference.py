@@ -21,7 +21,7 @@ from swarmlens_inference.threads import Threads
 from swarmlens_inference.tracker import FaceTracker
 from swarmlens_inference.turns import Turn
 
-_QUICK_SECONDS = 0.0005
+_QUICK_SECONDS = 0.001
 _MOST_IN_A_STREAMED_BATCH = 64  # it is one job, which holds a thread to its end
 
 

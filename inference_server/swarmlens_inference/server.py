@@ -38,11 +38,11 @@ async def serve(
             _serve_metrics(metrics)
 
         inference_pb2_grpc.add_InferenceServiceServicer_to_server(
-            InferenceServicer(registry, threads, streams),  # type: ignore[arg-type]
+            host.calls.around(InferenceServicer(registry, threads, streams)),
             host.server,
         )
         public_name.add_open_inference(
-            OpenInferenceServicer(registry, threads, streams), host.server
+            host.calls.around(OpenInferenceServicer(registry, threads, streams)), host.server
         )
         own = inference_pb2.DESCRIPTOR.services_by_name["InferenceService"].full_name
         await host.start([own, public_name.SERVICE], public_name.reflection_pool())

@@ -49,7 +49,7 @@ async def serve(
         await coordinator.open()
 
         search_pb2_grpc.add_SearchServiceServicer_to_server(
-            SearchServicer(coordinator),  # type: ignore[arg-type]
+            host.calls.around(SearchServicer(coordinator)),
             host.server,
         )
         await host.start([search_pb2.DESCRIPTOR.services_by_name["SearchService"].full_name])

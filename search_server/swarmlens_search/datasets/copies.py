@@ -14,13 +14,13 @@ from scipy.spatial import KDTree
 from swarmlens_core.pictures import Picture, Pixels, resize
 
 _SIDE = 8
-_GREY_LEVELS_APART = 1.5  # root mean square
+_GREY_LEVELS_APART = 2.0  # root mean square
 # More images than this that look alike are a plain scene or a fixed camera, not copies.
 _MOST_COPIES = 8
 
 
 def thumbnail(picture: Picture) -> Pixels:
-    # In two steps, because averaging by a whole factor is much the faster.
+    # From well above the thumbnail's size, where a reduced JPEG's rounded edge no longer shows.
     grey = cv2.cvtColor(picture.resized(8 * _SIDE, 8 * _SIDE), cv2.COLOR_RGB2GRAY)
     return resize(cast(Pixels, grey), _SIDE, _SIDE)
 

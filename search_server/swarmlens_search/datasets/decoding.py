@@ -92,7 +92,7 @@ def _decode(
         picture = Picture(pack[file.offset : file.offset + file.size])
         faces = detector.find(picture) if detector else [None]
         if faces:
-            return _Decoded(crop(picture, rule, faces[0]), thumbnail(picture))
+            return _Decoded(np.ascontiguousarray(crop(picture, rule, faces[0])), thumbnail(picture))
         problem = "faceless: no face was found"
     except InvalidInputError as error:
         problem = f"unreadable: {error}"

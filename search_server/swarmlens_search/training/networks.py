@@ -17,7 +17,9 @@ INPUT_SCALE = 1 / 64
 def stock_network(candidate: Candidate, classes: int, means: Sequence[float]) -> keras.Model:
     """Made of stock layers alone. This is the one that is exported."""
     assert isinstance(candidate, ConvDense)
-    layers = [keras.layers.Rescaling(INPUT_SCALE, [-mean * INPUT_SCALE for mean in means])]
+    # For a whole row: onnxruntime takes half as long as the convolutions to broadcast 3 values.
+    offsets = [[-mean * INPUT_SCALE for mean in means]] * candidate.image_size
+    layers = [keras.layers.Rescaling(INPUT_SCALE, offsets)]
     for filters in candidate.filters:
         layers.append(keras.layers.Conv2D(filters, KERNEL, padding="same", activation="relu"))
         layers.append(keras.layers.MaxPooling2D(POOL, padding="same"))
