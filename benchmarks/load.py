@@ -1,7 +1,6 @@
 """One load generator for every server: streams that each keep a few requests in flight."""
 
 import asyncio
-import struct
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -47,22 +46,22 @@ def frames_for_swarmlens(images: Sequence[bytes], rate: float | None) -> Protoco
 
 
 def frames_for_triton(images: Sequence[bytes]) -> Protocol:
-    raw = [struct.pack("<I", len(image)) + image for image in images]
-    return _open_inference("frames", "encoded", "BYTES", [1], raw)
+    return _open_inference("frames", "encoded", None, images)
 
 
 def crops_for(model: str) -> Protocol:
     crop = np.random.default_rng(0).integers(0, 256, (1, 100, 100, 3), np.uint8)
-    return _open_inference(model, "image", "UINT8", list(crop.shape), [crop.tobytes()])
+    return _open_inference(model, "image", list(crop.shape), [crop.tobytes()])
 
 
 def _open_inference(
-    model: str, name: str, datatype: str, shape: list[int], contents: Sequence[bytes]
+    model: str, name: str, shape: list[int] | None, contents: Sequence[bytes]
 ) -> Protocol:
     def request(number: int) -> Any:
         message = open_inference_pb2.ModelInferRequest(model_name=model)
-        message.inputs.add(name=name, datatype=datatype, shape=shape)
-        message.raw_input_contents.append(contents[number % len(contents)])
+        content = contents[number % len(contents)]
+        message.inputs.add(name=name, datatype="UINT8", shape=shape or [len(content)])
+        message.raw_input_contents.append(content)
         if name == "image":
             message.outputs.add(name="probabilities")
         return message
@@ -111,8 +110,9 @@ def flat_out(
             infer = channel.unary_unary(protocol.method.replace("Stream", ""))
             for number in count(first):
                 sent = time.perf_counter()
-                await infer(protocol.request(number).SerializeToString())
-                if not note(sent, 1):
+                answer = await infer(protocol.request(number).SerializeToString())
+                found = open_inference_pb2.ModelInferResponse.FromString(answer).outputs[0].shape[0]
+                if not note(sent, found):
                     return
 
     async def everyone() -> None:

@@ -29,7 +29,7 @@ class TritonPythonModel:
     def _answer(self, given: np.ndarray) -> list[object]:
         if self._input == "image":
             return [triton.Tensor("probabilities", self._session.run(None, {"image": given})[0])]
-        boxes, crops = self._pipeline.faces(given[0])
+        boxes, crops = self._pipeline.faces(given.data)
         none = np.empty((0, 3), np.float32)
         probabilities = self._session.run(None, {"image": crops})[0] if len(crops) else none
         return [triton.Tensor("probabilities", probabilities), triton.Tensor("box", boxes)]

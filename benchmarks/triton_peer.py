@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 
 import tritonclient.grpc
@@ -17,12 +18,12 @@ from tritonclient.utils import InferenceServerException
 
 from harness import BUILD, HERE, PLAIN_ENVIRONMENT
 
-_PACKAGES = ("nvidia-pytriton==0.7.0", "onnxruntime", "opencv-python-headless")
+_PACKAGES = ("nvidia-pytriton==0.7.0", "onnxruntime")
 _PROBABILITIES = '{name: "probabilities" data_type: TYPE_FP32 dims: [%s3]}'
 _BOX = '{name: "box" data_type: TYPE_FP32 dims: [-1, 4]}'
 _CROPS = 'input {name: "image" data_type: TYPE_UINT8 dims: [100, 100, 3]} max_batch_size: 16'
 _MODELS = {
-    "frames": 'input {name: "encoded" data_type: TYPE_STRING dims: [1]} '
+    "frames": 'input {name: "encoded" data_type: TYPE_UINT8 dims: [-1]} '
     f"output [{_PROBABILITIES % '-1, '}, {_BOX}]",
     "crops": f"{_CROPS} output {_PROBABILITIES % ''}",
     "batched_crops": f"{_CROPS} output {_PROBABILITIES % ''} dynamic_batching {{}}",
@@ -35,6 +36,11 @@ def _site_packages() -> Path:
     if not environment.exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
         subprocess.run([environment / "bin/pip", "install", "--quiet", *_PACKAGES], check=True)
+        # Our own OpenCV: pip would pick 4.11 for that numpy, whose YuNet is much slower.
+        opencv = f"opencv-python-headless=={version('opencv-python-headless')}"
+        subprocess.run(
+            [environment / "bin/pip", "install", "--quiet", "--no-deps", opencv], check=True
+        )
     return next(environment.glob("lib/python*/site-packages"))
 
 
@@ -64,7 +70,8 @@ def triton(model: Path, instances: int) -> Iterator[str]:
         variables = {
             "LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries)),
             "PYTHONHOME": sys.base_prefix,
-            "PYTHONPATH": str(packages),
+            # The stub takes its packages from the first Python on the path.
+            "PATH": f"{packages.parents[2] / 'bin'}{os.pathsep}{os.defpath}",
             "MODEL": str(model),
         }
         command = [

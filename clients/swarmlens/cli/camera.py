@@ -2,6 +2,7 @@
 
 import signal
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from itertools import islice
 from pathlib import Path
@@ -80,7 +81,7 @@ def camera(
         audience = Audience(opened, MASK_COLOURS, as_json, port, video, save, label)
         stack.enter_context(closing(audience))
         if save and not server:
-            sightings = iter(Sighting(shot, None) for shot in shots)
+            sightings: Iterator[Sighting] = (Sighting(shot, None) for shot in shots)
         else:
             client = stack.enter_context(InferenceClient(server or INFERENCE_ADDRESS, model=model))
             client.get_model()  # a wrong address is an error, where a server lost later is not
