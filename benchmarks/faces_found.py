@@ -18,7 +18,7 @@ import numpy as np
 
 from opencv_pipeline import OpenCvPipeline
 from recordings import RATE, jpeg
-from swarmlens import Frame, InferenceClient
+from swarmlens import Frame, InferenceClient, Prediction
 from swarmlens.launch import ServerProcess
 
 FRAMES = int(1.2 * RATE)
@@ -58,6 +58,12 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="take only every Nth photo")
     scenes, peer, counts = real_data("mask_scenes"), OpenCvPipeline(), Counter()
     files = sorted((scenes / "images").iterdir())[:: parser.parse_args().every]
+
+    def agree(case: str, some: Sequence[Prediction], others: Sequence[Prediction]) -> None:
+        for one, other in matches([p.box for p in some], [p.box for p in others]):
+            counts[case, "paired"] += 1
+            counts[case, "same"] += some[one].label == others[other].label
+
     with (
         ServerProcess("inference", mask_model(), env=PLAIN_ENVIRONMENT) as server,
         InferenceClient(server.address) as client,
@@ -73,21 +79,23 @@ def main() -> None:
             drifting = [pasted(photo, scale, left) for left in range(FRAMES)]
             truth = truth * scale + (FRAMES - 1, 0, 0, 0)
             still, theirs = client.classify(drifting[-1]), peer.faces(drifting[-1])[0]
+            # A still's own label can change with a shift of one pixel, which bounds any tracker.
+            agree("shifted", still, client.classify(drifting[-2]))
             empty = jpeg(np.full((480, 640, 3), 128, np.uint8))
             for case, images in (("at rest", drifting[-1:] * FRAMES), ("drifting", drifting)):
                 frames = (Frame(n, image, n / RATE) for n, image in enumerate([empty, *images]))
                 streamed = list(client.stream(frames))[-1].predictions
                 counts[case, "ours"] += len(matches(truth, [p.box for p in streamed]))
                 counts[case, "peer"] += len(matches(truth, theirs))
-                for one, other in matches([p.box for p in still], [p.box for p in streamed]):
-                    counts[case, "paired"] += 1
-                    counts[case, "same"] += still[one].label == streamed[other].label
+                agree(case, still, streamed)
     print(f"{counts['faces']:,} faces in {len(files)} photos")
     for case in ("stills", "at rest", "drifting"):
         ours, theirs = (counts[case, who] / counts["faces"] for who in ("ours", "peer"))
         paired = counts[case, "paired"]
         same = f"; the label of a still on {counts[case, 'same'] / paired:.2%}" if paired else ""
         print(f"{case:9} found {ours:.2%}, OpenCV {theirs:.2%}{same}")
+    steady = counts["shifted", "same"] / counts["shifted", "paired"]
+    print(f"two stills a pixel apart have the same label on {steady:.2%}")
 
 
 if __name__ == "__main__":
