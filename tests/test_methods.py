@@ -1,15 +1,21 @@
 """One conformance suite for every method, and single steps worked out from the equations."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import wilcoxon
 
+from swarmlens import SwarmlensError
+from swarmlens_search import conformance
 from swarmlens_search.methods import METHODS
+from swarmlens_search.methods.bayes import expected_improvement
+from swarmlens_search.methods.loading import MethodCatalogue
 
-every_method = pytest.mark.parametrize("name", METHODS)
+EXAMPLE = f"{Path(__file__).parents[1]}/examples/firefly.py:Firefly"
 
 
 def make(name, dimensions, seed=0, **settings):
@@ -17,61 +23,70 @@ def make(name, dimensions, seed=0, **settings):
     return kind(dimensions, np.random.default_rng(seed), kind.Settings(**settings))
 
 
-def minimise(method, function, generations=11):
-    seen = []
-    for generation in range(generations):
-        points = method.ask(max(0, generation - 1) / 10)
-        method.tell(points, function(points))
-        seen.append(points.copy())
-    return np.concatenate(seen)
+@pytest.mark.parametrize("check", conformance.CHECKS)
+@pytest.mark.parametrize("name", [*METHODS, EXAMPLE])
+def test_conformance(name, check):
+    check(MethodCatalogue(any_file=True).get(name))
 
 
-def shifted_sphere(seed, dimensions=14):
-    optimum = np.random.default_rng(1000 + seed).uniform(-4.1, 4.1, dimensions)
-    return lambda points: ((points * 10.24 - 5.12 - optimum) ** 2).sum(axis=1)
+class Outside(METHODS["random"]):
+    def ask(self, progress):
+        return self.uniform_points() + 0.5
 
 
-@every_method
+class Unseeded(METHODS["random"]):
+    def ask(self, progress):
+        return np.random.default_rng().random((2, self.dimensions))
+
+
+class Maximiser(METHODS["pso"]):
+    def tell(self, points, errors):
+        super().tell(points, -errors)
+
+
+@pytest.mark.parametrize(
+    ("check", "kind"), list(zip(conformance.CHECKS, (Outside, Unseeded, Maximiser), strict=True))
+)
+def test_each_check_catches_its_fault(check, kind):
+    with pytest.raises(SwarmlensError):
+        check(kind)
+
+
+@pytest.mark.parametrize("name", ["pso", "gwo", "woa", "bat"])
 @given(
     dimensions=st.integers(1, 5),
     agents=st.integers(1, 4),
     errors=st.lists(st.sampled_from([0.0, 0.5, 1.0, math.inf]), min_size=1),
 )
-def test_points_stay_in_the_cube_whatever_the_errors(name, dimensions, agents, errors):
+def test_a_swarm_of_any_size_stays_in_the_cube(name, dimensions, agents, errors):
     method = make(name, dimensions, agents=agents)
-    points = minimise(method, lambda some: np.resize(errors, len(some)), generations=4)
-    assert points.shape == (4 * agents, dimensions)
-    assert ((points >= 0) & (points <= 1)).all()
+    for generation in range(4):
+        points = method.ask(generation / 3)
+        assert points.shape == (agents, dimensions)
+        assert ((points >= 0) & (points <= 1)).all()
+        method.tell(points, np.resize(errors, agents))
 
 
-@every_method
-def test_a_seed_repeats_and_another_does_not(name):
-    first, again, other = (
-        minimise(make(name, 3, seed), shifted_sphere(0, 3), generations=4) for seed in (1, 1, 2)
-    )
-    assert np.array_equal(first, again)
-    assert not np.array_equal(first, other)
+@pytest.mark.parametrize("function", [conformance.sphere, conformance.rosenbrock])
+@pytest.mark.parametrize(
+    ("name", "dimensions", "budget", "seeds"),
+    [
+        *((name, 14, 110, 20) for name in ("pso", "gwo", "woa", "bat")),
+        ("bees", 4, 260, 20),
+        ("bayes", 4, 30, 20),
+        ("tpe", 14, 110, 6),
+    ],
+)
+def test_beats_random_search_on_shifted_functions(function, name, dimensions, budget, seeds):
+    def bests(method):
+        shifted = [conformance.shifted(function, seed, dimensions) for seed in range(seeds)]
+        kind = METHODS[method]
+        return [
+            f(conformance.minimise(kind, f, dimensions, budget, s)).min()
+            for s, f in enumerate(shifted)
+        ]
 
-
-@every_method
-def test_what_was_told_is_not_changed(name):
-    method, told = make(name, 3), []
-    for _ in range(3):
-        points = method.ask(0.5)
-        errors = shifted_sphere(0, 3)(points)
-        told.append((points, points.copy(), errors, errors.copy()))
-        method.tell(points, errors)
-    assert all(np.array_equal(p, p0) and np.array_equal(e, e0) for p, p0, e, e0 in told)
-
-
-@pytest.mark.parametrize("name", sorted(set(METHODS) - {"random"}))
-def test_beats_random_search_on_a_shifted_sphere(name):
-    def median_best(method):
-        spheres = {seed: shifted_sphere(seed) for seed in range(3 if name == "tpe" else 20)}
-        bests = [f(minimise(make(method, 14, seed), f)).min() for seed, f in spheres.items()]
-        return np.median(bests)
-
-    assert median_best(name) < 0.65 * median_best("random")
+    assert wilcoxon(bests(name), bests("random"), alternative="less").pvalue < 0.05
 
 
 class Scripted:
@@ -141,3 +156,45 @@ def test_bat_accepts_only_what_is_no_worse_and_within_its_loudness(draw, expecte
     bats = started("bat", [0.6, 0.5], [2.0, 1.0], draw)
     bats.tell(np.array([[0.1], [0.2]]), np.array([2.0, 1.5]))
     assert bats.positions.ravel().tolist() == expected
+
+
+def test_one_iteration_of_the_papers_bees():
+    bees = make("bees", 4)
+    scouts = bees.ask(0)
+    bees.tell(scouts, np.array([5.0, 1.0, 4.0, 2.0, 6.0, 3.0]))
+    points = bees.ask(0)
+    assert len(scouts) + len(points) == 21 == bees.points_in(1, bees.settings)
+    moves = points[:12] - scouts[[1] * 6 + [3] * 3 + [5] * 3]
+    assert ((moves != 0).sum(axis=1) == 1).all()
+    assert np.abs(moves).max() <= 0.1
+
+    # The elite site only ties, the second improves, and a scout displaces the third.
+    bees.tell(points, np.array([1.0] * 6 + [9, 0.5, 9] + [9] * 3 + [9, 2.5, 9]))
+    assert np.array_equal([site.point for site in bees.sites], [points[7], scouts[1], points[13]])
+
+
+@pytest.mark.parametrize(
+    ("variant", "reach", "kept"),
+    [("basic", 0.1, True), ("shrinking", 0.064, True), ("abandoning", 0.1, False)],
+)
+def test_a_site_that_stops_improving(variant, reach, kept):
+    bees = make("bees", 2, scouts=2, sites=1, variant=variant, patience=2)
+    first = bees.ask(0)
+    bees.tell(first, np.array([1.0, 2.0]))
+    for _ in range(2):
+        points = bees.ask(0)
+        bees.tell(points, np.full(len(points), 3.0))
+    (site,) = bees.sites
+    assert (site.reach, np.array_equal(site.point, first[0])) == (pytest.approx(reach), kept)
+
+
+def test_expected_improvement():
+    gains = expected_improvement(np.array([0.0, -1.0, 1.0]), np.array([2.0, 0.0, 0.0]), best=0.0)
+    assert gains == pytest.approx([2 / math.sqrt(2 * math.pi), 1, 0])
+
+
+def test_bayes_proposes_several_different_points_at_once():
+    points = conformance.minimise(
+        METHODS["bayes"], conformance.shifted(conformance.sphere, 0, 2), 2, 14, 0
+    )
+    assert len(np.unique(points.round(4), axis=0)) == 14

@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 from swarmlens import Dataset, SearchSpec
 from swarmlens.cli.options import parse_duration
 from swarmlens.errors import InvalidInputError
-from swarmlens_search.recipes import completed, recipe_for, with_shares
+from swarmlens_search.recipes import Recipes, with_shares
+
+completed = Recipes().completed
 
 
 def recipe(**fields):
-    return recipe_for(completed(SearchSpec(**fields)))
+    return Recipes().plan_for(completed(SearchSpec(**fields)))
 
 
 def test_the_corners_are_the_papers_bounds():
@@ -46,7 +48,7 @@ def test_changed_bounds_hold_and_unused_genes_have_no_effect(point):
 def test_only_a_search_with_no_other_budget_gets_five_minutes():
     specs = (SearchSpec(), SearchSpec(trials=5), SearchSpec(preset="mask-paper"))
     assert [completed(spec).time_limit_seconds for spec in specs] == [300, None, None]
-    assert recipe(preset="mask-paper").plan.planned_trials == 110
+    assert recipe(preset="mask-paper").planned_trials == 110
 
 
 @pytest.mark.parametrize(
@@ -58,6 +60,14 @@ def test_only_a_search_with_no_other_budget_gets_five_minutes():
         ({"method": "gwo", "settings": {"c1": "1"}}, "no setting 'c1'"),
         ({"settings": {"epochs": "9..3"}}, "epochs=9..3.*lower end first"),
         ({"settings": {"c1": "nan"}}, "c1=nan"),
+        ({"method": "taguchi", "space": "conv-dense"}, "only on the space sections"),
+        (
+            {"method": "taguchi", "settings": {"depth_levels": "1,2,4"}},
+            "within the bounds of depth",
+        ),
+        ({"method": "bees", "settings": {"sites": "9"}}, "nor sites exceed scouts"),
+        ({"method": "bayes-bees", "settings": {"rate_factor": "2..3"}}, "must include 1"),
+        ({"method": "mine.py:Mine"}, "runs no file that a client names"),
         ({"trials": 0}, "1 to 100,000"),
         ({"trials": 5, "settings": {"iterations": "2"}}, "only one"),
         ({"test_share": 20}, "between 0 and 1"),
@@ -75,6 +85,21 @@ def test_a_test_share_beside_a_test_folder_is_an_error():
     assert (spec.test_share, spec.validation_share) == (None, 0.2)
     with pytest.raises(InvalidInputError, match="own test folder"):
         with_shares(SearchSpec(test_share=0.3), dataset)
+
+
+def test_the_bees_paper_preset():
+    plan = recipe(preset="bees-paper", settings={"retrainings": "0"})
+    assert plan.planned_trials == 1 + 30 + 21
+    low, high = plan.space.decode([0] * 8), plan.space.decode([1] * 8)
+    assert (low.depth, low.learning_rate, low.momentum, low.l2) == (1, 0.01, 0.8, 1e-10)
+    assert (high.depth, high.learning_rate, high.momentum, high.l2) == (3, 1, 0.98, 0.01)
+    assert (low.rate_factors, high.rate_factors, low.l2_factors) == (
+        (0.9,) * 4,
+        (1.1,) * 4,
+        (1,) * 4,
+    )
+    assert (low.epochs, low.batch_size, low.flip, low.shift) == (60, 256, True, 4)
+    assert plan.space.decode([0.5] * 8).learning_rate == 0.1
 
 
 def test_durations():

@@ -84,7 +84,8 @@ def test_trials_can_be_watched_from_any_point_and_listed_in_pages(searches, fini
 
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"pso"}))
 def test_every_method_runs_to_its_budget(searches, stripes, method):
-    search = searches.wait(start(searches, stripes, method=method, trials=4))
+    settings = {key: value for key, value in TINY.items() if (method, key) != ("bees", "agents")}
+    search = searches.wait(start(searches, stripes, settings, method=method, trials=4))
     assert search.trials == len(searches.list_trials(search.name)) == 4
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from swarmlens_search.training import export, networks, trial
+from swarmlens_search.training.augmentation import augmented
 from swarmlens_search.training.trainer import Trainer
 
 # isort: split
@@ -18,9 +19,11 @@ from swarmlens_core.model_file import Classifier
 from swarmlens_search.datasets.views import ViewKey
 from swarmlens_search.jobs import Examples, ExportJob, TrainingData, TrainJob
 from swarmlens_search.spaces.conv_dense import ConvDense
+from swarmlens_search.spaces.sections import Sections
 
 MEANS = (120.0, 110.0, 100.0)
-SMALL = ConvDense(12, 2, 8, (9,), (12,), 1e-3)
+SMALL = ConvDense(12, 2, 8, 1e-3, (9,), (12,))
+SECTIONS = Sections(12, 2, 8, 0.05, depth=2, momentum=0.9, l2=0.01)
 
 
 def noise(count, size):
@@ -33,10 +36,10 @@ def noise(count, size):
 @pytest.mark.parametrize(
     "candidate",
     [
-        ConvDense(100, 1, 8, (16, 16, 28, 23), (150, 10, 117, 19), 1e-3),  # the PSO winner
-        ConvDense(100, 1, 16, (11, 9, 17, 30, 45), (20,), 1e-3),
-        ConvDense(23, 1, 8, (13,), (31, 12), 3e-3),
-        ConvDense(9, 1, 8, (8, 10), (10,), 1e-3),
+        ConvDense(100, 1, 8, 1e-3, (16, 16, 28, 23), (150, 10, 117, 19)),  # the PSO winner
+        ConvDense(100, 1, 16, 1e-3, (11, 9, 17, 30, 45), (20,)),
+        ConvDense(23, 1, 8, 3e-3, (13,), (31, 12)),
+        ConvDense(9, 1, 8, 1e-3, (8, 10), (10,)),
     ],
 )
 def test_the_step_gives_the_updates_of_stock_keras(candidate):
@@ -50,9 +53,9 @@ def test_the_step_gives_the_updates_of_stock_keras(candidate):
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     stock.compile(keras.optimizers.Adam(candidate.learning_rate), loss)
     stock.fit(images, classes, candidate.batch_size, epochs=2, shuffle=False, verbose=0)
-    trainer = Trainer(fast, candidate.batch_size, candidate.learning_rate)
+    trainer = Trainer(fast, candidate, 6)
     for _ in range(2):
-        assert trainer.train(images, classes)
+        trainer.train(images, classes)
 
     for start, theirs, ours in zip(before, stock.get_weights(), fast.get_weights(), strict=True):
         assert np.linalg.norm(ours - theirs) < 2e-3 * np.linalg.norm(theirs - start)
@@ -76,6 +79,10 @@ def test_a_trial_repeats_bit_for_bit_and_sees_only_its_own_images(view_and_data)
     again = trial.run_trial(job, changed)
     assert (again.weights, again.validation_loss) == (first.weights, first.validation_loss)
     assert first.images == 100
+    assert (first.curve[-1].epoch, first.curve[-1].validation_accuracy) == (
+        2.5,
+        first.validation_accuracy,
+    )
     assert trial.run_trial(replace(job, seed=4), view).weights != first.weights
 
 
@@ -90,11 +97,12 @@ def test_divergence_is_an_error(view_and_data):
         trial.run_trial(TrainJob(data, replace(SMALL, learning_rate=1e30), 200, 0), view)
 
 
-def test_the_export_runs_in_plain_onnxruntime_and_a_wrong_one_is_caught(view_and_data):
+@pytest.mark.parametrize("candidate", [SMALL, SECTIONS])
+def test_the_export_runs_in_plain_onnxruntime_and_a_wrong_one_is_caught(view_and_data, candidate):
     view, data = view_and_data
-    trained = trial.run_trial(TrainJob(data, SMALL, 200, 0), view)
+    trained = trial.run_trial(TrainJob(data, candidate, 200, 0), view)
     model = Model(1, data.labels, data.view.rule, (0.8,) * 3)
-    job = ExportJob(data, SMALL, trained.weights, model, data.validation)
+    job = ExportJob(data, candidate, trained.weights, model, data.validation)
     exported = export.export_and_score(job, view)
     assert exported.model.test.accuracy == trained.validation_accuracy
 
@@ -102,6 +110,76 @@ def test_the_export_runs_in_plain_onnxruntime_and_a_wrong_one_is_caught(view_and
     (probabilities,) = session.run(["probabilities"], {"image": view[40:50]})
     assert tuple(data.labels[n] for n in probabilities.argmax(axis=1)) == exported.predicted
 
-    untrained = networks.stock_network(SMALL, 3, MEANS)
+    untrained = networks.stock_network(candidate, 3, MEANS)
     with pytest.raises(SwarmlensError, match="differ from Keras"):
         export.require_agreement(untrained, Classifier(exported.file), view)
+
+
+@pytest.mark.parametrize(("depth", "parameters"), [(1, 24_458), (2, 34_968), (3, 39_088)])
+def test_sections_has_the_size_of_the_papers_network(depth, parameters):
+    network = networks.stock_network(replace(SECTIONS, depth=depth), 10, MEANS)
+    assert sum(np.prod(weight.shape) for weight in network.trainable_weights) == parameters
+
+
+def test_sections_gives_the_updates_of_stock_keras():
+    images, classes = noise(19, 12)
+    keras.utils.set_random_seed(0)
+    stock, fast = (
+        networks.stock_network(SECTIONS, 3, MEANS),
+        networks.fast_network(SECTIONS, 3, MEANS),
+    )
+    before = stock.get_weights()
+    fast.set_weights(before)
+    for weight in stock.trainable_weights:
+        if weight.name != "bias":
+            weight.regularizer = keras.regularizers.L2(SECTIONS.l2 / 2)
+    # Keras counts steps from 0, so the first four of six have the full rate.
+    rates = keras.optimizers.schedules.PiecewiseConstantDecay([3], [0.05, 0.005])
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    stock.compile(keras.optimizers.SGD(rates, momentum=0.9), loss)
+    stock.fit(images, classes, 8, epochs=2, shuffle=False, verbose=0)
+    trainer = Trainer(fast, SECTIONS, 6)
+    for _ in range(2):
+        trainer.train(images, classes)
+
+    for start, theirs, ours in zip(before, stock.get_weights(), fast.get_weights(), strict=True):
+        assert np.linalg.norm(ours - theirs) < 5e-3 * np.linalg.norm(theirs - start) + 1e-6
+    np.testing.assert_allclose(trainer.logits(images), stock(images), atol=2e-3)
+
+
+def first_updates(**changes):
+    keras.utils.set_random_seed(0)
+    candidate = replace(SECTIONS, **changes)
+    network = networks.fast_network(candidate, 3, MEANS)
+    before = network.get_weights()
+    Trainer(network, candidate, 3).train(*noise(8, 12))
+    return [(w, old, w.numpy() - old) for w, old in zip(network.weights, before, strict=True)]
+
+
+def test_each_factor_scales_exactly_its_own_layers_updates():
+    factors = (0.5, 1.5, 2.0, 3.0)
+    plain, faster, decayed = (
+        first_updates(),
+        first_updates(rate_factors=factors),
+        first_updates(l2_factors=factors),
+    )
+    # Two kernels in each section, and then the dense layer's.
+    of_kernels = iter([0.5, 0.5, 1.5, 1.5, 2.0, 2.0, 3.0])
+    for (weight, old, update), (*_, scaled), (*_, shrunk) in zip(
+        plain, faster, decayed, strict=True
+    ):
+        factor = next(of_kernels) if weight.name == "kernel" else 1
+        np.testing.assert_allclose(scaled, factor * update, atol=2e-7)
+        extra_decay = SECTIONS.learning_rate * SECTIONS.l2 * (factor - 1) * old
+        np.testing.assert_allclose(shrunk, update - extra_decay, atol=2e-7)
+    assert next(of_kernels, None) is None
+
+
+@pytest.mark.parametrize(("flip", "columns"), [(False, {1, 2, 3}), (True, {1, 2, 3, 8, 9, 10})])
+def test_augmentation_shifts_and_flips_only_as_asked(flip, columns):
+    images = np.zeros((300, 12, 12, 3), np.uint8)
+    images[:, 5, 2] = (1, 2, 3)
+    changed = augmented(images, replace(SECTIONS, shift=1, flip=flip), np.random.default_rng(0))
+    _, rows, found = changed[..., 0].nonzero()
+    assert (set(rows), set(found)) == ({4, 5, 6}, columns)
+    assert (changed.sum(axis=(1, 2)) == (1, 2, 3)).all()

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from swarmlens.errors import SwarmlensError
 from swarmlens.records import (
+    Comparison,
+    ComparisonSpec,
     Dataset,
     Frame,
     Model,
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from swarmlens.search_client import SearchClient
 
 __all__ = [
+    "Comparison",
+    "ComparisonSpec",
     "Dataset",
     "Frame",
     "InferenceClient",

@@ -1,6 +1,7 @@
 """Resource names. Wherever one is asked for, the bare id will do."""
 
 import re
+import secrets
 
 from swarmlens.errors import InvalidInputError
 
@@ -10,6 +11,28 @@ _ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 
 def search_name(name_or_id: str) -> str:
     return _checked("searches", name_or_id)
+
+
+def comparison_name(name_or_id: str) -> str:
+    return _checked("comparisons", name_or_id)
+
+
+def is_comparison(name: str) -> bool:
+    return name.startswith("comparisons/")
+
+
+def new_id() -> str:
+    return secrets.token_hex(4)
+
+
+def method_file(method: str) -> tuple[str, str] | None:
+    """The file and class of a method named as `FILE.py:CLASS`."""
+    file, _, class_name = method.rpartition(":")
+    return (file, class_name) if file.endswith(".py") else None
+
+
+def method_label(method: str) -> str:
+    return method.rpartition(":")[2].lower()
 
 
 def dataset_name(name_or_id: str) -> str:

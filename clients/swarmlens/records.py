@@ -1,8 +1,10 @@
 """What the API's messages become inside Python. The protos document each field."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import TypeVar
 
 from swarmlens.errors import SwarmlensError
 
@@ -108,6 +110,13 @@ class TrialState(StrEnum):
 
 
 @dataclass(frozen=True)
+class CurvePoint:
+    epoch: float
+    train_loss: float
+    validation_accuracy: float | None = None
+
+
+@dataclass(frozen=True)
 class Trial:
     name: str
     number: int
@@ -129,6 +138,7 @@ class Trial:
     platform: str = ""
     error: str = ""
     end_time: datetime | None = None
+    curve: tuple[CurvePoint, ...] = ()
 
     @property
     def as_trained(self) -> str:
@@ -145,26 +155,73 @@ class SearchState(StrEnum):
     CANCELLED = "CANCELLED"
 
 
-@dataclass(frozen=True)
-class Search:
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """What a search and a comparison have in common."""
+
     name: str
-    spec: SearchSpec
     state: SearchState
     create_time: datetime
-    activity: str = ""
     trials: int = 0
     planned_trials: int = 0
     seconds: float = 0.0
     seconds_left: float | None = None
-    data: DataSummary | None = None
-    best: Trial | None = None
-    test: Scores | None = None
-    cuts: tuple[str, ...] = ()
+    estimated_seconds: float | None = None
     error: str = ""
 
     @property
     def ended(self) -> bool:
         return self.state not in (SearchState.QUEUED, SearchState.RUNNING)
+
+
+J = TypeVar("J", bound=Job)
+
+
+def succeeded(states: Iterable[J], on_progress: Callable[[J], None] = lambda _: None) -> J:
+    """The last of a job's states. Raises unless it is a success."""
+    for job in states:
+        on_progress(job)
+    if job.state is SearchState.CANCELLED:
+        raise SwarmlensError(f"{job.name} was cancelled; it can be resumed")
+    if job.state is not SearchState.SUCCEEDED:
+        raise SwarmlensError(f"{job.name} failed: {job.error}")
+    return job
+
+
+@dataclass(frozen=True)
+class Reference:
+    role: str
+    trial: int
+    test_accuracy: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search(Job):
+    spec: SearchSpec
+    activity: str = ""
+    data: DataSummary | None = None
+    best: Trial | None = None
+    test: Scores | None = None
+    cuts: tuple[str, ...] = ()
+    comparison: str = ""
+    references: tuple[Reference, ...] = ()
+
+
+@dataclass(frozen=True)
+class ComparisonSpec:
+    search: SearchSpec = field(default_factory=SearchSpec)
+    methods: tuple[str, ...] = ()
+    test_shares: tuple[float, ...] = ()
+    runs: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Job):
+    spec: ComparisonSpec
+    searches: int = 0
+    planned_searches: int = 0
+    effort: float = 0.0
+    smallest_p: float = 1.0
 
 
 @dataclass(frozen=True)

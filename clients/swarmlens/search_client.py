@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any, Self
 
 from swarmlens.batching import batches
+from swarmlens.comparison_client import ComparisonCalls
 from swarmlens.connection import Connection
-from swarmlens.errors import NotFoundError, NotReadyError, SwarmlensError, UnavailableError
-from swarmlens.files import writing_whole
+from swarmlens.errors import NotFoundError, NotReadyError, UnavailableError
+from swarmlens.files import write_whole, writing_whole
 from swarmlens.home import Home
 from swarmlens.limits import SEARCH_ADDRESS, UNMEASURED_SEARCH_SECONDS
 from swarmlens.listing import ListedImage, list_dataset, name_of
-from swarmlens.records import Dataset, Image, Search, SearchSpec, SearchState, Trial
+from swarmlens.names import is_comparison
+from swarmlens.records import Comparison, Dataset, Image, Search, SearchSpec, Trial, succeeded
 from swarmlens.serial import from_message, to_message
 from swarmlens.v1 import search_pb2 as pb
 from swarmlens.v1.search_pb2_grpc import SearchServiceStub
@@ -33,6 +35,7 @@ class SearchClient(Connection):
     def __init__(self, address: str = SEARCH_ADDRESS, *, token: str = "") -> None:
         super().__init__(address, token=token)
         self._stub = SearchServiceStub(self._channel)
+        self.comparisons = ComparisonCalls(self, self._stub)
 
     @classmethod
     def at_home(cls, folder: str | Path | None = None) -> Self:
@@ -160,13 +163,7 @@ class SearchClient(Connection):
 
     def wait(self, name: str, on_progress: Callable[[Search], None] = lambda _: None) -> Search:
         """Returns the search once it has succeeded, and raises if it ends otherwise."""
-        for search in self.watch(name):
-            on_progress(search)
-        if search.state is SearchState.CANCELLED:
-            raise SwarmlensError(f"{search.name} was cancelled; it can be resumed")
-        if search.state is not SearchState.SUCCEEDED:
-            raise SwarmlensError(f"{search.name} failed: {search.error}")
-        return search
+        return succeeded(self.watch(name), on_progress)
 
     def cancel_search(self, name: str) -> Search:
         request = pb.CancelSearchRequest(name=name)
@@ -192,6 +189,37 @@ class SearchClient(Connection):
         with writing_whole(Path(out)) as file:
             for piece in self._responses(self._stub.DownloadModel, request):
                 file.write(piece.data)
+
+    def find(self, name: str) -> Search | Comparison:
+        """The search or comparison with this name or id. No two share an id."""
+        if is_comparison(name):
+            return self.comparisons.get(name)
+        if "/" not in name:
+            with suppress(NotFoundError):
+                return self.comparisons.get(name)
+        return self.get_search(name)
+
+    def cancel(self, name: str) -> Search | Comparison:
+        name = self.find(name).name
+        return self.comparisons.cancel(name) if is_comparison(name) else self.cancel_search(name)
+
+    def resume(self, name: str) -> Search | Comparison:
+        name = self.find(name).name
+        return self.comparisons.resume(name) if is_comparison(name) else self.resume_search(name)
+
+    def delete(self, name: str) -> None:
+        name = self.find(name).name
+        self.comparisons.delete(name) if is_comparison(name) else self.delete_search(name)
+
+    def report(self, name: str, form: str = "html", table: str = "") -> bytes:
+        """As `html`, `json`, `text`, or one `table` as `csv`."""
+        request = pb.DownloadReportRequest(name=self.find(name).name, format=form, table=table)
+        return b"".join(piece.data for piece in self._responses(self._stub.DownloadReport, request))
+
+    def download_report(
+        self, name: str, out: str | Path, form: str = "html", table: str = ""
+    ) -> None:
+        write_whole(Path(out), self.report(name, form, table))
 
 
 def _before(

@@ -26,6 +26,12 @@ def search_server(
         str | None,
         typer.Option(metavar="URL", help="Optuna's storage. Default: SQLite in the home."),
     ] = None,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE.py:CLASS", help="Offer this method, by its class's name in lower case."
+        ),
+    ] = None,
     face_detector: options.FaceDetectorFile = None,
     on_demand: Annotated[bool, typer.Option("--on-demand", hidden=True)] = False,
 ) -> None:
@@ -45,6 +51,7 @@ def search_server(
             workers=workers or usable_cores(),
             storage=storage,
             detector_file=face_detector,
+            method_files=method or [],
             on_demand=on_demand,
         )
     )

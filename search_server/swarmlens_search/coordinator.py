@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import math
-import secrets
+import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,13 +16,14 @@ from swarmlens.errors import (
     NotFoundError,
     NotReadyError,
 )
-from swarmlens.names import dataset_name, id_of, search_name
+from swarmlens.names import comparison_name, dataset_name, id_of, new_id, search_name
 from swarmlens.records import Search, SearchSpec, SearchState, Trial
 from swarmlens_core.calls import expected
+from swarmlens_search.costs import TypicalCost
 from swarmlens_search.datasets.library import Library
 from swarmlens_search.pool import WorkerPool
 from swarmlens_search.preparation import Preparation
-from swarmlens_search.recipes import completed, recipe_for, with_shares
+from swarmlens_search.recipes import Recipes, with_shares
 from swarmlens_search.running import SearchRun
 from swarmlens_search.search_files import SearchFiles
 from swarmlens_search.store import Store, StoredSearch
@@ -35,13 +36,17 @@ _SECONDS_BETWEEN_UPDATES = 1
 
 
 class Coordinator:
-    def __init__(self, home: Path, store: Store, workers: int, detector_file: Path | None) -> None:
+    def __init__(
+        self, home: Path, store: Store, workers: int, recipes: Recipes, detector_file: Path | None
+    ) -> None:
+        self.workers, self.recipes = workers, recipes
         self.library = Library(home / "datasets")
         self._folder = home / "searches"
         self._store = store
-        self._pool = WorkerPool(workers, self.library.folder)
-        self._preparation = Preparation(self.library, detector_file)
+        self.pool = WorkerPool(workers, self.library.folder)
+        self.preparation = Preparation(self.library, detector_file)
         self._searches: dict[str, TrackedSearch] = {}
+        self._reserved: dict[str, str] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         # As many searches run at once as there are workers; the rest queue here, in order.
         self._running = asyncio.Semaphore(workers)
@@ -62,7 +67,7 @@ class Coordinator:
         """Stops all work, and leaves unfinished searches queued for the next start."""
         async with self._changing:
             await self._interrupt(list(self._tasks), SearchState.QUEUED)
-        await self._pool.close()
+        await self.pool.close()
 
     def get(self, name: str) -> TrackedSearch:
         try:
@@ -70,25 +75,53 @@ class Coordinator:
         except KeyError:
             raise NotFoundError(f"there is no search {id_of(name)}: see `swarmlens list`") from None
 
-    def all(self) -> Sequence[TrackedSearch]:
-        return list(self._searches.values())
+    def all(self, comparison: str = "") -> Sequence[TrackedSearch]:
+        """The searches of one comparison, or those of none."""
+        return [tracked for tracked in self._searches.values() if tracked.comparison == comparison]
+
+    def reserve(self, comparison: str, dataset: str) -> None:
+        """Holds a comparison's id and dataset, also while it has no search."""
+        self._reserved[comparison] = dataset
+
+    def release(self, comparison: str) -> None:
+        del self._reserved[comparison]
+
+    def is_taken(self, identifier: str) -> bool:
+        return (
+            search_name(identifier) in self._searches
+            or comparison_name(identifier) in self._reserved
+        )
 
     def draft(self, spec: SearchSpec, search_id: str) -> Search:
         """Checks a request, without its dataset if it names none yet."""
-        name = search_name(search_id or secrets.token_hex(4))
-        if name in self._searches:
-            raise AlreadyExistsError(
-                f"the search {id_of(name)} exists: delete it or use another name"
-            )
-        spec = completed(spec)
-        planned = recipe_for(spec).plan.planned_trials
+        name = search_name(search_id or new_id())
+        if self.is_taken(id_of(name)):
+            raise AlreadyExistsError(f"{id_of(name)} exists: delete it or use another name")
+        spec = self.recipes.completed(spec)
+        planned = self.recipes.plan_for(spec).planned_trials
         if spec.dataset:
             spec = with_shares(spec, self.library.get(spec.dataset).summary)
-        self._pool.warm()
-        return Search(name, spec, SearchState.QUEUED, datetime.now(UTC), planned_trials=planned)
+        self.pool.warm()
+        now = datetime.now(UTC)
+        return Search(
+            name=name, spec=spec, state=SearchState.QUEUED, create_time=now, planned_trials=planned
+        )
+
+    async def measure(self, spec: SearchSpec) -> TypicalCost:
+        """What the trials of such a search cost here. Nothing is stored."""
+        with tempfile.TemporaryDirectory() as scratch:
+            stored = StoredSearch(self.draft(spec, ""))
+            return await self._run_of(
+                TrackedSearch(stored, self._store, SearchFiles(Path(scratch)))
+            ).measure()
 
     async def create(
-        self, spec: SearchSpec, search_id: str, request_id: str, seconds_spent: float
+        self,
+        spec: SearchSpec,
+        search_id: str,
+        request_id: str,
+        seconds_spent: float,
+        comparison: str = "",
     ) -> Search:
         if not spec.dataset:
             raise InvalidInputError("a search needs a dataset: upload one first")
@@ -99,7 +132,8 @@ class Coordinator:
                 if request_id and earlier.request_id == request_id:
                     return earlier.search
             stored = StoredSearch(
-                replace(self.draft(spec, search_id), seconds=seconds_spent), request_id
+                replace(self.draft(spec, search_id), seconds=seconds_spent, comparison=comparison),
+                request_id,
             )
             tracked = self._track(stored)
             tracked.files.delete()  # what a crash during a deletion may have left
@@ -123,9 +157,11 @@ class Coordinator:
                 self._enqueue(tracked)
             return tracked.search
 
-    async def delete(self, name: str) -> None:
+    async def delete(self, name: str, *, comparison: str = "") -> None:
         async with self._changing:
             tracked = self.get(name)
+            if tracked.comparison != comparison:
+                raise NotReadyError(f"{tracked.name} is part of {tracked.comparison}: delete that")
             await self._interrupt([tracked.name], SearchState.CANCELLED)
             del self._searches[tracked.name]
             await self._store.delete(tracked.name)
@@ -133,11 +169,10 @@ class Coordinator:
 
     async def delete_dataset(self, name: str) -> None:
         async with self._changing:
-            for tracked in self._searches.values():
-                if tracked.search.spec.dataset == dataset_name(name):
-                    raise NotReadyError(
-                        f"{tracked.name} uses this dataset: delete the search first"
-                    )
+            used = self._reserved | {t.name: t.search.spec.dataset for t in self.all()}
+            for user, dataset in used.items():
+                if dataset == dataset_name(name):
+                    raise NotReadyError(f"{user} uses this dataset: delete that first")
             await asyncio.to_thread(self.library.delete, name)
 
     async def watch(
@@ -166,6 +201,10 @@ class Coordinator:
         files = SearchFiles(self._folder / id_of(stored.search.name))
         return TrackedSearch(stored, self._store, files)
 
+    def _run_of(self, tracked: TrackedSearch) -> SearchRun:
+        plan = self.recipes.plan_for(tracked.search.spec)
+        return SearchRun(tracked, plan, self.preparation, self.pool)
+
     def _enqueue(self, tracked: TrackedSearch) -> None:
         tracked.update(state=SearchState.QUEUED, activity="")
         task = self._tasks[tracked.name] = asyncio.create_task(self._run(tracked))
@@ -184,11 +223,11 @@ class Coordinator:
         async with self._running:
             try:
                 await tracked.begin()
-                test = await SearchRun(tracked, self._preparation, self._pool).run()
+                test, references = await self._run_of(tracked).run()
             except Exception as error:
                 await tracked.stop(SearchState.FAILED, error=str(expected(error)))
                 _log.error("%s failed: %s", tracked.name, error)
             else:
-                await tracked.stop(SearchState.SUCCEEDED, test=test)
-                tracked.files.keep_only_weights(None)
+                await tracked.stop(SearchState.SUCCEEDED, test=test, references=references)
+                tracked.files.keep_only_weights([])
                 _log.info("%s succeeded", tracked.name)

@@ -1,10 +1,35 @@
 """Predicts how long trials take on this machine, from those measured so far."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
 from swarmlens_search.jobs import Trained, TrainJob
 from swarmlens_search.spaces.space import Candidate
 
 _PREDICTING_TO_TRAINING = 0.4
 _MEMORY = 0.85  # the weight that older measurements keep at each new one
+# Below about this many images an average trial has learnt too little to be ranked.
+_LEAST_IMAGES = 5000
+
+
+@dataclass(frozen=True)
+class TypicalCost:
+    """Of the average trial of a space, on one worker."""
+
+    overhead: float
+    training: float
+    least_effort: float
+    # Of its costliest trial, at full effort.
+    most_seconds: float
+    # What a search takes besides its trials.
+    fixed_seconds: float = 0.0
+
+    def seconds(self, effort: float) -> float:
+        return self.overhead + effort * self.training
+
+    def effort_for(self, seconds: float) -> float:
+        return (seconds - self.overhead) / self.training
 
 
 class Costs:
@@ -20,6 +45,12 @@ class Costs:
         overhead = max(0.0, trained.seconds - step_seconds - scoring)
         self._overheads = _MEMORY * self._overheads + overhead
         self._jobs = _MEMORY * self._jobs + 1
+
+    def typical(self, candidates: Sequence[Candidate], train_images: int) -> TypicalCost:
+        trainings = [self.training(c, c.epochs * train_images) for c in candidates]
+        overhead = fmean(map(self.overhead, candidates))
+        least = min(1.0, _LEAST_IMAGES / (train_images * fmean(c.epochs for c in candidates)))
+        return TypicalCost(overhead, fmean(trainings), least, overhead + max(trainings))
 
     def training(self, candidate: Candidate, images: float) -> float:
         return images * candidate.work_per_image() * self._seconds / self._work

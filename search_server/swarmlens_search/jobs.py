@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.records import Model
+from swarmlens.records import CurvePoint, Model
 from swarmlens_search.datasets.views import ViewKey
 from swarmlens_search.spaces.space import Candidate
 
@@ -60,6 +60,7 @@ class Trained:
     seconds: float
     # Of the training steps alone, once they are warm.
     seconds_per_image: float
+    curve: tuple[CurvePoint, ...]
     platform: str
 
 
@@ -78,3 +79,9 @@ class Exported:
     file: bytes
     model: Model
     predicted: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TimingJob:
+    candidates: tuple[Candidate, ...]
+    classes: int

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import NamedTuple
 
 from swarmlens.names import trial_name
@@ -15,7 +16,7 @@ from swarmlens_search.costs import Costs
 from swarmlens_search.jobs import Trained, TrainingData, TrainJob
 from swarmlens_search.pool import WorkerPool
 from swarmlens_search.spaces.space import Candidate, Space
-from swarmlens_search.tracking import TrackedSearch
+from swarmlens_search.tracking import REFERENCE_STAGES, TrackedSearch
 
 # A trial stops itself at its deadline. One that has not done so this much later is killed.
 GRACE_SECONDS = 0.7
@@ -43,9 +44,12 @@ class Lab:
         self.workers = pool.share()
         # When all training must be over, on `time.monotonic`'s clock.
         self.deadline = deadline
+        self.typical = costs.typical(space.typical_candidates(), len(data.train))
+        # What the plan will spend after its planned trials, for the estimate of time left.
+        self.later_seconds = 0.0
         self._data = data
         self._pool = pool
-        self._first_of_kind: dict[tuple[Candidate, int, int], int] = {}
+        self._first_of_kind: dict[tuple[Candidate, int, int, bool], int] = {}
         self._numbers: dict[tuple[str, int], list[int]] = defaultdict(list)
         for trial in tracked.trials:
             self._numbers[trial.stage, trial.generation].append(trial.number)
@@ -74,6 +78,7 @@ class Lab:
         new = [trial for trial in pending if originals[trial.number] == trial.number]
         # Longest first, so that no worker idles long at the generation's end.
         new.sort(key=lambda trial: -self.seconds(self.space.decode(trial.point), trial.effort))
+        self._expect_end(new)
         try:
             async with asyncio.TaskGroup() as running:
                 for trial in new:
@@ -84,6 +89,14 @@ class Lab:
             if originals[trial.number] != trial.number:
                 await self.tracked.end_trial(_sharing(trial, trials[originals[trial.number]]))
         return [trials[number] for number in numbers]
+
+    def _expect_end(self, new: Sequence[Trial]) -> None:
+        """Takes the trials still to come to be like these."""
+        if costs := [self.seconds(self.space.decode(trial.point), trial.effort) for trial in new]:
+            search = self.tracked.search
+            total = max(len(new), search.planned_trials - search.trials) * fmean(costs)
+            end = time.monotonic() + max(total / self.workers, *costs) + self.later_seconds
+            self.tracked.expected_end = min(end, self.deadline or end)
 
     async def _store(self, stage: str, generation: int, proposal: Proposal) -> int:
         number, candidate = len(self.tracked.trials), self.space.decode(proposal.point)
@@ -103,7 +116,9 @@ class Lab:
 
     def _original_of(self, trial: Trial) -> int:
         candidate = self.space.decode(trial.point)
-        kind = (candidate, self.images(candidate, trial.effort), trial.seed)
+        # A reference cannot win, so no trial that can may lean on it.
+        is_reference = trial.stage in REFERENCE_STAGES
+        kind = (candidate, self.images(candidate, trial.effort), trial.seed, is_reference)
         return self._first_of_kind.setdefault(kind, trial.number)
 
     async def _train(self, trial: Trial, until: float | None) -> None:
@@ -113,8 +128,7 @@ class Lab:
         async with self._pool.lend(self.tracked.name) as lent:
             try:
                 if until is not None:
-                    self._require_time(candidate, trial.effort, until)
-                    job = replace(job, stop_at=until - 1.5 * self.costs.validating(candidate))
+                    job = replace(job, stop_at=self._stopping_time(candidate, trial, until))
                 async with asyncio.timeout_at(self.deadline and self.deadline + GRACE_SECONDS):
                     trained = await lent.run(worker.train, job)
             except TimeoutError:
@@ -126,11 +140,19 @@ class Lab:
                 trial, weights = _succeeded(trial, job, trained), trained.weights
         await self.tracked.end_trial(trial, weights)
 
-    def _require_time(self, candidate: Candidate, effort: float, until: float) -> None:
-        # Until there is some model, a shortened trial is better than none.
-        needed = self.seconds(candidate, effort if self.tracked.search.best else 0)
-        if time.monotonic() + needed > until:
+    def _stopping_time(self, candidate: Candidate, trial: Trial, until: float) -> float:
+        """Raises TimeoutError if the trial is not worth starting."""
+        now, effort = time.monotonic(), trial.effort
+        # Every stage runs: until it has a result it may overstay, and a trial may be shortened.
+        if not self.tracked.has_result(trial.stage):
+            least = self.typical.seconds(min(effort, self.typical.least_effort))
+            until = min(
+                max(until, now + least + self.seconds(candidate, 0)), self.deadline or until
+            )
+            effort = 0
+        if now + self.seconds(candidate, effort) > until:
             raise TimeoutError
+        return until - 1.5 * self.costs.validating(candidate)
 
 
 def _succeeded(trial: Trial, job: TrainJob, trained: Trained) -> Trial:
@@ -143,6 +165,7 @@ def _succeeded(trial: Trial, job: TrainJob, trained: Trained) -> Trial:
         epochs=trained.images / len(job.data.train),
         shortened=trained.images < job.images,
         seconds=trained.seconds,
+        curve=trained.curve,
         platform=trained.platform,
     )
 

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from swarmlens.names import id_of
-from swarmlens.records import PARTS, Image
+from swarmlens.records import PARTS, Image, SearchSpec
 from swarmlens_core.crops import crop_rule
 from swarmlens_core.faces import shared_detector
 from swarmlens_search.datasets.decoding import build_view
@@ -38,20 +38,26 @@ class Preparation:
         """What trials may see and, apart from it, the test examples."""
         spec = tracked.search.spec
         dataset = self._library.get(spec.dataset)
-        key = ViewKey(id_of(spec.dataset), crop_rule(image_size, faces=spec.faces))
-        async with self._building[key]:
-            if not key.folder(self._library.folder).exists():
-                await self._build(tracked, dataset, key)
-        view = View(self._library.folder, key)
+        view = await self.view(spec, image_size, tracked)
         images = await asyncio.to_thread(_split_once, tracked, dataset, view)
         tracked.update(data=await asyncio.to_thread(summarise, images))
         return await asyncio.to_thread(_examples, images, dataset.summary.labels, view)
 
-    async def _build(self, tracked: TrackedSearch, dataset: StoredDataset, key: ViewKey) -> None:
+    async def view(
+        self, spec: SearchSpec, image_size: int, told: TrackedSearch | None = None
+    ) -> View:
+        key = ViewKey(id_of(spec.dataset), crop_rule(image_size, faces=spec.faces))
+        async with self._building[key]:
+            if not key.folder(self._library.folder).exists():
+                await self._build(told, self._library.get(spec.dataset), key)
+        return View(self._library.folder, key)
+
+    async def _build(
+        self, tracked: TrackedSearch | None, dataset: StoredDataset, key: ViewKey
+    ) -> None:
         total, done = dataset.summary.images, 0
         detector = None
         if key.rule.faces:
-            tracked.update(activity="loading the face detector")
             detector = await asyncio.to_thread(shared_detector, self._detector_file)
         abandoned = threading.Event()
 
@@ -68,9 +74,10 @@ class Preparation:
         building = asyncio.ensure_future(asyncio.to_thread(build))
         try:
             while not building.done():
-                tracked.update(activity=f"reading images ({done:,} of {total:,})")
-                if done and (spent := time.monotonic() - began) > _SECONDS_TO_JUDGE_PACE:
-                    tracked.reading_ends = began + spent * total / done
+                if tracked:
+                    tracked.update(activity=f"reading images ({done:,} of {total:,})")
+                    if done and (spent := time.monotonic() - began) > _SECONDS_TO_JUDGE_PACE:
+                        tracked.reading_ends = began + spent * total / done
                 await asyncio.wait([building], timeout=_SECONDS_BETWEEN_REPORTS)
             building.result()
         finally:

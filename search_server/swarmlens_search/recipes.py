@@ -1,16 +1,23 @@
-"""Checks a search request, and turns its names and settings into objects."""
+"""Checks a search request, and turns its names and settings into a plan."""
 
 import difflib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from swarmlens.errors import InvalidInputError
+from swarmlens.names import method_file
 from swarmlens.records import TEST, VALIDATION, Dataset, SearchSpec
-from swarmlens_search.methods import METHODS
-from swarmlens_search.plans.swarm import SwarmPlan
-from swarmlens_search.settings import read_settings
+from swarmlens_search.methods.bayes import Bayes
+from swarmlens_search.methods.bees import Bees
+from swarmlens_search.methods.loading import MethodCatalogue
+from swarmlens_search.methods.method import Method
+from swarmlens_search.plans.hybrid import Hybrid
+from swarmlens_search.plans.plan import Plan
+from swarmlens_search.plans.single import SingleMethod
+from swarmlens_search.plans.taguchi import Taguchi
+from swarmlens_search.settings import Settings, read_settings
 from swarmlens_search.spaces import SPACES
 from swarmlens_search.spaces.space import Space
 
@@ -19,6 +26,13 @@ T = TypeVar("T")
 DEFAULT_SECONDS = 300
 DEFAULT_SHARE = 0.2
 MAX_TRIALS = 100_000
+HYBRID, TAGUCHI, SECTIONS = "bayes-bees", "taguchi", "sections"
+
+# Methods that are plans of their own, on the bees paper's space.
+_STAGED: dict[str, tuple[type[Settings], ...]] = {
+    HYBRID: (Hybrid.Settings, Bayes.Settings, Bees.Settings),
+    TAGUCHI: (Taguchi.Settings,),
+}
 
 
 @dataclass(frozen=True)
@@ -33,55 +47,75 @@ PRESETS = {
     "mask-paper": Preset(
         "pso", "conv-dense", {"agents": "10", "iterations": "10", "image_size": "100"}
     ),
+    "bees-paper": Preset(
+        HYBRID, SECTIONS, {"epochs": "60", "batch_size": "256", "flip": "true", "image_size": "32"}
+    ),
 }
 
 
-@dataclass(frozen=True)
-class Recipe:
-    space: Space
-    plan: SwarmPlan
+class Recipes:
+    def __init__(self, methods: MethodCatalogue | None = None) -> None:
+        self._methods = methods or MethodCatalogue()
+
+    def completed(self, spec: SearchSpec) -> SearchSpec:
+        """The request with its defaults written out, so that a later release resumes it alike."""
+        _check_numbers(spec)
+        preset = _named("preset", PRESETS, spec.preset) if spec.preset else DEFAULT
+        method = spec.method if method_file(spec.method) else spec.method.lower() or preset.method
+        space = spec.space.lower() or (SECTIONS if method in _STAGED else preset.space)
+        seconds = spec.time_limit_seconds
+        if seconds is None and not spec.preset and spec.trials is None:
+            seconds = DEFAULT_SECONDS
+        spec = replace(spec, preset=spec.preset.lower(), method=method, space=space)
+        known = self.keys(spec)
+        require_known(spec.settings, known, f"{method} on {space}")
+        inherited = {key: value for key, value in preset.settings.items() if key in known}
+        return replace(spec, time_limit_seconds=seconds, settings=inherited | spec.settings)
+
+    def keys(self, spec: SearchSpec) -> list[str]:
+        return [key for kind in self._kinds(spec) for key in kind.model_fields]
+
+    def plan_for(self, spec: SearchSpec) -> Plan:
+        """`spec` must be completed."""
+        for_space, own, *for_methods = (read_settings(k, spec.settings) for k in self._kinds(spec))
+        plan: Plan
+        if spec.method == HYBRID:
+            plan = Hybrid(for_space, own, spec.seed, spec.trials, *for_methods)
+        elif spec.method == TAGUCHI:
+            plan = Taguchi(for_space, own, spec.seed, spec.trials)
+        else:
+            space, method = self.space_for(spec), self._method(spec.method)
+            plan = SingleMethod(space, own, spec.seed, spec.trials, method, *for_methods)
+        if not 1 <= plan.planned_trials <= MAX_TRIALS:
+            raise InvalidInputError(f"a search takes 1 to {MAX_TRIALS:,} trials")
+        return plan
+
+    def space_for(self, spec: SearchSpec) -> Space:
+        """Needs no method, so a report can be made after a method's file has gone."""
+        if spec.method in _STAGED:
+            return self.plan_for(spec).space
+        return SPACES[spec.space](read_settings(SPACES[spec.space].Settings, spec.settings))
+
+    def _kinds(self, spec: SearchSpec) -> tuple[type[Settings], ...]:
+        """The settings of the space, of the plan, and of each method."""
+        for_space = _named("space", SPACES, spec.space).Settings
+        if spec.method not in _STAGED:
+            return for_space, SingleMethod.Settings, self._method(spec.method).Settings
+        if spec.space != SECTIONS:
+            raise InvalidInputError(f"{spec.method} runs only on the space {SECTIONS}")
+        return for_space, *_STAGED[spec.method]
+
+    def _method(self, name: str) -> type[Method]:
+        if method := self._methods.get(name):
+            return method
+        choices = ", ".join([*self._methods.names(), *_STAGED])
+        raise InvalidInputError(f"there is no method {name!r}: choose from {choices}")
 
 
-def completed(spec: SearchSpec) -> SearchSpec:
-    """The request with every default written out, so that a later release resumes it alike."""
-    preset = _named("preset", PRESETS, spec.preset) if spec.preset else DEFAULT
-    seconds = spec.time_limit_seconds
-    if seconds is None and not spec.preset and spec.trials is None:
-        seconds = DEFAULT_SECONDS
-    if seconds is not None and not 0 < seconds < math.inf:
-        raise InvalidInputError("the time limit must be more than 0 seconds")
-    if spec.trials is not None and "iterations" in spec.settings:
-        raise InvalidInputError("trials and iterations both set the budget: give only one")
-    for part, share in ((TEST, spec.test_share), (VALIDATION, spec.validation_share)):
-        if share is not None and not 0 < share < 1:
-            raise InvalidInputError(f"the {part} share must lie between 0 and 1, such as 0.2")
-    return replace(
-        spec,
-        preset=spec.preset.lower(),
-        method=spec.method.lower() or preset.method,
-        space=spec.space.lower() or preset.space,
-        time_limit_seconds=seconds,
-        settings=preset.settings | spec.settings,
-    )
-
-
-def recipe_for(spec: SearchSpec) -> Recipe:
-    """`spec` must be completed."""
-    method = _named("method", METHODS, spec.method)
-    space = _named("space", SPACES, spec.space)
-    kinds = (method.Settings, space.Settings, SwarmPlan.Settings)
-    known = [key for kind in kinds for key in kind.model_fields]
-    if unknown := sorted(set(spec.settings) - set(known)):
-        close = difflib.get_close_matches(unknown[0], known, n=5)
-        raise InvalidInputError(
-            f"{spec.method} on {spec.space} has no setting {unknown[0]!r}: "
-            f"try {', '.join(close or known)}"
-        )
-    for_method, for_space, for_plan = (read_settings(kind, spec.settings) for kind in kinds)
-    plan = SwarmPlan(method, for_method, for_plan, spec.trials, spec.seed)
-    if not 1 <= plan.planned_trials <= MAX_TRIALS:
-        raise InvalidInputError(f"a search takes 1 to {MAX_TRIALS:,} trials")
-    return Recipe(space(for_space), plan)
+def require_known(keys: Iterable[str], known: list[str], owner: str) -> None:
+    if unknown := sorted(set(keys) - set(known)):
+        close = difflib.get_close_matches(unknown[0], set(known), n=5) or dict.fromkeys(known)
+        raise InvalidInputError(f"{owner} has no setting {unknown[0]!r}: try {', '.join(close)}")
 
 
 def with_shares(spec: SearchSpec, dataset: Dataset) -> SearchSpec:
@@ -102,6 +136,16 @@ def with_shares(spec: SearchSpec, dataset: Dataset) -> SearchSpec:
         test_share=share(TEST, spec.test_share),
         validation_share=share(VALIDATION, spec.validation_share),
     )
+
+
+def _check_numbers(spec: SearchSpec) -> None:
+    if spec.time_limit_seconds is not None and not 0 < spec.time_limit_seconds < math.inf:
+        raise InvalidInputError("the time limit must be more than 0 seconds")
+    if spec.trials is not None and "iterations" in spec.settings:
+        raise InvalidInputError("trials and iterations both set the budget: give only one")
+    for part, share in ((TEST, spec.test_share), (VALIDATION, spec.validation_share)):
+        if share is not None and not 0 < share < 1:
+            raise InvalidInputError(f"the {part} share must lie between 0 and 1, such as 0.2")
 
 
 def _named(kind: str, choices: Mapping[str, T], name: str) -> T:

@@ -1,23 +1,31 @@
 """One search from start to end: read, rehearse, run the plan, then export and score the winner."""
 
 import asyncio
+import math
 import time
 from dataclasses import replace
 
 from swarmlens.errors import SwarmlensError
 from swarmlens.files import write_whole
 from swarmlens.limits import UNMEASURED_SEARCH_SECONDS
-from swarmlens.records import Model, Scores, Trial
+from swarmlens.records import Model, Reference, Scores, Trial
 from swarmlens_core.model_file import FORMAT_VERSION, UNCALIBRATED_THRESHOLD
 from swarmlens_search import worker
-from swarmlens_search.costs import Costs
+from swarmlens_search.costs import Costs, TypicalCost
 from swarmlens_search.datasets.splits import with_predictions
-from swarmlens_search.jobs import WORK_PER_CHUNK, Examples, ExportJob, TrainingData, TrainJob
+from swarmlens_search.jobs import (
+    WORK_PER_CHUNK,
+    Examples,
+    Exported,
+    ExportJob,
+    TrainingData,
+    TrainJob,
+)
 from swarmlens_search.lab import GRACE_SECONDS, Lab
+from swarmlens_search.plans.plan import Plan
 from swarmlens_search.plans.schedule import too_little_time
 from swarmlens_search.pool import FORKS_WORKERS, WorkerPool
 from swarmlens_search.preparation import Preparation
-from swarmlens_search.recipes import recipe_for
 from swarmlens_search.tracking import TrackedSearch
 
 _DOWNLOAD_SECONDS = 0.6
@@ -25,18 +33,20 @@ _REHEARSAL_IMAGES = 32
 
 
 class SearchRun:
-    def __init__(self, tracked: TrackedSearch, preparation: Preparation, pool: WorkerPool) -> None:
+    def __init__(
+        self, tracked: TrackedSearch, plan: Plan, preparation: Preparation, pool: WorkerPool
+    ) -> None:
         self._tracked = tracked
         self._preparation = preparation
         self._pool = pool
         search = tracked.search
         self._spec = search.spec
-        self._recipe = recipe_for(search.spec)
+        self._plan = plan
         limit = search.spec.time_limit_seconds
         self._deadline = limit and time.monotonic() + limit - search.seconds - _DOWNLOAD_SECONDS
 
-    async def run(self) -> Scores:
-        tracked, space = self._tracked, self._recipe.space
+    async def run(self) -> tuple[Scores, tuple[Reference, ...]]:
+        tracked, space = self._tracked, self._plan.space
         tracked.expected_end = self._deadline
         self._pool.warm()
         # A resumed search that has a winner gets its export, however little time is left.
@@ -46,18 +56,31 @@ class SearchRun:
                 costs, export_seconds = await self._rehearse(data, len(test))
         except TimeoutError:
             raise self._too_little_time() from None
+        plan = self._plan
+        export_seconds *= 1 + plan.most_references / 2  # they need no second margin
         deadline = self._deadline and self._deadline - export_seconds - GRACE_SECONDS
-        await self._recipe.plan.run(Lab(tracked, space, data, self._pool, costs, deadline))
+        lab = Lab(tracked, space, data, self._pool, costs, deadline)
+        rounds = math.ceil(plan.planned_trials / lab.workers)
+        tracked.update(estimated_seconds=rounds * lab.typical.seconds(plan.settings.effort))
+        await plan.run(lab)
         if winner := tracked.search.best:
-            return await self._export(winner, data, test)
+            tracked.update(activity="exporting and scoring")
+            return await self._deliver(winner, data, test)
         if errors := [trial.error for trial in tracked.trials if trial.error]:
             raise SwarmlensError(f"every trial failed; the first: {errors[0]}")
         raise self._too_little_time()
 
+    async def measure(self) -> TypicalCost:
+        """Reads and rehearses, but runs no trial."""
+        data, test = await self._prepare_in_time()
+        costs, export_seconds = await self._rehearse(data, len(test))
+        typical = costs.typical(self._plan.space.typical_candidates(), len(data.train))
+        return replace(typical, fixed_seconds=export_seconds + 2 * typical.overhead)
+
     async def _prepare_in_time(self) -> tuple[TrainingData, Examples]:
         """Gives up as soon as it is clear that reading alone would pass the limit."""
         tracked = self._tracked
-        size = self._recipe.space.settings.image_size
+        size = self._plan.space.settings.image_size
         preparing = asyncio.create_task(self._preparation.prepare(tracked, size))
         try:
             while not (await asyncio.wait([preparing], timeout=1))[0]:
@@ -77,7 +100,7 @@ class SearchRun:
     async def _rehearse(self, data: TrainingData, test_images: int) -> tuple[Costs, float]:
         """Trains and exports briefly, to find a broken export early and to measure the machine."""
         self._tracked.update(activity="starting workers")
-        space = self._recipe.space
+        space = self._plan.space
         candidate = space.decode([0.5] * len(space.genes))
         few = replace(data, validation=data.validation[:_REHEARSAL_IMAGES])
         images = max(3 * candidate.batch_size, int(3 * WORK_PER_CHUNK / candidate.work_per_image()))
@@ -96,27 +119,38 @@ class SearchRun:
         restarting = 0 if FORKS_WORKERS else began - asked - trained.seconds
         return costs, restarting + 2 * measured + 1.5 * testing
 
-    async def _export(self, winner: Trial, data: TrainingData, test: Examples) -> Scores:
-        tracked, files = self._tracked, self._tracked.files
-        tracked.update(activity="exporting and scoring")
-        model = replace(
-            self._model(data),
-            parameters=winner.parameters,
-            description=winner.as_trained,
-            validation_accuracy=winner.validation_accuracy or 0.0,
-        )
-        weights = await asyncio.to_thread(files.weights(winner.number).read_bytes)
-        job = ExportJob(data, self._recipe.space.decode(winner.point), weights, model, test)
-        async with self._pool.lend(tracked.name) as lent:
-            exported = await lent.run(worker.export, job)
+    async def _deliver(
+        self, winner: Trial, data: TrainingData, test: Examples
+    ) -> tuple[Scores, tuple[Reference, ...]]:
+        files = self._tracked.files
+        exported = await self._export(winner, data, test)
 
         def write() -> None:
             write_whole(files.model, exported.file)
             files.save_images(with_predictions(files.images(), exported.predicted))
 
         await asyncio.to_thread(write)
+        scores, references = {winner.number: exported.model.test}, []
+        for role, trial in self._plan.references(self._tracked.trials):
+            if trial.number not in scores:
+                scores[trial.number] = (await self._export(trial, data, test)).model.test
+            if scored := scores[trial.number]:
+                references.append(Reference(role, trial.number, scored.accuracy))
         assert exported.model.test is not None
-        return exported.model.test
+        return exported.model.test, tuple(references)
+
+    async def _export(self, trial: Trial, data: TrainingData, test: Examples) -> Exported:
+        model = replace(
+            self._model(data),
+            parameters=trial.parameters,
+            description=trial.as_trained,
+            validation_accuracy=trial.validation_accuracy or 0.0,
+        )
+        file = self._tracked.files.weights(trial.number if trial.same_as is None else trial.same_as)
+        weights = await asyncio.to_thread(file.read_bytes)
+        job = ExportJob(data, self._plan.space.decode(trial.point), weights, model, test)
+        async with self._pool.lend(self._tracked.name) as lent:
+            return await lent.run(worker.export, job)
 
     def _model(self, data: TrainingData) -> Model:
         return Model(

@@ -30,9 +30,9 @@ class SearchFiles:
     def weights(self, trial: int) -> Path:
         return self._folder / f"weights-{trial}.npz"
 
-    def keep_only_weights(self, trial: int | None) -> None:
+    def keep_only_weights(self, trials: Sequence[int]) -> None:
         for file in self._folder.glob("weights-*.npz"):
-            if trial is None or file != self.weights(trial):
+            if file not in map(self.weights, trials):
                 file.unlink()
 
     def delete(self) -> None:

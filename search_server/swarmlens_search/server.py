@@ -12,7 +12,10 @@ from swarmlens.errors import NotReadyError
 from swarmlens.home import Endpoint, Home
 from swarmlens.v1 import search_pb2, search_pb2_grpc
 from swarmlens_core.hosting import Host, stop_signal
+from swarmlens_search.comparisons import Comparisons
 from swarmlens_search.coordinator import Coordinator
+from swarmlens_search.methods.loading import MethodCatalogue
+from swarmlens_search.recipes import Recipes
 from swarmlens_search.servicer import SearchServicer
 from swarmlens_search.store import Store, sqlite_url
 
@@ -29,6 +32,7 @@ async def serve(
     workers: int,
     storage: str | None,
     detector_file: Path | None,
+    method_files: list[str],
     on_demand: bool,
 ) -> None:
     stopping = stop_signal()
@@ -42,14 +46,18 @@ async def serve(
         # Nobody chose to open this port, so only the home's owner may use it.
         token = secrets.token_urlsafe(32) if on_demand else ""
         host = Host(listen, token=token)
+        recipes = Recipes(MethodCatalogue(method_files, any_file=on_demand))
         store = Store(storage or sqlite_url(home.folder / "searches.db"))
         stack.callback(store.close)
-        coordinator = Coordinator(home.folder, store, workers, detector_file)
+        coordinator = Coordinator(home.folder, store, workers, recipes, detector_file)
         stack.push_async_callback(coordinator.close)
         await coordinator.open()
+        comparisons = Comparisons(coordinator, store)
+        stack.push_async_callback(comparisons.close)
+        await comparisons.open()
 
         search_pb2_grpc.add_SearchServiceServicer_to_server(
-            host.calls.around(SearchServicer(coordinator)),
+            host.calls.around(SearchServicer(coordinator, comparisons)),
             host.server,
         )
         await host.start([search_pb2.DESCRIPTOR.services_by_name["SearchService"].full_name])
@@ -61,7 +69,8 @@ async def serve(
         )
 
         while not stopping.is_set():
-            if on_demand and not coordinator.busy and host.calls.idle_seconds() > _IDLE_SECONDS:
+            busy = coordinator.busy or comparisons.busy
+            if on_demand and not busy and host.calls.idle_seconds() > _IDLE_SECONDS:
                 break
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), 0.5)

@@ -2,22 +2,25 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from importlib import import_module
 
 from google.protobuf.empty_pb2 import Empty
 
 from swarmlens.errors import NotReadyError
 from swarmlens.limits import MIB
 from swarmlens.listing import Record
-from swarmlens.records import SearchSpec, SearchState
+from swarmlens.records import ComparisonSpec, SearchSpec, SearchState
 from swarmlens.serial import from_message, to_message
 from swarmlens.v1 import search_pb2 as pb
 from swarmlens_core.calls import Context
 from swarmlens_core.paging import page_of
+from swarmlens_search.comparisons import Comparisons
 from swarmlens_search.coordinator import Coordinator
 
 
 class SearchServicer:
-    def __init__(self, coordinator: Coordinator) -> None:
+    def __init__(self, coordinator: Coordinator, comparisons: Comparisons) -> None:
+        self._comparisons = comparisons
         self._coordinator = coordinator
         self._library = coordinator.library
 
@@ -114,3 +117,65 @@ class SearchServicer:
         with tracked.files.model.open("rb") as file:
             while piece := file.read(MIB):
                 yield pb.DownloadModelResponse(data=piece)
+
+    async def CreateComparison(
+        self, request: pb.CreateComparisonRequest, context: Context
+    ) -> pb.Comparison:
+        spec = from_message(ComparisonSpec, request.spec)
+        if request.validate_only:
+            return to_message(pb.Comparison, self._comparisons.draft(spec, request.comparison_id))
+        creating = self._comparisons.create(spec, request.comparison_id, request.request_id)
+        return to_message(pb.Comparison, await asyncio.shield(creating))
+
+    async def GetComparison(
+        self, request: pb.GetComparisonRequest, context: Context
+    ) -> pb.Comparison:
+        return to_message(pb.Comparison, self._comparisons.get(request.name))
+
+    async def ListComparisons(
+        self, request: pb.ListComparisonsRequest, context: Context
+    ) -> pb.ListComparisonsResponse:
+        page, token = page_of(self._comparisons.all(), request)
+        comparisons = [to_message(pb.Comparison, comparison) for comparison in page]
+        return pb.ListComparisonsResponse(comparisons=comparisons, next_page_token=token)
+
+    async def WatchComparison(
+        self, request: pb.WatchComparisonRequest, context: Context
+    ) -> AsyncIterator[pb.Comparison]:
+        async for comparison in self._comparisons.watch(request.name):
+            yield to_message(pb.Comparison, comparison)
+
+    async def CancelComparison(
+        self, request: pb.CancelComparisonRequest, context: Context
+    ) -> pb.Comparison:
+        return to_message(
+            pb.Comparison, await asyncio.shield(self._comparisons.cancel(request.name))
+        )
+
+    async def ResumeComparison(
+        self, request: pb.ResumeComparisonRequest, context: Context
+    ) -> pb.Comparison:
+        return to_message(
+            pb.Comparison, await asyncio.shield(self._comparisons.resume(request.name))
+        )
+
+    async def DeleteComparison(
+        self, request: pb.DeleteComparisonRequest, context: Context
+    ) -> Empty:
+        await asyncio.shield(self._comparisons.delete(request.name))
+        return Empty()
+
+    async def DownloadReport(
+        self, request: pb.DownloadReportRequest, context: Context
+    ) -> AsyncIterator[pb.DownloadReportResponse]:
+        # Loaded late and off the loop: scipy's statistics would add a second to every start.
+        reporting = await asyncio.to_thread(import_module, "swarmlens_search.reporting")
+        report = await reporting.write_report(
+            self._coordinator,
+            self._comparisons,
+            request.name,
+            request.format or "html",
+            request.table,
+        )
+        for start in range(0, len(report), MIB):
+            yield pb.DownloadReportResponse(data=report[start : start + MIB])

@@ -16,7 +16,7 @@ from sqlalchemy import URL
 
 from swarmlens.errors import AlreadyExistsError, NotReadyError
 from swarmlens.names import id_of
-from swarmlens.records import Search, Trial, TrialState
+from swarmlens.records import Comparison, Search, Trial, TrialState
 from swarmlens.serial import from_plain, to_plain
 
 T = TypeVar("T")
@@ -42,6 +42,15 @@ class StoredSearch:
     format_version: int = FORMAT_VERSION
 
 
+@dataclass(frozen=True)
+class StoredComparison:
+    """Kept in a study without trials. Its searches have their own."""
+
+    comparison: Comparison
+    request_id: str = ""
+    format_version: int = FORMAT_VERSION
+
+
 def sqlite_url(file: Path) -> str:
     # With a write-ahead log, readers such as optuna-dashboard do not block the search.
     with closing(sqlite3.connect(file)) as connection:
@@ -59,16 +68,23 @@ class Store:
 
     async def searches(self) -> list[StoredSearch]:
         """Loads no trials."""
-        found = []
-        for study in await self._run(self._storage.get_all_studies):
-            if plain := study.user_attrs.get(_KEY):
-                if plain["format_version"] > FORMAT_VERSION:
-                    raise NotReadyError(
-                        f"{study.study_name} has store format {plain['format_version']}, "
-                        f"and this release reads up to {FORMAT_VERSION}: upgrade swarmlens"
-                    )
-                found.append(from_plain(StoredSearch, plain))
+        found = [from_plain(StoredSearch, plain) for plain in await self._records("search")]
         return sorted(found, key=lambda stored: stored.search.create_time)
+
+    async def comparisons(self) -> list[StoredComparison]:
+        found = [from_plain(StoredComparison, plain) for plain in await self._records("comparison")]
+        return sorted(found, key=lambda stored: stored.comparison.create_time)
+
+    async def _records(self, kind: str) -> list[object]:
+        studies = await self._run(self._storage.get_all_studies)
+        records = {s.study_name: s.user_attrs[_KEY] for s in studies if _KEY in s.user_attrs}
+        for name, plain in records.items():
+            if plain["format_version"] > FORMAT_VERSION:
+                raise NotReadyError(
+                    f"{name} has store format {plain['format_version']}, "
+                    f"and this release reads up to {FORMAT_VERSION}: upgrade swarmlens"
+                )
+        return [plain for plain in records.values() if kind in plain]
 
     async def create(self, stored: StoredSearch) -> None:
         """Never takes over a study that something else keeps in the same storage."""
@@ -87,11 +103,15 @@ class Store:
         await self.save(stored)
 
     async def save(self, stored: StoredSearch) -> None:
-        def write() -> None:
-            study = self._study(stored.search.name)
-            self._storage.set_study_user_attr(study, _KEY, to_plain(stored))
+        await self._save(stored.search.name, stored)
 
-        await self._run(write)
+    async def save_comparison(self, stored: StoredComparison) -> None:
+        await self._save(stored.comparison.name, stored)
+
+    async def _save(self, name: str, stored: object) -> None:
+        await self._run(
+            lambda: self._storage.set_study_user_attr(self._study(name), _KEY, to_plain(stored))
+        )
 
     async def delete(self, search: str) -> None:
         def write() -> None:
@@ -136,10 +156,10 @@ class Store:
     def _study(self, search: str) -> int:
         if search not in self._study_ids:
             try:
-                study = self._storage.get_study_id_from_name(id_of(search))
+                study = self._storage.get_study_id_from_name(search.removeprefix("searches/"))
             except KeyError:
                 minimise = [optuna.study.StudyDirection.MINIMIZE]
-                study = self._storage.create_new_study(minimise, id_of(search))
+                study = self._storage.create_new_study(minimise, search.removeprefix("searches/"))
             self._study_ids[search] = study
         return self._study_ids[search]
 

@@ -12,6 +12,9 @@ from swarmlens.records import Search, SearchState, Trial, TrialState
 from swarmlens_search.search_files import SearchFiles
 from swarmlens_search.store import Store, StoredSearch
 
+# Their trials are there to be compared with, and cannot win.
+PLAIN, RETRAINED = REFERENCE_STAGES = ("plain", "retrained")
+
 
 def rank(trial: Trial) -> tuple[float, float, int]:
     """Sorts the best trial first. The order in which trials ended plays no part."""
@@ -22,6 +25,7 @@ def rank(trial: Trial) -> tuple[float, float, int]:
 class TrackedSearch:
     def __init__(self, stored: StoredSearch, store: Store, files: SearchFiles) -> None:
         self.name = stored.search.name
+        self.comparison = stored.search.comparison
         self.request_id = stored.request_id
         self.schedule = stored.schedule
         self.files = files
@@ -34,6 +38,8 @@ class TrackedSearch:
         self._store = store
         self._running_since: float | None = None
         self._has_trials = False
+        # The best trial of each stage, and every reference. Only these keep their weights.
+        self._kept: dict[object, Trial] = {}
         self._writing = asyncio.Lock()
         self._changed = asyncio.Event()
 
@@ -61,6 +67,7 @@ class TrackedSearch:
         self.update(state=SearchState.RUNNING, activity="starting")
         await self.load_trials(afresh=True)
         # A crash can leave the search's own record a trial behind.
+        self._kept = {}
         self.update(trials=0, best=None)
         for trial in self.ended_trials:
             self._count(trial)
@@ -86,6 +93,9 @@ class TrackedSearch:
                 self.ended_trials = [self.trials[number] for _, number in sorted(ended)]
                 self._has_trials = True
 
+    def has_result(self, stage: str) -> bool:
+        return any(trial.stage == stage for trial in self._kept.values())
+
     async def add_trial(self, trial: Trial, genes: Sequence[str]) -> None:
         await self._store.add_trial(self.name, trial, genes)
         self.trials.append(trial)
@@ -97,28 +107,36 @@ class TrackedSearch:
     async def _end_trial(self, trial: Trial, weights: bytes) -> None:
         async with self._writing:
             trial = replace(trial, end_time=datetime.now(UTC))
-            wins = self._wins(trial)
+            keeps = self._keeps(trial)
             # Weights first, then the record, then the old weights: a crash loses none in use.
-            if wins:
+            if keeps:
                 await asyncio.to_thread(write_whole, self.files.weights(trial.number), weights)
             await self._store.end_trial(self.name, trial)
             self.trials[trial.number] = trial
             self.ended_trials.append(trial)
             self._count(trial)
-            if wins:
-                self.files.keep_only_weights(trial.number)
+            if keeps:
+                self.files.keep_only_weights([kept.number for kept in self._kept.values()])
             await self.save()
 
     def _count(self, trial: Trial) -> None:
+        if self._keeps(trial):
+            self._kept[_place_of(trial)] = trial
+        contenders = (kept for kept in self._kept.values() if kept.stage not in REFERENCE_STAGES)
         self.update(
             trials=self._search.trials + (trial.state is not TrialState.SKIPPED),
-            best=trial if self._wins(trial) else self._search.best,
+            best=min(contenders, key=rank, default=None),
         )
 
-    def _wins(self, trial: Trial) -> bool:
+    def _keeps(self, trial: Trial) -> bool:
         if trial.state is not TrialState.SUCCEEDED or trial.same_as is not None:
             return False
-        return self._search.best is None or rank(trial) < rank(self._search.best)
+        holder = self._kept.get(_place_of(trial))
+        return holder is None or rank(trial) < rank(holder)
 
     async def _save(self, search: Search) -> None:
         await self._store.save(StoredSearch(search, self.request_id, self.schedule))
+
+
+def _place_of(trial: Trial) -> object:
+    return trial.number if trial.stage in REFERENCE_STAGES else trial.stage

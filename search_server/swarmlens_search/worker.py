@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 
 from swarmlens_search.datasets.views import View
-from swarmlens_search.jobs import Exported, ExportJob, Trained, TrainJob
+from swarmlens_search.jobs import Exported, ExportJob, TimingJob, Trained, TrainJob
 
 PRELOAD = ["swarmlens_search.training.trial", "swarmlens_search.training.export", __name__]
 
@@ -32,6 +32,12 @@ def export(job: ExportJob) -> Exported:
     from swarmlens_search.training.export import export_and_score
 
     return export_and_score(job, View(_datasets, job.data.view).images)
+
+
+def time_networks(job: TimingJob) -> list[float]:
+    from swarmlens_search.training.export import time_networks
+
+    return time_networks(job)
 
 
 def _exit_with_server() -> None:

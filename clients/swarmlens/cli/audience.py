@@ -16,10 +16,11 @@ from swarmlens.cameras.recorder import Recorder
 from swarmlens.cameras.source import Source
 from swarmlens.cli import results
 from swarmlens.cli.options import require_writable
-from swarmlens.cli.running import printable, say
+from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
 from swarmlens.extras import require_extra
 from swarmlens.lights.decider import Light
+from swarmlens.text import printable
 
 _FRAMES_FOR_RATE = 30
 _FRAMES_FOR_LATENCY = 10_000

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from swarmlens.cli import options
-from swarmlens.cli.running import printable, say
+from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
 from swarmlens.limits import INFERENCE_ADDRESS
 from swarmlens.names import id_of, search_name
 from swarmlens.records import TEST
+from swarmlens.text import printable
 
 if TYPE_CHECKING:
     from swarmlens.listing import ListedImage

@@ -1,4 +1,4 @@
-"""The commands that look at or tidy up searches."""
+"""The commands that look at or tidy up searches and comparisons."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -10,23 +10,68 @@ from swarmlens.cli import options
 from swarmlens.cli.running import say
 from swarmlens.errors import NotReadyError
 from swarmlens.names import id_of, search_name
+from swarmlens.records import Comparison, Search
 
 
-def list_searches(
+def list_jobs(
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """List searches, oldest first."""
+    """List searches and comparisons, oldest first."""
     from swarmlens.cli import results
 
     with options.search_client(server, home) as client:
-        searches = client.list_searches()
+        jobs: list[Search | Comparison] = [*client.list_searches(), *client.comparisons.all()]
+    jobs.sort(key=lambda job: job.create_time)
     if as_json:
-        for search in searches:
-            results.print_json(results.search_json(search))
+        for job in jobs:
+            results.print_json(results.job_json(job))
     else:
-        results.print_searches(searches)
+        results.print_jobs(jobs)
+
+
+def watch(
+    name: options.SearchId,
+    server: options.SearchServer = None,
+    home: options.HomeFolder = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Follow a search or comparison and show its result. Ctrl-C leaves it running."""
+    from swarmlens.cli.following import Follower
+
+    with options.search_client(server, home) as client:
+        Follower(client, client.find(name).name, as_json).follow(None)
+
+
+def resume(
+    name: options.SearchId,
+    out: options.OutFile = None,
+    server: options.SearchServer = None,
+    home: options.HomeFolder = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Carry on a cancelled or failed search or comparison, and write its model or report."""
+    from swarmlens.cli.following import Follower
+
+    options.require_writable(out or Path("model.onnx"))
+    with options.search_client(server, home) as client:
+        Follower(client, client.resume(name).name, as_json).see_through(out, server, home)
+
+
+def report(
+    name: options.SearchId,
+    out: options.ReportFile = None,
+    table: Annotated[str, typer.Option(metavar="NAME", help="For .csv: which table.")] = "trials",
+    server: options.SearchServer = None,
+    home: options.HomeFolder = None,
+) -> None:
+    """Write the report of a search or comparison."""
+    with options.search_client(server, home) as client:
+        name = client.find(name).name
+        out = out or Path(f"{id_of(name)}.html")
+        client.download_report(name, out, options.report_format(out), table)
+    say(f"wrote {out}")
 
 
 def trials(
@@ -60,9 +105,9 @@ def images(
 def cancel(
     name: options.SearchId, server: options.SearchServer = None, home: options.HomeFolder = None
 ) -> None:
-    """Stop a search. It can be resumed."""
+    """Stop a search or comparison. It can be resumed."""
     with options.search_client(server, home) as client:
-        search = client.cancel_search(name)
+        search = client.cancel(name)
     say(f"{id_of(search.name)}: {search.state.lower()} after {search.trials} trials")
 
 
@@ -88,11 +133,13 @@ def delete(
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
 ) -> None:
-    """Delete a search, and the server's copy of its images if no other search uses them."""
+    """Delete a search or comparison, and the server's copy of its images if nothing uses them."""
     with options.search_client(server, home) as client:
-        search = client.get_search(name)
-        client.delete_search(name)
+        job = client.find(name)
+        client.delete(job.name)
         if not keep_data:
             with suppress(NotReadyError):
-                client.delete_dataset(search.spec.dataset)
-    say(f"deleted {id_of(search.name)}")
+                client.delete_dataset(
+                    (job.spec if isinstance(job, Search) else job.spec.search).dataset
+                )
+    say(f"deleted {id_of(job.name)}")

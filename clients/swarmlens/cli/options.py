@@ -38,6 +38,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 OutFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Where to write the model. Default: ID.onnx.")
 ]
+ReportFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The report, as .html, .json or .csv. Default: ID.html."),
+]
 FaceDetectorFile = Annotated[
     Path | None,
     typer.Option(
@@ -78,6 +82,14 @@ def require_writable(file: Path) -> None:
         raise InvalidInputError(f"{file} is a folder: name a file")
     if not file.parent.is_dir() or not os.access(file.parent, os.W_OK):
         raise InvalidInputError(f"{file} cannot be written: {file.parent} is no writable folder")
+
+
+def report_format(file: Path) -> str:
+    """Also checks that the file can be written."""
+    require_writable(file)
+    if (form := file.suffix.lower().removeprefix(".")) not in ("html", "json", "csv"):
+        raise InvalidInputError(f"{file} must end in .html, .json or .csv")
+    return form
 
 
 def search_client(server: str | None, home: Path | None) -> "SearchClient":

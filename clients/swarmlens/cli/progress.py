@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, TextColumn
 
 from swarmlens.cli.running import say
-from swarmlens.names import id_of
-from swarmlens.records import DataSummary, Search, SearchState
+from swarmlens.names import id_of, method_label
+from swarmlens.records import Comparison, DataSummary, Job, Search, SearchState
 
 _SECONDS_BETWEEN_LINES = 5
 
@@ -41,11 +41,11 @@ def counting(activity: str, total: int) -> Iterator[Callable[[int], None]]:
         yield lambda done: bar.update(task, completed=done)
 
 
-class SearchProgress:
-    """Shows the states of one search as they arrive."""
+class JobProgress:
+    """Shows the states of one search or comparison as they arrive."""
 
     def __init__(self) -> None:
-        self.latest: Search | None = None
+        self.latest: Job | None = None
         self._bar = _bar(TextColumn("{task.fields[status]}", markup=False))
         self._task = self._bar.add_task("", total=1, status="")
         self._next_line = 0.0
@@ -58,31 +58,64 @@ class SearchProgress:
         if not self._bar.disable:
             self._bar.stop()
 
-    def show(self, search: Search) -> None:
-        before, self.latest = self.latest, search
+    def show(self, job: Job) -> None:
+        before, self.latest = self.latest, job
         if before is None:
-            say(f"search {id_of(search.name)}: {search.spec.method} on {search.spec.space}")
-        if search.data and not (before and before.data):
-            _tell_of_data(search.data, id_of(search.name))
-        if search.ended:
+            _introduce(job)
+        if (
+            isinstance(job, Search)
+            and job.data
+            and not (isinstance(before, Search) and before.data)
+        ):
+            _tell_of_data(job.data, id_of(job.name))
+        if job.ended:
             return
-        queued = search.state is SearchState.QUEUED
-        activity = "waiting for other searches" if queued else search.activity
-        status = _status(search)
-        left = search.seconds_left
-        done = search.seconds / (search.seconds + left) if left else 0
+        if job.estimated_seconds and not (before and before.estimated_seconds):
+            _tell_of_cost(job, job.estimated_seconds)
+        activity, status, left = _activity(job), _status(job), job.seconds_left
+        done = job.seconds / (job.seconds + left) if left else 0
         self._bar.update(self._task, description=activity, completed=done, status=status)
         if self._bar.disable and time.monotonic() >= self._next_line:
-            self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+            self._next_line = time.monotonic() + max(_SECONDS_BETWEEN_LINES, job.seconds / 50)
             say(f"{activity}: {status}")
 
 
-def _status(search: Search) -> str:
-    facts = [f"{search.trials}/{search.planned_trials} trials"]
-    if search.best:
-        facts.append(f"best validation {search.best.validation_accuracy:.2%}")
-    if search.seconds_left is not None:
-        facts.append(f"{clock_text(search.seconds_left)} left")
+def _introduce(job: Job) -> None:
+    if isinstance(job, Search):
+        say(f"search {id_of(job.name)}: {method_label(job.spec.method)} on {job.spec.space}")
+    elif isinstance(job, Comparison):
+        spec = job.spec
+        pairs = job.planned_searches // len(spec.methods)
+        say(
+            f"comparison {id_of(job.name)}: {', '.join(map(method_label, spec.methods))} on "
+            f"{spec.search.space}, in {pairs} paired runs of {spec.search.trials} trials"
+        )
+        hopeless = ", so nothing can be significant at 5%: add --runs" * (job.smallest_p >= 0.05)
+        say(f"the smallest p that this size allows is {job.smallest_p:.2g}{hopeless}")
+
+
+def _tell_of_cost(job: Job, seconds: float) -> None:
+    text = f"{job.planned_trials:,} trials take about {clock_text(seconds)} on this server"
+    if isinstance(job, Comparison) and job.effort < 1:
+        text += f", with {job.effort:.0%} of their epochs"
+    if isinstance(job, Search) and (job.spec.time_limit_seconds or seconds) < seconds:
+        text += ", so they are cut to fit the time limit"
+    say(text)
+
+
+def _activity(job: Job) -> str:
+    if isinstance(job, Comparison):
+        return f"{job.searches}/{job.planned_searches} searches" if job.effort else "measuring"
+    assert isinstance(job, Search)
+    return "waiting for other searches" if job.state is SearchState.QUEUED else job.activity
+
+
+def _status(job: Job) -> str:
+    facts = [f"{job.trials}/{job.planned_trials} trials"]
+    if isinstance(job, Search) and job.best:
+        facts.append(f"best validation {job.best.validation_accuracy:.2%}")
+    if job.seconds_left is not None:
+        facts.append(f"{clock_text(job.seconds_left)} left")
     return ", ".join(facts)
 
 

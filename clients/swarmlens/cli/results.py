@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from swarmlens.cli.progress import clock_text
-from swarmlens.cli.running import printable
 from swarmlens.evaluation import Evaluation
-from swarmlens.names import id_of
-from swarmlens.records import Image, Prediction, Scores, Search, Trial, Verdict
+from swarmlens.names import id_of, method_label
+from swarmlens.records import Comparison, Image, Job, Prediction, Scores, Search, Trial, Verdict
 from swarmlens.serial import to_plain
+from swarmlens.text import printable, table_lines
 
 _MOST_CLASSES_IN_A_MATRIX = 20
 
@@ -24,9 +24,11 @@ def print_records(records: Iterable[object]) -> None:
         print_json(to_plain(record))
 
 
-def search_json(search: Search) -> dict[str, Any]:
-    best, test = search.best, search.test
-    return to_plain(search) | {
+def job_json(job: Job) -> dict[str, Any]:
+    if not isinstance(job, Search):
+        return to_plain(job)
+    best, test = job.best, job.test
+    return to_plain(job) | {
         "parameters": best and best.parameters,
         "validation_accuracy": best and best.validation_accuracy,
         "test_accuracy": test and test.accuracy,
@@ -60,7 +62,7 @@ def _prediction_text(prediction: Prediction) -> str:
     return f"{prediction.label} {prediction.confidence:.0%}{doubt}{place}"
 
 
-def print_search(search: Search, model: Path | None) -> None:
+def print_search(search: Search) -> None:
     assert search.best and search.test, "only a search that has succeeded has a result"
     print(f"{id_of(search.name)}: {search.trials} trials in {clock_text(search.seconds)}")
     print(f"winner: {search.best.as_trained}; {search.best.parameters:,} parameters")
@@ -68,8 +70,11 @@ def print_search(search: Search, model: Path | None) -> None:
         print(f"to keep the time limit: {cut}")
     print(f"validation accuracy {search.best.validation_accuracy:.2%}")
     _print_scores("test accuracy", search.test)
-    if model:
-        print(f"\nwrote {printable(str(model))}")
+
+
+def print_written(file: Path | None) -> None:
+    if file:
+        print(f"\nwrote {printable(str(file))}")
 
 
 def print_evaluation(result: Evaluation, same_as_search: int | None) -> None:
@@ -98,23 +103,23 @@ def _print_scores(title: str, scores: Scores) -> None:
     )
 
 
-def print_searches(searches: Sequence[Search]) -> None:
-    _print_table(
-        ["id", "state", "created", "method", "trials", "time", "validation", "test"],
-        [
+def print_jobs(jobs: Sequence[Search | Comparison]) -> None:
+    rows = []
+    for job in jobs:
+        methods = [job.spec.method] if isinstance(job, Search) else job.spec.methods
+        scores = job_json(job)
+        rows.append(
             [
-                id_of(s.name),
-                s.state.lower(),
-                f"{s.create_time.astimezone():%Y-%m-%d %H:%M}",
-                s.spec.method,
-                s.trials,
-                clock_text(s.seconds),
-                _percent(s.best.validation_accuracy if s.best else None),
-                _percent(s.test.accuracy if s.test else None),
+                id_of(job.name),
+                job.state.lower(),
+                f"{job.create_time.astimezone():%Y-%m-%d %H:%M}",
+                " v. ".join(map(method_label, methods)),
+                job.trials,
+                clock_text(job.seconds),
+                *(_percent(scores.get(key)) for key in ("validation_accuracy", "test_accuracy")),
             ]
-            for s in searches
-        ],
-    )
+        )
+    _print_table(["id", "state", "created", "method", "trials", "time", "validation", "test"], rows)
 
 
 def print_trials(trials: Sequence[Trial]) -> None:
@@ -147,8 +152,4 @@ def _percent(share: float | None) -> str:
 
 
 def _print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    # Padded by hand: rich takes seconds for 10,000 rows, and wraps cells when piped.
-    lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    print("\n".join(table_lines(header, rows)))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import typer
 
 from swarmlens.errors import SwarmlensError
+from swarmlens.text import printable
 
 STARTED = time.monotonic()
 
@@ -30,13 +31,6 @@ def run_command(command: Callable[..., None]) -> None:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.command()(command)
     run(app)
-
-
-def printable(text: str) -> str:
-    """Escapes control characters, so that a file name cannot steer the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def say(text: str) -> None:

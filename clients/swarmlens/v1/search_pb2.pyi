@@ -168,11 +168,13 @@ class SearchSpec(_message.Message):
     faces: _builtins.bool
     """Train on the largest face of each image."""
     method: _builtins.str
-    """`pso`, `gwo`, `woa`, `bat`, `random` or `tpe`."""
+    """`pso`, `gwo`, `woa`, `bat`, `bees`, `bayes`, `bayes-bees`, `taguchi`, `tpe`, `random`, or one
+    that the operator has installed.
+    """
     space: _builtins.str
-    """`conv-dense`."""
+    """`conv-dense` or `sections`."""
     preset: _builtins.str
-    """`mask-paper`."""
+    """`mask-paper` or `bees-paper`."""
     time_limit_seconds: _builtins.float
     """A hard limit. With no preset and no `trials`, the default is 300."""
     trials: _builtins.int
@@ -270,6 +272,9 @@ class Search(_message.Message):
     TEST_FIELD_NUMBER: _builtins.int
     CUTS_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    ESTIMATED_SECONDS_FIELD_NUMBER: _builtins.int
+    COMPARISON_FIELD_NUMBER: _builtins.int
+    REFERENCES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`searches/{id}`."""
     state: Global___Search.State.ValueType
@@ -285,6 +290,10 @@ class Search(_message.Message):
     """An estimate, once there is one."""
     error: _builtins.str
     """Why the search failed."""
+    estimated_seconds: _builtins.float
+    """What all planned trials would take on this server without a time limit. Set before the first."""
+    comparison: _builtins.str
+    """The comparison that this search belongs to, if any."""
     @_builtins.property
     def spec(self) -> Global___SearchSpec:
         """The request, with method, space and time limit filled in."""
@@ -307,6 +316,10 @@ class Search(_message.Message):
     def cuts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What was given up to keep the time limit, in words."""
 
+    @_builtins.property
+    def references(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reference]:
+        """For `bayes-bees`: other trials, scored on test data once the winner was fixed."""
+
     def __init__(
         self,
         *,
@@ -324,16 +337,285 @@ class Search(_message.Message):
         test: _model_pb2.Scores | None = ...,
         cuts: _abc.Iterable[_builtins.str] | None = ...,
         error: _builtins.str = ...,
+        estimated_seconds: _builtins.float | None = ...,
+        comparison: _builtins.str = ...,
+        references: _abc.Iterable[Global___Reference] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_seconds_left", b"_seconds_left", "best", b"best", "create_time", b"create_time", "data", b"data", "seconds_left", b"seconds_left", "spec", b"spec", "test", b"test"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "best", b"best", "create_time", b"create_time", "data", b"data", "estimated_seconds", b"estimated_seconds", "seconds_left", b"seconds_left", "spec", b"spec", "test", b"test"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seconds_left", b"_seconds_left", "activity", b"activity", "best", b"best", "create_time", b"create_time", "cuts", b"cuts", "data", b"data", "error", b"error", "name", b"name", "planned_trials", b"planned_trials", "seconds", b"seconds", "seconds_left", b"seconds_left", "spec", b"spec", "state", b"state", "test", b"test", "trials", b"trials"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "activity", b"activity", "best", b"best", "comparison", b"comparison", "create_time", b"create_time", "cuts", b"cuts", "data", b"data", "error", b"error", "estimated_seconds", b"estimated_seconds", "name", b"name", "planned_trials", b"planned_trials", "references", b"references", "seconds", b"seconds", "seconds_left", b"seconds_left", "spec", b"spec", "state", b"state", "test", b"test", "trials", b"trials"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__estimated_seconds: _TypeAlias = _typing.Literal["estimated_seconds"]  # noqa: Y015
+    _WhichOneofArgType__estimated_seconds: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds"]  # noqa: Y015
     _WhichOneofReturnType__seconds_left: _TypeAlias = _typing.Literal["seconds_left"]  # noqa: Y015
     _WhichOneofArgType__seconds_left: _TypeAlias = _typing.Literal["_seconds_left", b"_seconds_left"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__estimated_seconds) -> _WhichOneofReturnType__estimated_seconds | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds_left) -> _WhichOneofReturnType__seconds_left | None: ...
 
 Global___Search: _TypeAlias = Search  # noqa: Y015
+
+@_typing.final
+class Reference(_message.Message):
+    """A trial that a report sets beside the winner."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROLE_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
+    TEST_ACCURACY_FIELD_NUMBER: _builtins.int
+    role: _builtins.str
+    """`plain`, `bayesian`, `hybrid` or `retrained`."""
+    trial: _builtins.int
+    """The trial's number."""
+    test_accuracy: _builtins.float
+    def __init__(
+        self,
+        *,
+        role: _builtins.str = ...,
+        trial: _builtins.int = ...,
+        test_accuracy: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["role", b"role", "test_accuracy", b"test_accuracy", "trial", b"trial"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Reference: _TypeAlias = Reference  # noqa: Y015
+
+@_typing.final
+class ComparisonSpec(_message.Message):
+    """Which methods to compare, and on what."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEARCH_FIELD_NUMBER: _builtins.int
+    METHODS_FIELD_NUMBER: _builtins.int
+    TEST_SHARES_FIELD_NUMBER: _builtins.int
+    RUNS_FIELD_NUMBER: _builtins.int
+    runs: _builtins.int
+    """For each method and share; 10 by default."""
+    @_builtins.property
+    def search(self) -> Global___SearchSpec:
+        """What all searches share. It names no method and no test share. Its time limit is a target for
+        the whole comparison, which is met by giving every trial the same lower effort.
+        """
+
+    @_builtins.property
+    def methods(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """`random` is added as a control."""
+
+    @_builtins.property
+    def test_shares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """If empty: the dataset's own test part, or else 0.2."""
+
+    def __init__(
+        self,
+        *,
+        search: Global___SearchSpec | None = ...,
+        methods: _abc.Iterable[_builtins.str] | None = ...,
+        test_shares: _abc.Iterable[_builtins.float] | None = ...,
+        runs: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["search", b"search"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["methods", b"methods", "runs", b"runs", "search", b"search", "test_shares", b"test_shares"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ComparisonSpec: _TypeAlias = ComparisonSpec  # noqa: Y015
+
+@_typing.final
+class Comparison(_message.Message):
+    """Searches by several methods, with paired seeds and splits and equal budgets."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    SPEC_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    SEARCHES_FIELD_NUMBER: _builtins.int
+    PLANNED_SEARCHES_FIELD_NUMBER: _builtins.int
+    TRIALS_FIELD_NUMBER: _builtins.int
+    PLANNED_TRIALS_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    SECONDS_LEFT_FIELD_NUMBER: _builtins.int
+    ESTIMATED_SECONDS_FIELD_NUMBER: _builtins.int
+    EFFORT_FIELD_NUMBER: _builtins.int
+    SMALLEST_P_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """`comparisons/{id}`. Its searches are `searches/{id}-{number}`."""
+    state: Global___Search.State.ValueType
+    searches: _builtins.int
+    """The number of searches that have succeeded."""
+    planned_searches: _builtins.int
+    trials: _builtins.int
+    """The number of trials that have a result."""
+    planned_trials: _builtins.int
+    seconds: _builtins.float
+    """Time used, without server downtime."""
+    seconds_left: _builtins.float
+    estimated_seconds: _builtins.float
+    """The cost on this server, measured before the first search."""
+    effort: _builtins.float
+    """The share of its epochs that every trial gets; 0 until the cost is measured."""
+    smallest_p: _builtins.float
+    """The p of a method that wins every pair, after Holm's correction."""
+    error: _builtins.str
+    """Why the comparison failed."""
+    @_builtins.property
+    def spec(self) -> Global___ComparisonSpec: ...
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        spec: Global___ComparisonSpec | None = ...,
+        state: Global___Search.State.ValueType = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+        searches: _builtins.int = ...,
+        planned_searches: _builtins.int = ...,
+        trials: _builtins.int = ...,
+        planned_trials: _builtins.int = ...,
+        seconds: _builtins.float = ...,
+        seconds_left: _builtins.float | None = ...,
+        estimated_seconds: _builtins.float | None = ...,
+        effort: _builtins.float = ...,
+        smallest_p: _builtins.float = ...,
+        error: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "create_time", b"create_time", "estimated_seconds", b"estimated_seconds", "seconds_left", b"seconds_left", "spec", b"spec"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "create_time", b"create_time", "effort", b"effort", "error", b"error", "estimated_seconds", b"estimated_seconds", "name", b"name", "planned_searches", b"planned_searches", "planned_trials", b"planned_trials", "searches", b"searches", "seconds", b"seconds", "seconds_left", b"seconds_left", "smallest_p", b"smallest_p", "spec", b"spec", "state", b"state", "trials", b"trials"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__estimated_seconds: _TypeAlias = _typing.Literal["estimated_seconds"]  # noqa: Y015
+    _WhichOneofArgType__estimated_seconds: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__seconds_left: _TypeAlias = _typing.Literal["seconds_left"]  # noqa: Y015
+    _WhichOneofArgType__seconds_left: _TypeAlias = _typing.Literal["_seconds_left", b"_seconds_left"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__estimated_seconds) -> _WhichOneofReturnType__estimated_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds_left) -> _WhichOneofReturnType__seconds_left | None: ...
+
+Global___Comparison: _TypeAlias = Comparison  # noqa: Y015
+
+@_typing.final
+class CreateComparisonRequest(_message.Message):
+    """Starts a comparison. The fields are as in CreateSearchRequest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPEC_FIELD_NUMBER: _builtins.int
+    COMPARISON_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    comparison_id: _builtins.str
+    request_id: _builtins.str
+    validate_only: _builtins.bool
+    @_builtins.property
+    def spec(self) -> Global___ComparisonSpec: ...
+    def __init__(
+        self,
+        *,
+        spec: Global___ComparisonSpec | None = ...,
+        comparison_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        validate_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["spec", b"spec"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["comparison_id", b"comparison_id", "request_id", b"request_id", "spec", b"spec", "validate_only", b"validate_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateComparisonRequest: _TypeAlias = CreateComparisonRequest  # noqa: Y015
+
+@_typing.final
+class DownloadReportRequest(_message.Message):
+    """Asks for a report."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    TABLE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """`searches/{id}` or `comparisons/{id}`."""
+    format: _builtins.str
+    """`html` (the default), `json`, `csv` or `text`."""
+    table: _builtins.str
+    """For `csv`: which table; `trials` by default."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        format: _builtins.str = ...,
+        table: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["format", b"format", "name", b"name", "table", b"table"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DownloadReportRequest: _TypeAlias = DownloadReportRequest  # noqa: Y015
+
+@_typing.final
+class DownloadReportResponse(_message.Message):
+    """A piece of a report."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DownloadReportResponse: _TypeAlias = DownloadReportResponse  # noqa: Y015
+
+@_typing.final
+class CurvePoint(_message.Message):
+    """A moment of a trial's training."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPOCH_FIELD_NUMBER: _builtins.int
+    TRAIN_LOSS_FIELD_NUMBER: _builtins.int
+    VALIDATION_ACCURACY_FIELD_NUMBER: _builtins.int
+    epoch: _builtins.float
+    train_loss: _builtins.float
+    """The mean since the point before."""
+    validation_accuracy: _builtins.float
+    """At some points only, and on up to 256 images except at the last."""
+    def __init__(
+        self,
+        *,
+        epoch: _builtins.float = ...,
+        train_loss: _builtins.float = ...,
+        validation_accuracy: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_validation_accuracy", b"_validation_accuracy", "validation_accuracy", b"validation_accuracy"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_validation_accuracy", b"_validation_accuracy", "epoch", b"epoch", "train_loss", b"train_loss", "validation_accuracy", b"validation_accuracy"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__validation_accuracy: _TypeAlias = _typing.Literal["validation_accuracy"]  # noqa: Y015
+    _WhichOneofArgType__validation_accuracy: _TypeAlias = _typing.Literal["_validation_accuracy", b"_validation_accuracy"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__validation_accuracy) -> _WhichOneofReturnType__validation_accuracy | None: ...
+
+Global___CurvePoint: _TypeAlias = CurvePoint  # noqa: Y015
 
 @_typing.final
 class DataSummary(_message.Message):
@@ -508,13 +790,16 @@ class Trial(_message.Message):
     PLATFORM_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
+    CURVE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`searches/{id}/trials/{number}`."""
     number: _builtins.int
     """Counts from 0 in the order of proposal."""
     state: Global___Trial.State.ValueType
     stage: _builtins.str
-    """`search` for the method's proposals, `final` for the best ones trained again for longer."""
+    """`search` for a method's proposals, or `screening`, `bayes` or `bees`; `final` for the best ones
+    trained again for longer; `plain` and `retrained` for the hybrid's references, which cannot win.
+    """
     generation: _builtins.int
     """The round of proposals within the stage, from 0."""
     description: _builtins.str
@@ -551,6 +836,10 @@ class Trial(_message.Message):
     def end_time(self) -> _timestamp_pb2.Timestamp:
         """When the trial got its result."""
 
+    @_builtins.property
+    def curve(self) -> _containers.RepeatedCompositeFieldContainer[Global___CurvePoint]:
+        """Up to 20 points of its learning curve."""
+
     def __init__(
         self,
         *,
@@ -574,10 +863,11 @@ class Trial(_message.Message):
         platform: _builtins.str = ...,
         error: _builtins.str = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
+        curve: _abc.Iterable[Global___CurvePoint] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_same_as", b"_same_as", "_validation_accuracy", b"_validation_accuracy", "_validation_loss", b"_validation_loss", "end_time", b"end_time", "same_as", b"same_as", "validation_accuracy", b"validation_accuracy", "validation_loss", b"validation_loss"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_same_as", b"_same_as", "_validation_accuracy", b"_validation_accuracy", "_validation_loss", b"_validation_loss", "description", b"description", "effort", b"effort", "end_time", b"end_time", "epochs", b"epochs", "error", b"error", "generation", b"generation", "hyperparameters", b"hyperparameters", "name", b"name", "number", b"number", "parameters", b"parameters", "platform", b"platform", "point", b"point", "same_as", b"same_as", "seconds", b"seconds", "seed", b"seed", "shortened", b"shortened", "stage", b"stage", "state", b"state", "validation_accuracy", b"validation_accuracy", "validation_loss", b"validation_loss"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_same_as", b"_same_as", "_validation_accuracy", b"_validation_accuracy", "_validation_loss", b"_validation_loss", "curve", b"curve", "description", b"description", "effort", b"effort", "end_time", b"end_time", "epochs", b"epochs", "error", b"error", "generation", b"generation", "hyperparameters", b"hyperparameters", "name", b"name", "number", b"number", "parameters", b"parameters", "platform", b"platform", "point", b"point", "same_as", b"same_as", "seconds", b"seconds", "seed", b"seed", "shortened", b"shortened", "stage", b"stage", "state", b"state", "validation_accuracy", b"validation_accuracy", "validation_loss", b"validation_loss"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__same_as: _TypeAlias = _typing.Literal["same_as"]  # noqa: Y015
     _WhichOneofArgType__same_as: _TypeAlias = _typing.Literal["_same_as", b"_same_as"]  # noqa: Y015
@@ -1078,3 +1368,165 @@ class ListImagesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListImagesResponse: _TypeAlias = ListImagesResponse  # noqa: Y015
+
+@_typing.final
+class GetComparisonRequest(_message.Message):
+    """Names a comparison."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """`comparisons/{id}`."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetComparisonRequest: _TypeAlias = GetComparisonRequest  # noqa: Y015
+
+@_typing.final
+class WatchComparisonRequest(_message.Message):
+    """Names a comparison."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """`comparisons/{id}`."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchComparisonRequest: _TypeAlias = WatchComparisonRequest  # noqa: Y015
+
+@_typing.final
+class CancelComparisonRequest(_message.Message):
+    """Names a comparison."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """`comparisons/{id}`."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CancelComparisonRequest: _TypeAlias = CancelComparisonRequest  # noqa: Y015
+
+@_typing.final
+class ResumeComparisonRequest(_message.Message):
+    """Names a comparison."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """`comparisons/{id}`."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResumeComparisonRequest: _TypeAlias = ResumeComparisonRequest  # noqa: Y015
+
+@_typing.final
+class DeleteComparisonRequest(_message.Message):
+    """Names a comparison."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """`comparisons/{id}`."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteComparisonRequest: _TypeAlias = DeleteComparisonRequest  # noqa: Y015
+
+@_typing.final
+class ListComparisonsRequest(_message.Message):
+    """Asks for a page of comparisons."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """At most 1,000, which is also the default."""
+    page_token: _builtins.str
+    """The `next_page_token` of the page before."""
+    def __init__(
+        self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListComparisonsRequest: _TypeAlias = ListComparisonsRequest  # noqa: Y015
+
+@_typing.final
+class ListComparisonsResponse(_message.Message):
+    """A page of comparisons."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMPARISONS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def comparisons(self) -> _containers.RepeatedCompositeFieldContainer[Global___Comparison]: ...
+    def __init__(
+        self,
+        *,
+        comparisons: _abc.Iterable[Global___Comparison] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["comparisons", b"comparisons", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListComparisonsResponse: _TypeAlias = ListComparisonsResponse  # noqa: Y015

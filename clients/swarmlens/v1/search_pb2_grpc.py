@@ -106,6 +106,46 @@ class SearchServiceStub(object):
                 request_serializer=swarmlens_dot_v1_dot_search__pb2.DownloadModelRequest.SerializeToString,
                 response_deserializer=swarmlens_dot_v1_dot_search__pb2.DownloadModelResponse.FromString,
                 _registered_method=True)
+        self.CreateComparison = channel.unary_unary(
+                '/swarmlens.v1.SearchService/CreateComparison',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.CreateComparisonRequest.SerializeToString,
+                response_deserializer=swarmlens_dot_v1_dot_search__pb2.Comparison.FromString,
+                _registered_method=True)
+        self.GetComparison = channel.unary_unary(
+                '/swarmlens.v1.SearchService/GetComparison',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.GetComparisonRequest.SerializeToString,
+                response_deserializer=swarmlens_dot_v1_dot_search__pb2.Comparison.FromString,
+                _registered_method=True)
+        self.ListComparisons = channel.unary_unary(
+                '/swarmlens.v1.SearchService/ListComparisons',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.ListComparisonsRequest.SerializeToString,
+                response_deserializer=swarmlens_dot_v1_dot_search__pb2.ListComparisonsResponse.FromString,
+                _registered_method=True)
+        self.WatchComparison = channel.unary_stream(
+                '/swarmlens.v1.SearchService/WatchComparison',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.WatchComparisonRequest.SerializeToString,
+                response_deserializer=swarmlens_dot_v1_dot_search__pb2.Comparison.FromString,
+                _registered_method=True)
+        self.CancelComparison = channel.unary_unary(
+                '/swarmlens.v1.SearchService/CancelComparison',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.CancelComparisonRequest.SerializeToString,
+                response_deserializer=swarmlens_dot_v1_dot_search__pb2.Comparison.FromString,
+                _registered_method=True)
+        self.ResumeComparison = channel.unary_unary(
+                '/swarmlens.v1.SearchService/ResumeComparison',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.ResumeComparisonRequest.SerializeToString,
+                response_deserializer=swarmlens_dot_v1_dot_search__pb2.Comparison.FromString,
+                _registered_method=True)
+        self.DeleteComparison = channel.unary_unary(
+                '/swarmlens.v1.SearchService/DeleteComparison',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.DeleteComparisonRequest.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                _registered_method=True)
+        self.DownloadReport = channel.unary_stream(
+                '/swarmlens.v1.SearchService/DownloadReport',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.DownloadReportRequest.SerializeToString,
+                response_deserializer=swarmlens_dot_v1_dot_search__pb2.DownloadReportResponse.FromString,
+                _registered_method=True)
 
 
 class SearchServiceServicer(object):
@@ -155,7 +195,7 @@ class SearchServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListSearches(self, request, context):
-        """Lists searches, oldest first.
+        """Lists searches, oldest first, without those of comparisons.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -205,6 +245,62 @@ class SearchServiceServicer(object):
 
     def DownloadModel(self, request, context):
         """Sends the ONNX file of a search that has succeeded.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateComparison(self, request, context):
+        """Starts a comparison and returns at once. Its searches run as workers come free.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetComparison(self, request, context):
+        """Describes a comparison.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListComparisons(self, request, context):
+        """Lists comparisons, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchComparison(self, request, context):
+        """Sends the comparison twice a second until it has ended.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelComparison(self, request, context):
+        """Stops a comparison and its running searches.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResumeComparison(self, request, context):
+        """Carries on a cancelled or failed comparison.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteComparison(self, request, context):
+        """Deletes a comparison with all its searches.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DownloadReport(self, request, context):
+        """Sends the report of a search or a comparison, as far as it has come.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -282,6 +378,46 @@ def add_SearchServiceServicer_to_server(servicer, server):
                     servicer.DownloadModel,
                     request_deserializer=swarmlens_dot_v1_dot_search__pb2.DownloadModelRequest.FromString,
                     response_serializer=swarmlens_dot_v1_dot_search__pb2.DownloadModelResponse.SerializeToString,
+            ),
+            'CreateComparison': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateComparison,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.CreateComparisonRequest.FromString,
+                    response_serializer=swarmlens_dot_v1_dot_search__pb2.Comparison.SerializeToString,
+            ),
+            'GetComparison': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetComparison,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.GetComparisonRequest.FromString,
+                    response_serializer=swarmlens_dot_v1_dot_search__pb2.Comparison.SerializeToString,
+            ),
+            'ListComparisons': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListComparisons,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.ListComparisonsRequest.FromString,
+                    response_serializer=swarmlens_dot_v1_dot_search__pb2.ListComparisonsResponse.SerializeToString,
+            ),
+            'WatchComparison': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchComparison,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.WatchComparisonRequest.FromString,
+                    response_serializer=swarmlens_dot_v1_dot_search__pb2.Comparison.SerializeToString,
+            ),
+            'CancelComparison': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelComparison,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.CancelComparisonRequest.FromString,
+                    response_serializer=swarmlens_dot_v1_dot_search__pb2.Comparison.SerializeToString,
+            ),
+            'ResumeComparison': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResumeComparison,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.ResumeComparisonRequest.FromString,
+                    response_serializer=swarmlens_dot_v1_dot_search__pb2.Comparison.SerializeToString,
+            ),
+            'DeleteComparison': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteComparison,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.DeleteComparisonRequest.FromString,
+                    response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            ),
+            'DownloadReport': grpc.unary_stream_rpc_method_handler(
+                    servicer.DownloadReport,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.DownloadReportRequest.FromString,
+                    response_serializer=swarmlens_dot_v1_dot_search__pb2.DownloadReportResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -663,6 +799,222 @@ class SearchService(object):
             '/swarmlens.v1.SearchService/DownloadModel',
             swarmlens_dot_v1_dot_search__pb2.DownloadModelRequest.SerializeToString,
             swarmlens_dot_v1_dot_search__pb2.DownloadModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateComparison(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/CreateComparison',
+            swarmlens_dot_v1_dot_search__pb2.CreateComparisonRequest.SerializeToString,
+            swarmlens_dot_v1_dot_search__pb2.Comparison.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetComparison(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/GetComparison',
+            swarmlens_dot_v1_dot_search__pb2.GetComparisonRequest.SerializeToString,
+            swarmlens_dot_v1_dot_search__pb2.Comparison.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListComparisons(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/ListComparisons',
+            swarmlens_dot_v1_dot_search__pb2.ListComparisonsRequest.SerializeToString,
+            swarmlens_dot_v1_dot_search__pb2.ListComparisonsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchComparison(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/WatchComparison',
+            swarmlens_dot_v1_dot_search__pb2.WatchComparisonRequest.SerializeToString,
+            swarmlens_dot_v1_dot_search__pb2.Comparison.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelComparison(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/CancelComparison',
+            swarmlens_dot_v1_dot_search__pb2.CancelComparisonRequest.SerializeToString,
+            swarmlens_dot_v1_dot_search__pb2.Comparison.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResumeComparison(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/ResumeComparison',
+            swarmlens_dot_v1_dot_search__pb2.ResumeComparisonRequest.SerializeToString,
+            swarmlens_dot_v1_dot_search__pb2.Comparison.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteComparison(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/DeleteComparison',
+            swarmlens_dot_v1_dot_search__pb2.DeleteComparisonRequest.SerializeToString,
+            google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DownloadReport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/DownloadReport',
+            swarmlens_dot_v1_dot_search__pb2.DownloadReportRequest.SerializeToString,
+            swarmlens_dot_v1_dot_search__pb2.DownloadReportResponse.FromString,
             options,
             channel_credentials,
             insecure,

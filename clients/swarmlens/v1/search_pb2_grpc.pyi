@@ -47,7 +47,7 @@ class SearchServiceStub:
     GetSearch: _grpc.UnaryUnaryMultiCallable[_search_pb2.GetSearchRequest, _search_pb2.Search]
     """Describes a search."""
     ListSearches: _grpc.UnaryUnaryMultiCallable[_search_pb2.ListSearchesRequest, _search_pb2.ListSearchesResponse]
-    """Lists searches, oldest first."""
+    """Lists searches, oldest first, without those of comparisons."""
     WatchSearch: _grpc.UnaryStreamMultiCallable[_search_pb2.WatchSearchRequest, _search_pb2.WatchSearchResponse]
     """Sends the search now, when it changes, and every second, until it has ended."""
     CancelSearch: _grpc.UnaryUnaryMultiCallable[_search_pb2.CancelSearchRequest, _search_pb2.Search]
@@ -62,6 +62,22 @@ class SearchServiceStub:
     """Lists what a search did with each image of its dataset."""
     DownloadModel: _grpc.UnaryStreamMultiCallable[_search_pb2.DownloadModelRequest, _search_pb2.DownloadModelResponse]
     """Sends the ONNX file of a search that has succeeded."""
+    CreateComparison: _grpc.UnaryUnaryMultiCallable[_search_pb2.CreateComparisonRequest, _search_pb2.Comparison]
+    """Starts a comparison and returns at once. Its searches run as workers come free."""
+    GetComparison: _grpc.UnaryUnaryMultiCallable[_search_pb2.GetComparisonRequest, _search_pb2.Comparison]
+    """Describes a comparison."""
+    ListComparisons: _grpc.UnaryUnaryMultiCallable[_search_pb2.ListComparisonsRequest, _search_pb2.ListComparisonsResponse]
+    """Lists comparisons, oldest first."""
+    WatchComparison: _grpc.UnaryStreamMultiCallable[_search_pb2.WatchComparisonRequest, _search_pb2.Comparison]
+    """Sends the comparison twice a second until it has ended."""
+    CancelComparison: _grpc.UnaryUnaryMultiCallable[_search_pb2.CancelComparisonRequest, _search_pb2.Comparison]
+    """Stops a comparison and its running searches."""
+    ResumeComparison: _grpc.UnaryUnaryMultiCallable[_search_pb2.ResumeComparisonRequest, _search_pb2.Comparison]
+    """Carries on a cancelled or failed comparison."""
+    DeleteComparison: _grpc.UnaryUnaryMultiCallable[_search_pb2.DeleteComparisonRequest, _empty_pb2.Empty]
+    """Deletes a comparison with all its searches."""
+    DownloadReport: _grpc.UnaryStreamMultiCallable[_search_pb2.DownloadReportRequest, _search_pb2.DownloadReportResponse]
+    """Sends the report of a search or a comparison, as far as it has come."""
 
 @_typing.type_check_only
 class SearchServiceAsyncStub(SearchServiceStub):
@@ -81,7 +97,7 @@ class SearchServiceAsyncStub(SearchServiceStub):
     GetSearch: _aio.UnaryUnaryMultiCallable[_search_pb2.GetSearchRequest, _search_pb2.Search]  # type: ignore[assignment]
     """Describes a search."""
     ListSearches: _aio.UnaryUnaryMultiCallable[_search_pb2.ListSearchesRequest, _search_pb2.ListSearchesResponse]  # type: ignore[assignment]
-    """Lists searches, oldest first."""
+    """Lists searches, oldest first, without those of comparisons."""
     WatchSearch: _aio.UnaryStreamMultiCallable[_search_pb2.WatchSearchRequest, _search_pb2.WatchSearchResponse]  # type: ignore[assignment]
     """Sends the search now, when it changes, and every second, until it has ended."""
     CancelSearch: _aio.UnaryUnaryMultiCallable[_search_pb2.CancelSearchRequest, _search_pb2.Search]  # type: ignore[assignment]
@@ -96,6 +112,22 @@ class SearchServiceAsyncStub(SearchServiceStub):
     """Lists what a search did with each image of its dataset."""
     DownloadModel: _aio.UnaryStreamMultiCallable[_search_pb2.DownloadModelRequest, _search_pb2.DownloadModelResponse]  # type: ignore[assignment]
     """Sends the ONNX file of a search that has succeeded."""
+    CreateComparison: _aio.UnaryUnaryMultiCallable[_search_pb2.CreateComparisonRequest, _search_pb2.Comparison]  # type: ignore[assignment]
+    """Starts a comparison and returns at once. Its searches run as workers come free."""
+    GetComparison: _aio.UnaryUnaryMultiCallable[_search_pb2.GetComparisonRequest, _search_pb2.Comparison]  # type: ignore[assignment]
+    """Describes a comparison."""
+    ListComparisons: _aio.UnaryUnaryMultiCallable[_search_pb2.ListComparisonsRequest, _search_pb2.ListComparisonsResponse]  # type: ignore[assignment]
+    """Lists comparisons, oldest first."""
+    WatchComparison: _aio.UnaryStreamMultiCallable[_search_pb2.WatchComparisonRequest, _search_pb2.Comparison]  # type: ignore[assignment]
+    """Sends the comparison twice a second until it has ended."""
+    CancelComparison: _aio.UnaryUnaryMultiCallable[_search_pb2.CancelComparisonRequest, _search_pb2.Comparison]  # type: ignore[assignment]
+    """Stops a comparison and its running searches."""
+    ResumeComparison: _aio.UnaryUnaryMultiCallable[_search_pb2.ResumeComparisonRequest, _search_pb2.Comparison]  # type: ignore[assignment]
+    """Carries on a cancelled or failed comparison."""
+    DeleteComparison: _aio.UnaryUnaryMultiCallable[_search_pb2.DeleteComparisonRequest, _empty_pb2.Empty]  # type: ignore[assignment]
+    """Deletes a comparison with all its searches."""
+    DownloadReport: _aio.UnaryStreamMultiCallable[_search_pb2.DownloadReportRequest, _search_pb2.DownloadReportResponse]  # type: ignore[assignment]
+    """Sends the report of a search or a comparison, as far as it has come."""
 
 class SearchServiceServicer(metaclass=_abc_1.ABCMeta):
     """Designs, trains, scores and exports image classifiers."""
@@ -154,7 +186,7 @@ class SearchServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _search_pb2.ListSearchesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_search_pb2.ListSearchesResponse, _abc.Awaitable[_search_pb2.ListSearchesResponse]]:
-        """Lists searches, oldest first."""
+        """Lists searches, oldest first, without those of comparisons."""
 
     @_abc_1.abstractmethod
     def WatchSearch(
@@ -211,5 +243,69 @@ class SearchServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_search_pb2.DownloadModelResponse], _abc.AsyncIterator[_search_pb2.DownloadModelResponse]]:
         """Sends the ONNX file of a search that has succeeded."""
+
+    @_abc_1.abstractmethod
+    def CreateComparison(
+        self,
+        request: _search_pb2.CreateComparisonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_search_pb2.Comparison, _abc.Awaitable[_search_pb2.Comparison]]:
+        """Starts a comparison and returns at once. Its searches run as workers come free."""
+
+    @_abc_1.abstractmethod
+    def GetComparison(
+        self,
+        request: _search_pb2.GetComparisonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_search_pb2.Comparison, _abc.Awaitable[_search_pb2.Comparison]]:
+        """Describes a comparison."""
+
+    @_abc_1.abstractmethod
+    def ListComparisons(
+        self,
+        request: _search_pb2.ListComparisonsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_search_pb2.ListComparisonsResponse, _abc.Awaitable[_search_pb2.ListComparisonsResponse]]:
+        """Lists comparisons, oldest first."""
+
+    @_abc_1.abstractmethod
+    def WatchComparison(
+        self,
+        request: _search_pb2.WatchComparisonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_search_pb2.Comparison], _abc.AsyncIterator[_search_pb2.Comparison]]:
+        """Sends the comparison twice a second until it has ended."""
+
+    @_abc_1.abstractmethod
+    def CancelComparison(
+        self,
+        request: _search_pb2.CancelComparisonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_search_pb2.Comparison, _abc.Awaitable[_search_pb2.Comparison]]:
+        """Stops a comparison and its running searches."""
+
+    @_abc_1.abstractmethod
+    def ResumeComparison(
+        self,
+        request: _search_pb2.ResumeComparisonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_search_pb2.Comparison, _abc.Awaitable[_search_pb2.Comparison]]:
+        """Carries on a cancelled or failed comparison."""
+
+    @_abc_1.abstractmethod
+    def DeleteComparison(
+        self,
+        request: _search_pb2.DeleteComparisonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
+        """Deletes a comparison with all its searches."""
+
+    @_abc_1.abstractmethod
+    def DownloadReport(
+        self,
+        request: _search_pb2.DownloadReportRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_search_pb2.DownloadReportResponse], _abc.AsyncIterator[_search_pb2.DownloadReportResponse]]:
+        """Sends the report of a search or a comparison, as far as it has come."""
 
 def add_SearchServiceServicer_to_server(servicer: SearchServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from swarmlens.errors import InvalidInputError
 from swarmlens_search import settings
 
 Array = NDArray[np.float64]
@@ -21,10 +22,17 @@ class Method(ABC):
     class Settings(settings.Settings):
         agents: int = Field(10, ge=1, le=1000)
 
+    default_iterations = 10
+
     def __init__(self, dimensions: int, rng: np.random.Generator, settings: Any = None) -> None:
         self.dimensions = dimensions
         self.rng = rng
         self.settings: Any = settings or self.Settings()
+
+    @classmethod
+    def points_in(cls, iterations: int, settings: Any) -> int:
+        """The budget of a first generation and this many more."""
+        return int(settings.agents * (iterations + 1))
 
     @abstractmethod
     def ask(self, progress: float) -> Array:
@@ -36,6 +44,17 @@ class Method(ABC):
 
     def uniform_points(self) -> Array:
         return self.rng.random((self.settings.agents, self.dimensions))
+
+
+def checked_points(method: Method, asked: object) -> Array:
+    points = np.array(asked, np.float64)
+    is_table = points.ndim == 2 and len(points) > 0 and points.shape[1] == method.dimensions
+    if not (is_table and ((points >= 0) & (points <= 1)).all()):
+        raise InvalidInputError(
+            f"{type(method).__name__}.ask must return one or more rows of {method.dimensions} "
+            "numbers from 0 to 1"
+        )
+    return points
 
 
 class Swarm(Method):

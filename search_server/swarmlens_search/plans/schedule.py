@@ -1,15 +1,12 @@
-"""Fits a swarm into a time limit: first by cutting effort, and only then trials."""
+"""Fits trials into a time limit: first by cutting effort, and only then their number."""
 
 import math
 import time
 from dataclasses import dataclass
-from statistics import fmean
 
 from swarmlens.errors import NotReadyError
 from swarmlens_search.lab import Lab
 
-# Below about this many images an average trial has learnt too little to be ranked.
-_LEAST_IMAGES = 5000
 # Swarms drift to longer training than the space's average, and workers idle between generations.
 _HEADROOM = 1.3
 _MOST_FOR_FINALS = 0.35
@@ -18,30 +15,24 @@ _MOST_FOR_FINALS = 0.35
 @dataclass(frozen=True)
 class Schedule:
     effort: float = 1.0
-    # Held back from the swarm, to train its best candidates for longer.
+    # Held back from the stages, to train their best candidates for longer.
     final_seconds: float = 0.0
 
 
-def fit_schedule(lab: Lab, trials: int) -> Schedule:
+def fit_schedule(lab: Lab, trials: int, stages: int, wanted_effort: float) -> Schedule:
     if lab.deadline is None:
-        return Schedule()
-    seconds = lab.deadline - time.monotonic()
-    sample = lab.space.typical_candidates()
-    overhead = fmean(lab.seconds(candidate, 0) for candidate in sample)
-    full = [lab.seconds(candidate, 1) for candidate in sample]
-    training = max(fmean(full) - overhead, 1e-9)
-    least = min(1.0, _LEAST_IMAGES / fmean(lab.images(candidate, 1) for candidate in sample))
-
-    if (lacking := overhead + least * training - seconds) > 0:
+        return Schedule(wanted_effort)
+    seconds, typical = lab.deadline - time.monotonic(), lab.typical
+    least = min(typical.least_effort, wanted_effort)
+    if (lacking := stages * typical.seconds(least) - seconds) > 0:
         raise too_little_time(lab.tracked.search.spec.time_limit_seconds or 0, lacking)
 
     def effort_within(available: float) -> float:
-        each = available / math.ceil(trials / lab.workers) / _HEADROOM
-        return (each - overhead) / training
+        return typical.effort_for(available / math.ceil(trials / lab.workers) / _HEADROOM)
 
-    if least == 1 or effort_within(seconds) >= 1:
-        return Schedule()
-    final_seconds = min(_MOST_FOR_FINALS * seconds, max(full))
+    if least == wanted_effort or effort_within(seconds) >= wanted_effort:
+        return Schedule(wanted_effort)
+    final_seconds = min(_MOST_FOR_FINALS * seconds, typical.most_seconds, -lacking)
     return Schedule(max(least, effort_within(seconds - final_seconds)), final_seconds)
 
 

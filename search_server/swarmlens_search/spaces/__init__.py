@@ -1,6 +1,7 @@
 """Spaces turn a point of the unit cube into a network and its training settings."""
 
 from swarmlens_search.spaces.conv_dense import ConvDenseSpace
+from swarmlens_search.spaces.sections import SectionsSpace
 from swarmlens_search.spaces.space import Space
 
-SPACES: dict[str, type[Space]] = {"conv-dense": ConvDenseSpace}
+SPACES: dict[str, type[Space]] = {"conv-dense": ConvDenseSpace, "sections": SectionsSpace}

@@ -15,11 +15,10 @@ from swarmlens_search.spaces.bounds import (
     Neurons,
     pick,
 )
-from swarmlens_search.spaces.space import Candidate, Space
+from swarmlens_search.spaces.space import LANES, Candidate, Space
 
 KERNEL = 3
 POOL = 3
-LANES = 8  # floats in an AVX2 register
 
 _FILTER_GENES = tuple(f"filters_{layer}" for layer in range(1, 6))
 _NEURON_GENES = tuple(f"neurons_{layer}" for layer in range(1, 6))
@@ -34,7 +33,6 @@ _WORK_PER_LAYER_CALL = 3e6
 class ConvDense(Candidate):
     filters: tuple[int, ...]
     neurons: tuple[int, ...]
-    learning_rate: float
 
     def hyperparameters(self) -> dict[str, float]:
         return {
@@ -51,6 +49,10 @@ class ConvDense(Candidate):
         return (
             f"filters {filters}, neurons {neurons}, batch {self.batch_size}, {self.epochs} epochs"
         )
+
+    def layers(self) -> list[str]:
+        pooled = (f"3×3 convolution of {n} filters, ReLU, 3×3 max pool" for n in self.filters)
+        return [*pooled, *(f"dense layer of {n} neurons, ReLU" for n in self.neurons)]
 
     def work_per_image(self) -> float:
         side, channels, work, weights = self.image_size, 3, 0.0, 0

@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from swarmlens_search import settings
+
+LANES = 8  # floats in an AVX2 register
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,17 @@ class Candidate(ABC):
     image_size: int
     epochs: int
     batch_size: int
+    learning_rate: float
 
     @abstractmethod
     def hyperparameters(self) -> dict[str, float]: ...
 
     @abstractmethod
     def describe(self) -> str: ...
+
+    @abstractmethod
+    def layers(self) -> list[str]:
+        """In words, without the input and the output layer."""
 
     @abstractmethod
     def work_per_image(self) -> float:
@@ -34,7 +41,7 @@ class Space(ABC):
     class Settings(settings.Settings):
         image_size: int = Field(100, ge=8, le=512)
 
-    genes: ClassVar[tuple[str, ...]]
+    genes: tuple[str, ...]
 
     def __init__(self, settings: Any = None) -> None:
         self.settings: Any = settings or self.Settings()

@@ -1,6 +1,8 @@
 """Turns the winner into an ONNX file, checks it against Keras, and scores it on test data."""
 
+import timeit
 from dataclasses import replace
+from functools import partial
 
 import keras
 import numpy as np
@@ -11,11 +13,13 @@ from swarmlens.errors import SwarmlensError
 from swarmlens.scores import score
 from swarmlens_core.model_file import INPUT, OUTPUT, Classifier, with_metadata
 from swarmlens_core.pictures import Pixels
-from swarmlens_search.jobs import Exported, ExportJob
+from swarmlens_core.runtime import open_session
+from swarmlens_search.jobs import Exported, ExportJob, TimingJob
 from swarmlens_search.training.networks import load_weights, stock_network
 
 _OPSET = 17
 _CHECKED_IMAGES = 32
+_TIMED_RUNS = 50
 _TOLERANCE = 1e-3
 _IMAGES_PER_READ = 256
 
@@ -39,6 +43,17 @@ def export_and_score(job: ExportJob, view: Pixels) -> Exported:
     truth = (data.labels[number] for number in job.test.classes)
     model = replace(job.model, test=score(data.labels, zip(truth, predicted, strict=True)))
     return Exported(with_metadata(graph, model), model, predicted)
+
+
+def time_networks(job: TimingJob) -> list[float]:
+    """Milliseconds for one image in onnxruntime. Untrained weights take as long as any."""
+    latencies = []
+    for candidate in job.candidates:
+        session = open_session(_to_onnx(stock_network(candidate, job.classes, (1, 2, 3))))
+        image = {INPUT: np.zeros((1, candidate.image_size, candidate.image_size, 3), np.uint8)}
+        runs = timeit.repeat(partial(session.run, None, image), number=1, repeat=_TIMED_RUNS)
+        latencies.append(1000 * float(np.median(runs)))
+    return latencies
 
 
 def require_agreement(network: keras.Model, classifier: Classifier, images: Pixels) -> None:

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from swarmlens_search.spaces.conv_dense import LANES
+from swarmlens_search.spaces.space import LANES
 
 Shape = tuple[int, ...]
 
@@ -80,3 +80,60 @@ def _convolve_by_products(inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     patches = tf.matmul(picks, tf.reshape(inputs, [-1, height * width, channels]))
     products = tf.reshape(patches, [-1, size * size * channels]) @ tf.reshape(kernel, [-1, filters])
     return tf.reshape(products, [-1, height, width, filters])
+
+
+class FastNormalisedConvolution(keras.Layer):
+    """`Conv2D`, `BatchNormalization` and ReLU, with spare zero channels in and out."""
+
+    def __init__(self, channels: int, convolution: keras.Layer, normalisation: keras.Layer) -> None:
+        super().__init__()
+        self._channels, self._convolution, self._normalisation = (
+            channels,
+            convolution,
+            normalisation,
+        )
+        self._spare = -convolution.filters % LANES
+
+    def build(self, input_shape: Shape) -> None:
+        self._convolution.build((*input_shape[:3], self._channels))
+        self._normalisation.build((*input_shape[:3], self._convolution.filters))
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        norm, filters = self._normalisation, self._convolution.filters
+        widening = [[0, 0], [0, 0], [0, inputs.shape[-1] - self._channels], [0, self._spare]]
+        # The bias is left out: batch norm cancels it, so it never moves from zero.
+        convolved = tf.nn.conv2d(
+            inputs, tf.pad(self._convolution.kernel.value, widening), 1, "SAME"
+        )
+        scale, offset, mean, variance = (
+            tf.pad(weight.value, [[0, self._spare]])
+            for weight in (norm.gamma, norm.beta, norm.moving_mean, norm.moving_variance)
+        )
+        moments = (None, None) if training else (mean, variance)
+        outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+            convolved, scale, offset, *moments, epsilon=norm.epsilon, is_training=training
+        )
+        if training:
+            # The fused op gives the unbiased variance, where Keras tracks the biased one.
+            count = tf.cast(tf.size(convolved) // convolved.shape[-1], tf.float32)
+            batch = (mean, variance * (count - 1) / count)
+            for moving, now in zip((norm.moving_mean, norm.moving_variance), batch, strict=True):
+                moving.value.assign_add((now[:filters] - moving.value) * (1 - norm.momentum))
+        return tf.nn.relu(outputs)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (*input_shape[:3], self._convolution.filters + self._spare)
+
+
+class FastAveragePooling(keras.Layer):
+    """`GlobalAveragePooling2D` that drops the spare channels."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self._channels = channels
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(inputs, (1, 2))[:, : self._channels]
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape[0], self._channels

@@ -1,45 +1,76 @@
 """Builds a candidate's Keras model: uint8 RGB in, logits out."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import keras
 import numpy as np
 
 from swarmlens_search.spaces.conv_dense import KERNEL, POOL, ConvDense
+from swarmlens_search.spaces.sections import Sections
 from swarmlens_search.spaces.space import Candidate
-from swarmlens_search.training.fast_layers import FastCentring, FastDense, FastPooledConvolution
+from swarmlens_search.training import fast_layers
 
 # The paper only subtracts the means. This brings the result to about unit spread.
 INPUT_SCALE = 1 / 64
 
+_NORM_EPSILON = 1e-5
+_NORM_MOMENTUM = 0.8  # Keras's 0.99 lags far behind in a short training
+
 
 def stock_network(candidate: Candidate, classes: int, means: Sequence[float]) -> keras.Model:
     """Made of stock layers alone. This is the one that is exported."""
-    assert isinstance(candidate, ConvDense)
     # For a whole row: onnxruntime takes half as long as the convolutions to broadcast 3 values.
     offsets = [[-mean * INPUT_SCALE for mean in means]] * candidate.image_size
-    layers = [keras.layers.Rescaling(INPUT_SCALE, offsets)]
-    for filters in candidate.filters:
-        layers.append(keras.layers.Conv2D(filters, KERNEL, padding="same", activation="relu"))
-        layers.append(keras.layers.MaxPooling2D(POOL, padding="same"))
-    layers.append(keras.layers.Flatten())
-    layers += [keras.layers.Dense(neurons, activation="relu") for neurons in candidate.neurons]
-    return _chain(candidate, [*layers, keras.layers.Dense(classes)])
+    centring = keras.layers.Rescaling(INPUT_SCALE, offsets)
+    return _chain(candidate, [centring, *_body(candidate, fast=False), keras.layers.Dense(classes)])
 
 
 def fast_network(candidate: Candidate, classes: int, means: Sequence[float]) -> keras.Model:
     """The same function of the same weights as `stock_network`, and quicker to train."""
-    assert isinstance(candidate, ConvDense)
+    centring = fast_layers.FastCentring(means, INPUT_SCALE)
     return _chain(
-        candidate,
-        [
-            FastCentring(means, INPUT_SCALE),
-            *(FastPooledConvolution(n, KERNEL, POOL) for n in candidate.filters),
-            keras.layers.Flatten(),
-            *(FastDense(neurons, activation="relu") for neurons in candidate.neurons),
-            FastDense(classes),
-        ],
+        candidate, [centring, *_body(candidate, fast=True), fast_layers.FastDense(classes)]
+    )
+
+
+def _body(candidate: Candidate, *, fast: bool) -> Iterator[keras.Layer]:
+    if isinstance(candidate, Sections):
+        return _sections(candidate, fast)
+    assert isinstance(candidate, ConvDense)
+    return _conv_dense(candidate, fast)
+
+
+def _conv_dense(candidate: ConvDense, fast: bool) -> Iterator[keras.Layer]:
+    for filters in candidate.filters:
+        if fast:
+            yield fast_layers.FastPooledConvolution(filters, KERNEL, POOL)
+        else:
+            yield keras.layers.Conv2D(filters, KERNEL, padding="same", activation="relu")
+            yield keras.layers.MaxPooling2D(POOL, padding="same")
+    yield keras.layers.Flatten()
+    dense = fast_layers.FastDense if fast else keras.layers.Dense
+    yield from (dense(neurons, activation="relu") for neurons in candidate.neurons)
+
+
+def _sections(candidate: Sections, fast: bool) -> Iterator[keras.Layer]:
+    channels = 3
+    for section, filters in enumerate(candidate.filters):
+        if section:
+            yield keras.layers.MaxPooling2D(3, strides=2, padding="same")
+        for block in range(candidate.depth):
+            # The optimiser tells a kernel's section by this name.
+            convolution = keras.layers.Conv2D(
+                filters, 3, padding="same", name=f"section{section}_{block}"
+            )
+            norm = keras.layers.BatchNormalization(momentum=_NORM_MOMENTUM, epsilon=_NORM_EPSILON)
+            if fast:
+                yield fast_layers.FastNormalisedConvolution(channels, convolution, norm)
+            else:
+                yield from (convolution, norm, keras.layers.ReLU())
+            channels = filters
+    yield (
+        fast_layers.FastAveragePooling(channels) if fast else keras.layers.GlobalAveragePooling2D()
     )
 
 

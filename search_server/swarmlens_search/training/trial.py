@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
+from math import ceil
 
 import keras
 import numpy as np
@@ -13,28 +14,40 @@ import tensorflow as tf
 from swarmlens.errors import SwarmlensError
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.jobs import WORK_PER_CHUNK, Examples, Trained, TrainJob
-from swarmlens_search.spaces.conv_dense import ConvDense
+from swarmlens_search.training.augmentation import augmented
+from swarmlens_search.training.curve import Curve
 from swarmlens_search.training.networks import dump_weights, fast_network
 from swarmlens_search.training.trainer import Trainer
 
 _PIXELS_PER_PREDICTION = 320_000
+_IMAGES_FOR_CURVE = 256
 _DIVERGED = "training diverged: the loss is not a number; try a lower learning_rate"
 
 
 def run_trial(job: TrainJob, view: Pixels) -> Trained:
     began = time.monotonic()
     data, candidate = job.data, job.candidate
-    assert isinstance(candidate, ConvDense)
     keras.utils.set_random_seed(job.seed)
     network = fast_network(candidate, len(data.labels), data.channel_means)
-    trainer = Trainer(network, candidate.batch_size, candidate.learning_rate)
+    epochs, rest = divmod(job.images, len(data.train))
+    steps = epochs * ceil(len(data.train) / candidate.batch_size) + ceil(
+        rest / candidate.batch_size
+    )
+    trainer = Trainer(network, candidate, steps)
+    sample = data.validation[:_IMAGES_FOR_CURVE]
+    curve = Curve(
+        job.images, len(data.train), len(sample), lambda: _validate(trainer, view, sample)[0]
+    )
 
+    rng = np.random.default_rng([job.seed, 1])
     images = 0
     marks = [(time.monotonic(), images)]
     for chunk in _chunks(job):
-        if not trainer.train(view[chunk.rows], chunk.classes):
+        loss = trainer.train(augmented(view[chunk.rows], candidate, rng), chunk.classes)
+        if not np.isfinite(loss):
             raise SwarmlensError(_DIVERGED)
         images += len(chunk)
+        curve.add(len(chunk), loss)
         marks[2:] = [(time.monotonic(), images)]
         if job.stop_at is not None and marks[-1][0] >= job.stop_at:
             break
@@ -52,6 +65,7 @@ def run_trial(job: TrainJob, view: Pixels) -> Trained:
         validation_loss=loss,
         seconds=time.monotonic() - began,
         seconds_per_image=(end - start) / (images - images_before),
+        curve=curve.ending_at(accuracy),
         platform=_platform(),
     )
 

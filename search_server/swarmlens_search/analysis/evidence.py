@@ -1,0 +1,66 @@
+"""What a report shows of a finished model, beyond its stored scores."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from swarmlens.records import PARTS, TEST, Image, Scores, Trial
+from swarmlens.scores import score
+from swarmlens_core.model_file import Classifier
+from swarmlens_core.pictures import Pixels
+from swarmlens_search.analysis.document import Photo
+from swarmlens_search.plans.stages import ranked
+
+_MISTAKES = 24
+_PHOTO_SIDE = 120
+_MOST_TIMED = 8
+_IMAGES_PER_READ = 256
+
+
+@dataclass(frozen=True)
+class Evidence:
+    scores: Mapping[str, Scores] = field(default_factory=dict)
+    mistakes: Sequence[Photo] = ()
+    # Milliseconds an image, by trial number.
+    latencies: Mapping[int, float] = field(default_factory=dict)
+
+
+def examine(classifier: Classifier, view: Pixels, images: Sequence[Image]) -> Evidence:
+    labels, scores, wrong = classifier.model.labels, {}, []
+    for part in PARTS:
+        rows = [row for row, image in enumerate(images) if image.part == part]
+        pieces = (
+            rows[start : start + _IMAGES_PER_READ]
+            for start in range(0, len(rows), _IMAGES_PER_READ)
+        )
+        probabilities = np.concatenate([classifier.probabilities(view[some]) for some in pieces])
+        given = [labels[number] for number in probabilities.argmax(axis=1)]
+        scores[part] = score(labels, zip((images[row].label for row in rows), given, strict=True))
+        if part == TEST:
+            answers = zip(probabilities.max(axis=1).tolist(), rows, given, strict=True)
+            wrong = sorted((a for a in answers if a[2] != images[a[1]].label), reverse=True)
+    photos = [
+        Photo(
+            _jpeg(view[row]),
+            f"{images[row].label}, taken for {label} at {confidence:.0%}",
+            images[row].path,
+        )
+        for confidence, row, label in wrong[:_MISTAKES]
+    ]
+    return Evidence(scores, photos)
+
+
+def worth_timing(trials: Sequence[Trial], winner: Trial) -> list[Trial]:
+    """The winner, and the trials that no smaller network matches."""
+    front: list[Trial] = []
+    for trial in ranked(trials):
+        if not front or trial.parameters < front[-1].parameters:
+            front.append(trial)
+    return list({trial.number: trial for trial in [winner, *front]}.values())[:_MOST_TIMED]
+
+
+def _jpeg(rgb: Pixels) -> bytes:
+    bgr = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), (_PHOTO_SIDE, _PHOTO_SIDE))
+    return cv2.imencode(".jpg", bgr)[1].tobytes()

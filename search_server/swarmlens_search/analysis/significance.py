@@ -1,0 +1,77 @@
+"""Friedman's test, and pairwise Wilcoxon signed-rank tests with Holm's correction."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+LEVEL = 0.05
+_MOST_PAIRS_FOR_EXACT = 300
+
+
+@dataclass(frozen=True)
+class PairTest:
+    first: str
+    second: str
+    # Rank sums of the cases where the first has the lower error, and the higher.
+    wins: float
+    losses: float
+    # Of the first's error minus the second's.
+    mean_difference: float
+    p: float
+    holm_p: float
+
+    @property
+    def effect_size(self) -> float:
+        """The rank-biserial correlation: 1 if the first always wins, −1 if it always loses."""
+        total = self.wins + self.losses
+        return (self.wins - self.losses) / total if total else 0.0
+
+
+def friedman(errors: Mapping[str, Sequence[float]]) -> tuple[float, float] | None:
+    """χ² and p; None with fewer than three methods, or if they tie in every case."""
+    table = np.round(list(errors.values()), 10)
+    if len(table) < 3 or not np.ptp(table, axis=0).any():
+        return None
+    result = stats.friedmanchisquare(*table)
+    return float(result.statistic), float(result.pvalue)
+
+
+def pairwise(errors: Mapping[str, Sequence[float]]) -> list[PairTest]:
+    """Each method's errors must be in the same order of cases."""
+    pairs = list(itertools.combinations(errors, 2))
+    # Rounded, so that equal differences tie although their floats differ.
+    differences = [np.round(np.subtract(errors[a], errors[b]), 10) for a, b in pairs]
+    tests = [_wilcoxon(some) for some in differences]
+    corrected = holm([p for *_, p in tests])
+    return [
+        PairTest(*pair, wins, losses, float(some.mean()), p, holm_p)
+        for pair, some, (wins, losses, p), holm_p in zip(
+            pairs, differences, tests, corrected, strict=True
+        )
+    ]
+
+
+def holm(ps: Sequence[float]) -> list[float]:
+    order = np.argsort(ps, kind="stable")
+    stepped = np.maximum.accumulate(np.take(ps, order) * np.arange(len(ps), 0, -1)).clip(max=1)
+    return [float(p) for p in stepped[np.argsort(order)]]
+
+
+def _wilcoxon(differences: NDArray[Any]) -> tuple[float, float, float]:
+    """Zeros are dropped, and ties get mid-ranks."""
+    signed = differences[differences != 0]
+    ranks = stats.rankdata(np.abs(signed))
+    wins, losses = float(ranks[signed < 0].sum()), float(ranks[signed > 0].sum())
+    if len(signed) > _MOST_PAIRS_FOR_EXACT:
+        return wins, losses, float(stats.wilcoxon(signed).pvalue)
+    # With ties, as accuracies have, scipy is exact only up to 13 pairs. This is the distribution
+    # of twice the rank sum over all choices of sign.
+    chances = np.ones(1)
+    for doubled in (2 * ranks).astype(int):
+        chances = (np.pad(chances, (0, doubled)) + np.pad(chances, (doubled, 0))) / 2
+    return wins, losses, min(1.0, 2 * float(chances[: int(2 * min(wins, losses)) + 1].sum()))

@@ -1,0 +1,116 @@
+"""The bees paper's hybrid: Bayesian optimisation, then bees on each layer's factors."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.records import Trial
+from swarmlens_search.lab import Lab, Proposal
+from swarmlens_search.methods.bayes import Bayes
+from swarmlens_search.methods.bees import Bees
+from swarmlens_search.plans.plan import Plan
+from swarmlens_search.plans.stages import ranked, run_method
+from swarmlens_search.spaces.sections import L2_FACTOR_GENES, RATE_FACTOR_GENES, SectionsSpace
+from swarmlens_search.tracking import PLAIN, RETRAINED
+
+BAYES, BEES = "bayes", "bees"
+BAYESIAN, HYBRID = "bayesian", "hybrid"
+
+# The paper's network without any search, which is the best run of its screening.
+_PLAIN_VALUES = (3, 0.1, 0.9, 1e-10)
+
+
+class Hybrid(Plan):
+    class Settings(Plan.Settings):
+        bayes_trials: int = Field(30, ge=1)
+        bees_iterations: int = Field(1, ge=0)
+        search_l2_factors: bool = False
+        retrainings: int = Field(3, ge=0, le=30)
+
+    stage_count = 4
+
+    def __init__(
+        self, for_space: Any, own: Any, seed: int, points: int | None, for_bayes: Any, for_bees: Any
+    ) -> None:
+        factors = RATE_FACTOR_GENES + (L2_FACTOR_GENES if own.search_l2_factors else ())
+        self._space = SectionsSpace(for_space, factors)
+        if not all(0 <= gene <= 1 for gene in self._space.neutral_factors()):
+            raise InvalidInputError("the range of a factor must include 1, for the first stage")
+        self._for_bayes, self._for_bees = for_bayes, for_bees
+        self._bayes_points, self._bees_points = (
+            own.bayes_trials,
+            Bees.points_in(own.bees_iterations, for_bees),
+        )
+        if points is not None:  # shared out in the same proportion
+            if points < 2:
+                raise InvalidInputError("the hybrid needs at least 2 trials, one for each stage")
+            share = self._bayes_points / (self._bayes_points + self._bees_points)
+            self._bayes_points = min(max(1, round(points * share)), points - 1)
+            self._bees_points = points - self._bayes_points
+        self.most_references = 3 + own.retrainings
+        planned = 1 + self._bayes_points + self._bees_points + own.retrainings
+        super().__init__(self._space, own, seed, planned)
+
+    async def stages(self, lab: Lab, effort: float, until: float | None) -> list[Trial]:
+        rng, space = np.random.default_rng(self.seed), self._space
+        first, neutral = len(space.own_genes), space.neutral_factors()
+        seed, *other_seeds = self.seeds(1 + self.settings.retrainings)
+
+        def share_of_time(own: int, later: int) -> float | None:
+            now = time.monotonic()
+            return until and now + (until - now) * own / (own + later)
+
+        # Counted in rounds of the workers, and at least one for each stage.
+        bayes_rounds, bees_rounds, retrain_rounds = (
+            -(-count // lab.workers)
+            for count in (self._bayes_points, self._bees_points, len(other_seeds))
+        )
+        plain = Proposal(np.clip(space.encode(*_PLAIN_VALUES), 0, 1).tolist(), effort, seed)
+        trials = await lab.evaluate(PLAIN, 0, [plain], share_of_time(1, self.stage_count - 1))
+
+        lab.tracked.update(activity="Bayesian optimisation")
+        found = await run_method(
+            lab,
+            BAYES,
+            Bayes(first, rng, self._for_bayes),
+            points=self._bayes_points,
+            effort=effort,
+            seeds=[seed],
+            until=share_of_time(bayes_rounds, bees_rounds + retrain_rounds),
+            after=neutral,
+        )
+        trials += found
+        for winner in ranked(found)[:1]:
+            lab.tracked.update(activity="retraining its winner")
+            again = [Proposal(winner.point, effort, other) for other in other_seeds]
+            trials += await lab.evaluate(
+                RETRAINED, 0, again, share_of_time(retrain_rounds, bees_rounds)
+            )
+            lab.tracked.update(activity="bees")
+            trials += await run_method(
+                lab,
+                BEES,
+                Bees(len(neutral), rng, self._for_bees),
+                points=self._bees_points,
+                effort=effort,
+                seeds=[seed],
+                until=until,
+                before=winner.point[:first],
+            )
+        return trials
+
+    def references(self, trials: Sequence[Trial]) -> list[tuple[str, Trial]]:
+        def of(*stages: str) -> list[Trial]:
+            return ranked([trial for trial in trials if trial.stage in stages])
+
+        roles = {
+            PLAIN: of(PLAIN),
+            BAYESIAN: of(BAYES)[:1],
+            HYBRID: of(BAYES, BEES)[:1],
+            RETRAINED: of(RETRAINED),
+        }
+        return [(role, trial) for role, some in roles.items() for trial in some]

@@ -1,0 +1,102 @@
+"""The stages that plans are made of."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from swarmlens.records import Trial, TrialState
+from swarmlens_search.lab import Lab, Proposal
+from swarmlens_search.methods.method import Array, Method, checked_points
+from swarmlens_search.tracking import REFERENCE_STAGES, rank
+
+FINAL = "final"
+
+_TIE_BREAK = 1e-9  # far less than one image's share of the error
+_LEAST_FINAL_GAIN = 1.25  # in effort; for less, training again is not worth it
+
+
+async def run_method(
+    lab: Lab,
+    stage: str,
+    method: Method,
+    *,
+    points: int,
+    effort: float,
+    seeds: Sequence[int],
+    until: float | None,
+    before: Sequence[float] = (),
+    after: Sequence[float] = (),
+    is_enough: Callable[[list[Trial]], bool] = lambda trials: False,
+) -> list[Trial]:
+    """Generation by generation. `before` and `after` are fixed genes around the method's own."""
+    began = time.monotonic()
+    trials: list[Trial] = []
+    generation = first_size = 0
+    while (done := len(trials) // len(seeds)) < points:
+        # t / t_max, where the first generation is no move; or the clock, if that is ahead.
+        progress = (done - first_size) / (points - first_size)
+        if until and until > began:
+            progress = max(progress, min(1.0, (time.monotonic() - began) / (until - began)))
+        asked = checked_points(method, await asyncio.to_thread(method.ask, progress))
+        taken = asked[: points - done]
+        first_size = first_size or len(taken)
+        proposals = [Proposal([*before, *p, *after], effort, seed) for p in taken for seed in seeds]
+        ended = await lab.evaluate(stage, generation, proposals, until)
+        trials += ended
+        if len(taken) < len(asked) or any(map(is_cut, ended)) or is_enough(ended):
+            break
+        told: Array = np.array([trial.point for trial in ended[:: len(seeds)]])
+        errors = np.reshape([_error(trial) for trial in ended], (-1, len(seeds))).mean(axis=1)
+        method.tell(told[:, len(before) : len(before) + method.dimensions], errors)
+        generation += 1
+    return trials
+
+
+async def run_finals(lab: Lab, trials: list[Trial], rounds: int) -> list[Trial]:
+    """Trains the best candidates again, with as much effort as the time left allows."""
+    assert lab.deadline is not None
+    best: dict[Any, Trial] = {}
+    for trial in ranked([trial for trial in trials if trial.stage not in REFERENCE_STAGES]):
+        best.setdefault(lab.space.decode(trial.point), trial)
+    candidates = list(best)
+    finals: list[Trial] = []
+    effort = 0.0
+    rounds = min(rounds, math.ceil(len(candidates) / lab.workers))
+    for generation in range(rounds):
+        some = candidates[generation * lab.workers :][: lab.workers]
+        seconds = 0.9 * (lab.deadline - time.monotonic())
+        fits = min(
+            (seconds - lab.seconds(c, 0)) / max(lab.seconds(c, 1) - lab.seconds(c, 0), 1e-9)
+            for c in some
+        )
+        # All finalists get the effort of the first round, so that their scores compare.
+        effort = effort or min(1.0, max(fits, _LEAST_FINAL_GAIN * trials[0].effort))
+        if fits < effort and not lab.has_begun(FINAL, generation):
+            break
+        with_result = sum(trial.state is not TrialState.SKIPPED for trial in trials + finals)
+        lab.tracked.update(
+            activity="training the best for longer", planned_trials=with_result + len(some)
+        )
+        lab.later_seconds = (rounds - generation - 1) * max(lab.seconds(c, effort) for c in some)
+        proposals = [Proposal(best[c].point, effort, best[c].seed) for c in some]
+        finals += await lab.evaluate(FINAL, generation, proposals, lab.deadline)
+    return ranked(finals)
+
+
+def ranked(trials: Sequence[Trial]) -> list[Trial]:
+    """Those with a score, best first."""
+    return sorted((trial for trial in trials if trial.state is TrialState.SUCCEEDED), key=rank)
+
+
+def is_cut(trial: Trial) -> bool:
+    return trial.shortened or trial.state is TrialState.SKIPPED
+
+
+def _error(trial: Trial) -> float:
+    if trial.validation_accuracy is None or trial.validation_loss is None:
+        return math.inf
+    return 1 - trial.validation_accuracy + _TIE_BREAK * math.log1p(trial.validation_loss)

@@ -1,0 +1,92 @@
+"""Gathers what a report needs from the running server, and has it written."""
+
+import asyncio
+from dataclasses import replace
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.names import is_comparison, method_label
+from swarmlens.records import Trial
+from swarmlens_core.model_file import Classifier
+from swarmlens_search import worker
+from swarmlens_search.analysis.comparison_report import Run, comparison_report
+from swarmlens_search.analysis.document import Report, Section
+from swarmlens_search.analysis.evidence import Evidence, examine, worth_timing
+from swarmlens_search.analysis.rendering import FORMS, render
+from swarmlens_search.analysis.search_report import convergence, search_report, trials_table
+from swarmlens_search.comparisons import Comparisons
+from swarmlens_search.coordinator import Coordinator
+from swarmlens_search.jobs import TimingJob
+from swarmlens_search.spaces.space import Space
+from swarmlens_search.tracking import TrackedSearch
+
+
+async def write_report(
+    coordinator: Coordinator, comparisons: Comparisons, name: str, form: str, table: str
+) -> bytes:
+    if form not in FORMS:
+        raise InvalidInputError(f"a report's format is one of {', '.join(FORMS)}")
+    table = table or "trials"
+    if is_comparison(name):
+        report = await _of_comparison(
+            coordinator, comparisons, name, with_trials=form in ("csv", "json")
+        )
+    else:
+        tracked = coordinator.get(name)
+        await tracked.load_trials()
+        search, trials = tracked.search, list(tracked.trials)
+        space = coordinator.recipes.space_for(search.spec)
+        needs_model = form in ("html", "json") or (form == "csv" and table != "trials")
+        evidence = Evidence()
+        if needs_model and search.test and search.best:
+            evidence = await _evidence(coordinator, tracked, space, search.best)
+        report = await asyncio.to_thread(search_report, search, trials, space, evidence)
+    return await asyncio.to_thread(render, report, form, table)
+
+
+async def _evidence(
+    coordinator: Coordinator, tracked: TrackedSearch, space: Space, winner: Trial
+) -> Evidence:
+    view = await coordinator.preparation.view(tracked.search.spec, space.settings.image_size)
+    classifier = await asyncio.to_thread(lambda: Classifier(tracked.files.model.read_bytes()))
+    evidence = await asyncio.to_thread(
+        lambda: examine(classifier, view.images, tracked.files.images())
+    )
+    timed = worth_timing(tracked.trials, winner)
+    job = TimingJob(
+        tuple(space.decode(trial.point) for trial in timed), len(classifier.model.labels)
+    )
+    async with coordinator.pool.lend(f"report of {tracked.name}") as lent:
+        latencies = await lent.run(worker.time_networks, job)
+    return replace(
+        evidence, latencies={t.number: ms for t, ms in zip(timed, latencies, strict=True)}
+    )
+
+
+async def _of_comparison(
+    coordinator: Coordinator, comparisons: Comparisons, name: str, *, with_trials: bool
+) -> Report:
+    comparison, runs = comparisons.get(name), []
+    trials: list[Trial] = []
+    for cell, search in comparisons.searches(comparison.name):
+        tracked = coordinator.get(search.name)
+        await tracked.load_trials()
+        trials += tracked.trials
+        if search.test and search.best:
+            method, curve = method_label(cell.method), convergence(tracked.trials)
+            runs.append(
+                Run(
+                    search.name,
+                    method,
+                    search.spec.test_share,
+                    cell.run,
+                    search.best,
+                    search.test,
+                    curve,
+                )
+            )
+    report = await asyncio.to_thread(comparison_report, comparison, runs)
+    if with_trials:  # too many for a page
+        report = replace(
+            report, sections=[*report.sections, Section("Trials", tables=[trials_table(trials)])]
+        )
+    return report

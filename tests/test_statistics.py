@@ -1,0 +1,88 @@
+"""Against the values that follow from the two papers' own tables."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from swarmlens_search.analysis.anova import analyse
+from swarmlens_search.analysis.comparison_report import in_words
+from swarmlens_search.analysis.significance import friedman, pairwise
+from swarmlens_search.comparison_design import smallest_p
+from swarmlens_search.plans.taguchi import L9
+
+# The mask paper's table 12: mean errors at test shares of 10% to 90%.
+ERRORS = {
+    "bat": [0, 0.0028, 0.0046, 0.0053, 0.0047, 0.0077, 0.0111, 0.0184, 0.0277],
+    "pso": [0, 0.0034, 0.0041, 0.0049, 0.0051, 0.0083, 0.0128, 0.0192, 0.0285],
+    "woa": [0.0008, 0.0024, 0.0047, 0.0054, 0.0052, 0.0106, 0.0124, 0.0206, 0.0286],
+    "gwo": [0.0007, 0.0038, 0.006, 0.0053, 0.0066, 0.0116, 0.0124, 0.0209, 0.0282],
+}
+# The bees paper's table 5.
+ACCURACIES = [67.96, 72.20, 70.90, 76.40, 78.44, 77.40, 77.74, 79.56, 80.34]
+
+
+def test_the_mask_papers_wilcoxon_and_friedman_tests():
+    found = [(t.first, t.second, t.wins, t.losses, t.p, t.holm_p) for t in pairwise(ERRORS)]
+    expected = [
+        ("bat", "pso", 31.5, 4.5, 0.0703, 0.211),
+        ("bat", "woa", 42, 3, 0.0195, 0.098),
+        ("bat", "gwo", 36, 0, 0.0078, 0.047),
+        ("pso", "woa", 35, 10, 0.1523, 0.266),
+        ("pso", "gwo", 41, 4, 0.0312, 0.125),
+        ("woa", "gwo", 29, 7, 0.1328, 0.266),
+    ]
+    assert [(*row[:4], round(row[4], 4), round(row[5], 3)) for row in found] == expected
+    chi_squared, p = friedman(ERRORS)
+    assert (round(chi_squared, 2), round(p, 4)) == (12.45, 0.006)
+
+
+@given(st.lists(st.integers(-3, 3).filter(bool), min_size=2, max_size=8))
+def test_exact_p_with_ties_matches_scipy(differences):
+    (test,) = pairwise({"a": differences, "b": [0] * len(differences)})
+    assert test.p == pytest.approx(
+        stats.wilcoxon(differences, method=stats.PermutationMethod()).pvalue
+    )
+
+
+def test_the_smallest_p_is_that_of_winning_every_pair():
+    errors = {name: np.arange(7) * rank + rank for rank, name in enumerate("abc")}
+    assert min(test.holm_p for test in pairwise(errors)) == pytest.approx(smallest_p(7, 3))
+
+
+def test_findings_in_words():
+    first, rest = in_words(pairwise(ERRORS), 9, smallest_p(9, 4))
+    assert first.startswith("bat beats gwo by 0.15 points")
+    assert "cannot tell any other" in rest
+    tied = dict.fromkeys("abc", (0.1, 0.2))
+    assert friedman(tied) is None
+    (text,) = in_words(pairwise(tied), 2, smallest_p(2, 3))
+    assert "cannot tell the methods apart" in text
+    assert "add runs" in text
+
+
+def test_the_bees_papers_screening():
+    anova = analyse(L9, [[value] for value in ACCURACIES])
+    assert round(anova.grand_mean, 2) == 75.66
+    assert [round(e.sum_of_squares, 4) for e in anova.effects] == [
+        131.5832,
+        12.3128,
+        2.6984,
+        0.0672,
+    ]
+    depth, rate, momentum, l2 = anova.effects
+    assert (round(depth.f, 2), round(depth.p, 4), round(rate.f, 2), round(rate.p, 3)) == (
+        95.16,
+        0.0004,
+        8.9,
+        0.034,
+    )
+    assert (momentum.pooled, momentum.p, l2.pooled, l2.p) == (True, None, True, None)
+
+
+def test_replicates_give_the_error_and_nothing_is_pooled():
+    anova = analyse(L9, [[value - 1, value + 1] for value in ACCURACIES])
+    assert (anova.error_sum_of_squares, anova.error_freedom) == (pytest.approx(18), 9)
+    assert anova.effects[0].f == pytest.approx(2 * 131.5832 / 2 / 2)
+    assert all(effect.p is not None for effect in anova.effects)
