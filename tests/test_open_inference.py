@@ -116,6 +116,27 @@ def test_a_stream_answers_in_order_and_outlives_errors(client):
     assert "not a JPEG" in error.message()
 
 
+def test_many_requests_at_once_get_their_own_answers(client):
+    wanted = np.random.default_rng(0).integers(0, 3, (300, 2))
+    requests = [crops(*[(RED, GREEN, BLUE)[colour] for colour in pair]) for pair in wanted]
+    streamed, single = queue.Queue(), queue.Queue()
+    client.start_stream(lambda result, error: streamed.put(result or error))
+    for number, inputs in enumerate(requests):
+        client.async_stream_infer("colours", inputs, request_id=str(number))
+        if number < 100:
+            client.async_infer(
+                "colours",
+                inputs,
+                lambda result, error: single.put(result or error),
+                request_id=str(number),
+            )
+    in_order = [streamed.get() for _ in requests]
+    assert [int(result.get_response().id) for result in in_order] == list(range(300))
+    for result in in_order + [single.get() for _ in range(100)]:
+        given = result.as_numpy("probabilities").argmax(axis=1)
+        assert given.tolist() == wanted[int(result.get_response().id)].tolist()
+
+
 def test_typed_contents_and_lengths_that_lie(colour_server):
     typed = service_pb2.ModelInferRequest(model_name="colours")
     given = typed.inputs.add(name="image", datatype="UINT8", shape=[1, 16, 16, 3])
