@@ -9,7 +9,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness import PLAIN_ENVIRONMENT, megabytes, real_data
-
 from swarmlens import InferenceClient, SearchClient, SearchSpec
 from swarmlens.launch import ServerProcess
 

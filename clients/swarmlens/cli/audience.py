@@ -48,7 +48,7 @@ class Audience:
         self._as_json, self._quiet = as_json, quiet
         self._in_place = sys.stdout.isatty() and not as_json
         self._began, self._frames = time.monotonic(), 0
-        self._times: deque[float] = deque(maxlen=_FRAMES_FOR_RATE)
+        self._times: deque[float] = deque([self._began], maxlen=_FRAMES_FOR_RATE)
         self._latencies: deque[float] = deque(maxlen=_FRAMES_FOR_LATENCY)
         self._trouble = ""
         self._last_light: Light | None = None

@@ -1,5 +1,6 @@
 """How every swarmlens program starts and fails."""
 
+import io
 import os
 import sys
 import time
@@ -19,6 +20,8 @@ def run(app: Callable[[], object]) -> None:
     os.environ.setdefault(
         "GRPC_ENABLE_FORK_SUPPORT", "0"
     )  # children never use an inherited channel
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (SwarmlensError, OSError) as error:

@@ -142,6 +142,14 @@ def _summarise(files: list[StoredFile]) -> Dataset:
             f"the dataset has only the class {labels[0]!r}, and a classifier needs two or more: "
             "give the folder that holds the class folders"
         )
+    spellings: dict[str, str] = {}
+    for label in labels:
+        # Single letters may really differ by case.
+        if len(label) > 1 and (other := spellings.setdefault(label.casefold(), label)) != label:
+            raise InvalidInputError(
+                f"the labels {other!r} and {label!r} differ only in case: make them the same, "
+                "or clearly different"
+            )
     parts = {file.record.part for file in files}
     return Dataset(
         name=name_by_content((file.record, file.sha256) for file in files),
