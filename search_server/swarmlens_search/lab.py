@@ -55,7 +55,10 @@ class Lab:
             self._numbers[trial.stage, trial.generation].append(trial.number)
 
     def images(self, candidate: Candidate, effort: float) -> int:
-        return max(1, round(candidate.epochs * effort * len(self._data.train)))
+        """A cut epoch is of whole batches: a last step on a few images would be a noisy one."""
+        each, batch = len(self._data.train), candidate.batch_size
+        epochs, rest = divmod(round(candidate.epochs * effort * each), each)
+        return max(epochs * each + rest // batch * batch, min(batch, each))
 
     def seconds(self, candidate: Candidate, effort: float) -> float:
         images = self.images(candidate, effort)

@@ -73,6 +73,7 @@ def _draw(pixels: "cv2.typing.MatLike", prediction: Prediction) -> None:
     cv2.rectangle(pixels, (x, y), (x + width, y + height), colour, round(2 * scale))
     text = f"{prediction.label}{'' if prediction.sure else '?'} {prediction.confidence:.0%}"
     (text_width, text_height), below = cv2.getTextSize(text, _FONT, 0.5 * scale, round(scale))
+    x = max(0, min(x, pixels.shape[1] - text_width - 2 * below))
     top = max(0, y - text_height - 2 * below)
     corner = (x + text_width + 2 * below, top + text_height + 2 * below)
     cv2.rectangle(pixels, (x, top), corner, colour, cv2.FILLED)

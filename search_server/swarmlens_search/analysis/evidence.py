@@ -12,6 +12,7 @@ from swarmlens_core.model_file import Classifier
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.analysis.document import Photo
 from swarmlens_search.plans.stages import ranked
+from swarmlens_search.tracking import REFERENCE_STAGES
 
 _MISTAKES = 24
 _PHOTO_SIDE = 120
@@ -55,7 +56,7 @@ def examine(classifier: Classifier, view: Pixels, images: Sequence[Image]) -> Ev
 def worth_timing(trials: Sequence[Trial], winner: Trial) -> list[Trial]:
     """The winner, and the trials that no smaller network matches."""
     front: list[Trial] = []
-    for trial in ranked(trials):
+    for trial in ranked([trial for trial in trials if trial.stage not in REFERENCE_STAGES]):
         if not front or trial.parameters < front[-1].parameters:
             front.append(trial)
     return list({trial.number: trial for trial in [winner, *front]}.values())[:_MOST_TIMED]

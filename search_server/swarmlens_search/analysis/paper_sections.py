@@ -42,7 +42,8 @@ def hybrid_section(search: Search, trials: Sequence[Trial]) -> Section | None:
     text = f"On test data, the bees changed the Bayesian winner's accuracy by {gain:+.2f} points."
     if hybrid.trial == bayesian.trial:
         text = "The bees found nothing better on validation data, so the Bayesian winner was kept."
-    again = [100 * r.test_accuracy for r in search.references if r.role in (BAYESIAN, RETRAINED)]
+    whole = (r for r in search.references if not trials[r.trial].shortened)
+    again = [100 * r.test_accuracy for r in whole if r.role in (BAYESIAN, RETRAINED)]
     if len(again) > 1:
         spread = max(again) - min(again)
         text += (

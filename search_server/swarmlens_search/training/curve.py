@@ -7,6 +7,7 @@ from swarmlens.records import CurvePoint
 
 _POINTS = 20
 _TRAINED_FOR_EACH_CHECKED = 20  # images; which keeps the checks to about 2% of the time
+_MOST_BETWEEN_CHECKS = 0.35  # of the training, so that a short one has a curve too
 
 
 class Curve:
@@ -14,7 +15,10 @@ class Curve:
         self, images: int, per_epoch: int, checked: int, check: Callable[[], float]
     ) -> None:
         self._between_points, self._per_epoch = images / _POINTS, per_epoch
-        self._between_checks, self._check = checked * _TRAINED_FOR_EACH_CHECKED, check
+        self._between_checks = min(
+            checked * _TRAINED_FOR_EACH_CHECKED, _MOST_BETWEEN_CHECKS * images
+        )
+        self._check = check
         self._points: list[CurvePoint] = []
         self._images = self._last_point = self._last_check = 0
         self._loss = 0.0
