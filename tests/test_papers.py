@@ -171,6 +171,7 @@ def test_a_method_from_a_file_runs_at_home_and_never_on_a_shared_server(
         (estimate,) = json_lines(*command, "--estimate", "--home=home", cwd=tmp_path)
         assert estimate["estimated_seconds"] > 0
         assert owner.comparisons.all() == []
+        assert not list(tmp_path.glob("home/searches/*"))
         (result,) = json_lines(*command, "--home=home", cwd=tmp_path)
         assert [row["method"] for row in result["tables"]["summary"]] == ["firefly", "random"]
         assert "firefly v. random" in run("list", "--home=home", cwd=tmp_path).stdout
@@ -200,6 +201,7 @@ def test_a_method_from_an_entry_point(tmp_path):
     [
         (("random",), {}, "at least one"),
         (("pso", "taguchi"), {}, "equal budget"),
+        (("pso", "bayes-bees"), {"replicates": "3"}, "equal budget"),
         (("pso",), {"loudness": "0.1"}, "no setting 'loudness'"),
         (("pso",), {"stop_when_perfect": "true"}, "never stops"),
     ],

@@ -89,7 +89,8 @@ def test_a_test_share_beside_a_test_folder_is_an_error():
 
 def test_the_bees_paper_preset():
     plan = recipe(preset="bees-paper", settings={"retrainings": "0"})
-    assert plan.planned_trials == 1 + 30 + 21
+    assert plan.planned_trials == 1 + 30 + 21 == plan.rounds(1)
+    assert plan.rounds(16) == 1 + 7 + 2
     low, high = plan.space.decode([0] * 8), plan.space.decode([1] * 8)
     assert (low.depth, low.learning_rate, low.momentum, low.l2) == (1, 0.01, 0.8, 1e-10)
     assert (high.depth, high.learning_rate, high.momentum, high.l2) == (3, 1, 0.98, 0.01)

@@ -55,6 +55,9 @@ def test_findings_in_words():
     first, rest = in_words(pairwise(ERRORS), 9, smallest_p(9, 4))
     assert first.startswith("bat beats gwo by 0.15 points")
     assert "cannot tell any other" in rest
+    (mixed,) = in_words(pairwise({"a": [0.1] * 19 + [0.5], "b": [0.11] * 20}), 20, 0)
+    assert mixed.startswith("a usually beats b")
+    assert mixed.endswith("1.00 points lower.")
     tied = dict.fromkeys("abc", (0.1, 0.2))
     assert friedman(tied) is None
     (text,) = in_words(pairwise(tied), 2, smallest_p(2, 3))

@@ -12,6 +12,7 @@ from swarmlens.records import Comparison, ComparisonSpec, Search, SearchState
 from swarmlens_core.calls import expected
 from swarmlens_search import comparison_design as design
 from swarmlens_search.coordinator import Coordinator
+from swarmlens_search.methods.loading import files_digest
 from swarmlens_search.plans.schedule import too_little_time
 from swarmlens_search.store import Store, StoredComparison
 
@@ -100,7 +101,7 @@ class Comparisons:
                 if request_id and earlier.request_id == request_id:
                     return self.get(earlier.comparison.name)
             comparison = self.draft(spec, comparison_id)
-            stored = StoredComparison(comparison, request_id)
+            stored = StoredComparison(comparison, request_id, files_digest(comparison.spec.methods))
             await self._store.save_comparison(stored)
             self._stored[comparison.name] = stored
             self._coordinator.reserve(comparison.name, comparison.spec.search.dataset)
@@ -109,10 +110,7 @@ class Comparisons:
 
     async def cancel(self, name: str) -> Comparison:
         async with self._changing:
-            name = self.get(name).name
-            await self._interrupt(name, SearchState.CANCELLED)
-            await self._cancel_searches(name)
-            return self.get(name)
+            return await self._cancel(self.get(name).name)
 
     async def resume(self, name: str) -> Comparison:
         async with self._changing:
@@ -124,8 +122,8 @@ class Comparisons:
             return self.get(name)
 
     async def delete(self, name: str) -> None:
-        name = (await self.cancel(name)).name
         async with self._changing:
+            name = (await self._cancel(self.get(name).name)).name
             for _, search in self.searches(name):
                 await self._coordinator.delete(search.name, comparison=name)
             await self._store.delete(name)
@@ -149,7 +147,13 @@ class Comparisons:
             if not self.get(name).ended:
                 await self._update(name, state=state)
 
+    async def _cancel(self, name: str) -> Comparison:
+        await self._interrupt(name, SearchState.CANCELLED)
+        await self._cancel_searches(name)
+        return self.get(name)
+
     async def _cancel_searches(self, name: str) -> None:
+        await self._coordinator.settled()  # a stopped lane may still be creating one
         for _, search in self.searches(name):
             if not search.ended:
                 await self._coordinator.cancel(search.name)
@@ -203,6 +207,11 @@ class Comparisons:
     async def _run_cells(self, name: str, cells: Iterator[design.Cell]) -> None:
         coordinator = self._coordinator
         for cell in cells:
+            if files_digest(self.get(name).spec.methods) != self._stored[name].method_files_sha256:
+                raise SwarmlensError(
+                    "a method's file has changed during the comparison: restore it and resume, "
+                    "or compare afresh"
+                )
             spec = design.search_spec(self.get(name), cell, self._recipes)
             # Idempotent by request id, so a resumed comparison finds the searches that it has.
             request_id = f"{cell.search} {self.get(name).create_time.isoformat()}"

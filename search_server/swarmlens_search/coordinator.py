@@ -142,6 +142,11 @@ class Coordinator:
             self._enqueue(tracked)
             return tracked.search
 
+    async def settled(self) -> None:
+        """Returns once every change asked for so far has been made."""
+        async with self._changing:
+            return
+
     async def cancel(self, name: str) -> Search:
         async with self._changing:
             tracked = self.get(name)
@@ -153,6 +158,8 @@ class Coordinator:
             tracked = self.get(name)
             if tracked.search.state in (SearchState.CANCELLED, SearchState.FAILED):
                 await self._interrupt([tracked.name], SearchState.QUEUED)
+                if tracked.search.state is SearchState.FAILED and not tracked.search.best:
+                    await self._store.delete(tracked.name)  # only failures: train them afresh
                 await tracked.stop(SearchState.QUEUED, error="")
                 self._enqueue(tracked)
             return tracked.search

@@ -1,7 +1,6 @@
 """One search from start to end: read, rehearse, run the plan, then export and score the winner."""
 
 import asyncio
-import math
 import time
 from dataclasses import replace
 
@@ -60,7 +59,7 @@ class SearchRun:
         export_seconds *= 1 + plan.most_references / 2  # they need no second margin
         deadline = self._deadline and self._deadline - export_seconds - GRACE_SECONDS
         lab = Lab(tracked, space, data, self._pool, costs, deadline)
-        rounds = math.ceil(plan.planned_trials / lab.workers)
+        rounds = plan.rounds(lab.workers)
         tracked.update(estimated_seconds=rounds * lab.typical.seconds(plan.settings.effort))
         await plan.run(lab)
         if winner := tracked.search.best:

@@ -48,6 +48,7 @@ class StoredComparison:
 
     comparison: Comparison
     request_id: str = ""
+    method_files_sha256: str = ""
     format_version: int = FORMAT_VERSION
 
 

@@ -97,7 +97,7 @@ def _introduce(job: Job) -> None:
 def _tell_of_cost(job: Job, seconds: float) -> None:
     text = f"{job.planned_trials:,} trials take about {clock_text(seconds)} on this server"
     if isinstance(job, Comparison) and job.effort < 1:
-        text += f", with {job.effort:.0%} of their epochs"
+        text += f", with {100 * job.effort:.3g}% of their epochs"
     if isinstance(job, Search) and (job.spec.time_limit_seconds or seconds) < seconds:
         text += ", so they are cut to fit the time limit"
     say(text)

@@ -366,7 +366,7 @@ class Reference(_message.Message):
     TRIAL_FIELD_NUMBER: _builtins.int
     TEST_ACCURACY_FIELD_NUMBER: _builtins.int
     role: _builtins.str
-    """`plain`, `bayesian`, `hybrid` or `retrained`."""
+    """`plain`, `bayesian`, `hybrid`, `retrained`, or `delivered` for a winner that was trained again."""
     trial: _builtins.int
     """The trial's number."""
     test_accuracy: _builtins.float

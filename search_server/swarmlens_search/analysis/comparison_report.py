@@ -42,7 +42,9 @@ def comparison_report(comparison: Comparison, runs: Sequence[Run]) -> Report:
     whole = [run for pair in pairs.values() if len(pair) == len(methods) for run in pair]
     by_method = {method: [run for run in whole if run.method == method] for method in methods}
 
-    effort = f" at {comparison.effort:.0%} of their epochs" if 0 < comparison.effort < 1 else ""
+    effort = (
+        f" at {100 * comparison.effort:.3g}% of their epochs" if 0 < comparison.effort < 1 else ""
+    )
     settings = "".join(f", {key}={value}" for key, value in sorted(spec.search.settings.items()))
     subtitle = (
         f"{spec.search.trials} trials a search{effort}, on {spec.search.space}{settings}; "
@@ -61,13 +63,7 @@ def comparison_report(comparison: Comparison, runs: Sequence[Run]) -> Report:
 
 
 def in_words(tests: Sequence[PairTest], pairs: int, least_p: float) -> list[str]:
-    found = [
-        f"{better} beats {worse} by {100 * abs(test.mean_difference):.2f} points of test accuracy "
-        f"on average (corrected p = {test.holm_p:.2g})."
-        for test in tests
-        if test.holm_p < LEVEL
-        for better, worse in [(test.first, test.second)[:: 1 if test.effect_size > 0 else -1]]
-    ]
+    found = [_finding(test) for test in tests if test.holm_p < LEVEL]
     if found:
         return found + ["The data cannot tell any other two methods apart."] * (
             len(found) < len(tests)
@@ -80,6 +76,15 @@ def in_words(tests: Sequence[PairTest], pairs: int, least_p: float) -> list[str]
     if least_p >= LEVEL:
         text += " With so few runs none could be, whatever the results: add runs."
     return [text]
+
+
+def _finding(test: PairTest) -> str:
+    sign = 1 if test.effect_size > 0 else -1
+    better, worse = (test.first, test.second)[::sign]
+    lead, p = -100 * sign * test.mean_difference, f"(corrected p = {test.holm_p:.2g})"
+    if lead > 0:
+        return f"{better} beats {worse} by {lead:.2f} points of test accuracy on average {p}."
+    return f"{better} usually beats {worse} {p}, but its mean is {-lead:.2f} points lower."
 
 
 def _findings(by_method: ByMethod) -> Section:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from swarmlens.records import Search, Trial
 from swarmlens_search.analysis.anova import analyse
 from swarmlens_search.analysis.document import Cell, Chart, Line, Section, Table
-from swarmlens_search.plans.hybrid import BAYESIAN, HYBRID
+from swarmlens_search.plans.hybrid import BAYESIAN, BEES, HYBRID
 from swarmlens_search.plans.stages import is_cut
 from swarmlens_search.plans.taguchi import L9, SCREENING
 from swarmlens_search.spaces.sections import SectionsSpace
@@ -42,6 +42,10 @@ def hybrid_section(search: Search, trials: Sequence[Trial]) -> Section | None:
     text = f"On test data, the bees changed the Bayesian winner's accuracy by {gain:+.2f} points."
     if hybrid.trial == bayesian.trial:
         text = "The bees found nothing better on validation data, so the Bayesian winner was kept."
+    compared = [trials[bayesian.trial], trials[hybrid.trial]]
+    bees = [trial for trial in trials if trial.stage == BEES]
+    if any(map(is_cut, compared)) or all(map(is_cut, bees)):
+        text = "Time cut these trials unequally, so they do not show what the bees are worth."
     whole = (r for r in search.references if not trials[r.trial].shortened)
     again = [100 * r.test_accuracy for r in whole if r.role in (BAYESIAN, RETRAINED)]
     if len(again) > 1:

@@ -21,7 +21,11 @@ class MethodCatalogue:
 
     def __init__(self, operators_files: Sequence[str] = (), *, any_file: bool = False) -> None:
         self._any_file = any_file
-        self._known = {method_label(name): load_file(name) for name in operators_files} | METHODS
+        self._known = dict(METHODS)
+        for name in operators_files:
+            if method_label(name) in self._known:
+                raise InvalidInputError(f"there is a method {method_label(name)}: rename the class")
+            self._known[method_label(name)] = load_file(name)
 
     def names(self) -> list[str]:
         return [*self._known, *sorted(entry_points(group=ENTRY_POINT_GROUP).names)]
@@ -36,8 +40,9 @@ class MethodCatalogue:
             return load_file(name)
         if name in self._known:
             return self._known[name]
-        for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
-            return _checked(entry.load(), name)
+        for entry in entry_points(group=ENTRY_POINT_GROUP):
+            if entry.name.lower() == name.lower():
+                return _checked(entry.load(), name)
         return None
 
 
@@ -57,6 +62,11 @@ def load_file(name: str) -> type[Method]:
             f"{file} cannot be loaded: {type(error).__name__}: {error}"
         ) from error
     return _checked(getattr(module, class_name, None), name)
+
+
+def files_digest(methods: Sequence[str]) -> str:
+    files = (parts[0] for parts in map(method_file, methods) if parts)
+    return hashlib.sha256(b"".join(Path(file).read_bytes() for file in files)).hexdigest()
 
 
 def _checked(found: object, name: str) -> type[Method]:

@@ -1,5 +1,6 @@
 """The bees paper's hybrid: Bayesian optimisation, then bees on each layer's factors."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -13,12 +14,12 @@ from swarmlens_search.lab import Lab, Proposal
 from swarmlens_search.methods.bayes import Bayes
 from swarmlens_search.methods.bees import Bees
 from swarmlens_search.plans.plan import Plan
-from swarmlens_search.plans.stages import ranked, run_method
+from swarmlens_search.plans.stages import FINAL, ranked, rounds_of, run_method
 from swarmlens_search.spaces.sections import L2_FACTOR_GENES, RATE_FACTOR_GENES, SectionsSpace
 from swarmlens_search.tracking import PLAIN, RETRAINED
 
 BAYES, BEES = "bayes", "bees"
-BAYESIAN, HYBRID = "bayesian", "hybrid"
+BAYESIAN, HYBRID, DELIVERED = "bayesian", "hybrid", "delivered"
 
 # The paper's network without any search, which is the best run of its screening.
 _PLAIN_VALUES = (3, 0.1, 0.9, 1e-10)
@@ -55,6 +56,16 @@ class Hybrid(Plan):
         planned = 1 + self._bayes_points + self._bees_points + own.retrainings
         super().__init__(self._space, own, seed, planned)
 
+    def rounds(self, workers: int) -> int:
+        return 1 + sum(self._rounds_after_plain(workers))
+
+    def _rounds_after_plain(self, workers: int) -> tuple[int, int, int]:
+        return (
+            rounds_of(Bayes, self._for_bayes, self._bayes_points, 1, workers),
+            math.ceil(self.settings.retrainings / workers),
+            rounds_of(Bees, self._for_bees, self._bees_points, 1, workers),
+        )
+
     async def stages(self, lab: Lab, effort: float, until: float | None) -> list[Trial]:
         rng, space = np.random.default_rng(self.seed), self._space
         first, neutral = len(space.own_genes), space.neutral_factors()
@@ -64,11 +75,7 @@ class Hybrid(Plan):
             now = time.monotonic()
             return until and now + (until - now) * own / (own + later)
 
-        # Counted in rounds of the workers, and at least one for each stage.
-        bayes_rounds, bees_rounds, retrain_rounds = (
-            -(-count // lab.workers)
-            for count in (self._bayes_points, self._bees_points, len(other_seeds))
-        )
+        bayes_rounds, retrain_rounds, bees_rounds = self._rounds_after_plain(lab.workers)
         plain = Proposal(np.clip(space.encode(*_PLAIN_VALUES), 0, 1).tolist(), effort, seed)
         trials = await lab.evaluate(PLAIN, 0, [plain], share_of_time(1, self.stage_count - 1))
 
@@ -112,5 +119,6 @@ class Hybrid(Plan):
             BAYESIAN: of(BAYES)[:1],
             HYBRID: of(BAYES, BEES)[:1],
             RETRAINED: of(RETRAINED),
+            DELIVERED: [trial for trial in of(BAYES, BEES, FINAL)[:1] if trial.stage == FINAL],
         }
         return [(role, trial) for role, some in roles.items() for trial in some]

@@ -1,5 +1,6 @@
 """What every plan does: fit the time, run its stages, and give what is left to the best."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -35,7 +36,9 @@ class Plan(ABC):
     async def run(self, lab: Lab) -> None:
         tracked = lab.tracked
         if tracked.schedule is None:
-            fitted = fit_schedule(lab, self.planned_trials, self.stage_count, self.settings.effort)
+            fitted = fit_schedule(
+                lab, self.rounds(lab.workers), self.stage_count, self.settings.effort
+            )
             tracked.schedule = asdict(fitted)
             await tracked.save()
         schedule = Schedule(**tracked.schedule)
@@ -58,6 +61,10 @@ class Plan(ABC):
 
     @abstractmethod
     async def stages(self, lab: Lab, effort: float, until: float | None) -> list[Trial]: ...
+
+    def rounds(self, workers: int) -> int:
+        """How many trials run one after another."""
+        return math.ceil(self.planned_trials / workers)
 
     def is_enough(self, trials: list[Trial]) -> bool:
         return False

@@ -19,7 +19,7 @@ class Schedule:
     final_seconds: float = 0.0
 
 
-def fit_schedule(lab: Lab, trials: int, stages: int, wanted_effort: float) -> Schedule:
+def fit_schedule(lab: Lab, rounds: int, stages: int, wanted_effort: float) -> Schedule:
     if lab.deadline is None:
         return Schedule(wanted_effort)
     seconds, typical = lab.deadline - time.monotonic(), lab.typical
@@ -28,7 +28,7 @@ def fit_schedule(lab: Lab, trials: int, stages: int, wanted_effort: float) -> Sc
         raise too_little_time(lab.tracked.search.spec.time_limit_seconds or 0, lacking)
 
     def effort_within(available: float) -> float:
-        return typical.effort_for(available / math.ceil(trials / lab.workers) / _HEADROOM)
+        return typical.effort_for(available / rounds / _HEADROOM)
 
     if least == wanted_effort or effort_within(seconds) >= wanted_effort:
         return Schedule(wanted_effort)

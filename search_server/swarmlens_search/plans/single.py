@@ -9,7 +9,7 @@ from swarmlens.records import Trial
 from swarmlens_search.lab import Lab
 from swarmlens_search.methods.method import Method
 from swarmlens_search.plans.plan import Plan
-from swarmlens_search.plans.stages import run_method
+from swarmlens_search.plans.stages import rounds_of, run_method
 from swarmlens_search.spaces.space import Space
 
 SEARCH = "search"
@@ -34,6 +34,10 @@ class SingleMethod(Plan):
         self._points = method.points_in(iterations, for_method) if points is None else points
         self._method, self._for_method = method, for_method
         super().__init__(space, own, seed, self._points * own.replicates)
+
+    def rounds(self, workers: int) -> int:
+        replicates = self.settings.replicates
+        return rounds_of(self._method, self._for_method, self._points, replicates, workers)
 
     async def stages(self, lab: Lab, effort: float, until: float | None) -> list[Trial]:
         rng = np.random.default_rng(self.seed)

@@ -56,6 +56,16 @@ async def run_method(
     return trials
 
 
+def rounds_of(
+    method: type[Method], settings: Any, points: int, replicates: int, workers: int
+) -> int:
+    """How many trials run one after another, given that each generation waits for the last."""
+    first = min(points, method.points_in(0, settings))
+    each = max(1, method.points_in(1, settings) - method.points_in(0, settings))
+    whole, rest = divmod(points - first, each)
+    return sum(math.ceil(size * replicates / workers) for size in (first, *[each] * whole, rest))
+
+
 async def run_finals(lab: Lab, trials: list[Trial], rounds: int) -> list[Trial]:
     """Trains the best candidates again, with as much effort as the time left allows."""
     assert lab.deadline is not None
