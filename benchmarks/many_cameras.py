@@ -2,8 +2,8 @@
 
 import argparse
 import asyncio
+import gc
 import time
-from collections.abc import AsyncIterator
 
 from harness import PLAIN_ENVIRONMENT, mask_model, megabytes
 
@@ -26,18 +26,23 @@ async def camera(
 ) -> list[tuple[float, int, int]]:
     """For each frame: seconds from its scheduled send, its status code and its faces."""
 
-    async def requests() -> AsyncIterator[inference_pb2.StreamFramesRequest]:
+    async def send(call: grpc.aio.StreamStreamCall) -> None:
         for number in range(frames):
-            await asyncio.sleep(start + number / RATE - time.monotonic())
+            due = start + number / RATE
+            await asyncio.sleep(due - time.monotonic())
             image = images[(first + number * recordings.RATE // RATE) % len(images)]
-            yield inference_pb2.StreamFramesRequest(
-                image=image, frame=number, capture_time=start + number / RATE, live=True
+            frame = inference_pb2.StreamFramesRequest(
+                image=image, frame=number, capture_time=due, live=True
             )
+            await call.write(frame)
+        await call.done_writing()
 
-    async with own_channel(address) as channel:
+    async with own_channel(address) as channel, asyncio.TaskGroup() as sending:
+        call = inference_pb2_grpc.InferenceServiceStub(channel).StreamFrames()
+        sending.create_task(send(call))
         return [
             (time.monotonic() - start - v.frame / RATE, v.error.code, len(v.predictions))
-            async for v in inference_pb2_grpc.InferenceServiceStub(channel).StreamFrames(requests())
+            async for v in call
         ]
 
 
@@ -53,6 +58,7 @@ async def run(server: ServerProcess, cameras: int, seconds: int) -> None:
     )
     process, memory = psutil.Process(server.process.pid), []
     process.cpu_percent()
+    gc.disable()  # a pause in this process would be counted against the server
     for _ in range(MEMORY_READINGS):
         await asyncio.sleep(seconds / MEMORY_READINGS)
         memory.append(await asyncio.to_thread(megabytes, process.pid))

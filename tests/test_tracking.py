@@ -80,4 +80,17 @@ def test_moving_faces_are_followed_with_few_full_detections(detector, portraits)
         )
         for ours, theirs in zip(followed, full, strict=True):
             np.testing.assert_allclose(ours[:4], theirs[:4], atol=0.15 * theirs.side)
-    assert counting.fulls == 2
+    assert counting.fulls <= 2
+
+
+@pytest.mark.parametrize("side", [40, 104, 400])
+def test_a_face_that_edges_into_a_quiet_picture_is_found_like_a_still(client, portraits, side):
+    images = [scene([(portraits[2], side * (n - 20) // 20, 30, side)]) for n in range(22)]
+    assert len(client.classify(images[-1])) == 1
+    assert len(streamed(client, images + images[-1:] * 11, 10)[-1]) == 1
+
+
+def test_a_face_that_comes_back_to_the_same_place_is_found_again(client, portraits):
+    there, away = scene([(portraits[0], 300, 200, 110)]), scene([])
+    counts = list(map(len, streamed(client, ([there] * 2 + [away] * 2) * 3, 5)))
+    assert counts == [1, 1, 0, 0] * 3

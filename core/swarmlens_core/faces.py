@@ -16,7 +16,7 @@ from swarmlens_core.runtime import open_session
 
 SCORE_THRESHOLD = 0.6
 OVERLAP_THRESHOLD = 0.3
-FULL_SIDE = 640
+_FULL_SIDE = 640
 _PORTRAIT_SIDE = 256
 _CLOSE_UP_SIDE = 160
 
@@ -41,6 +41,21 @@ class Face(NamedTuple):
         return Face(x * scale + left, y * scale + top, width * scale, height * scale, score)
 
 
+class Region(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @property
+    def area(self) -> float:
+        return (self.right - self.left) * (self.bottom - self.top)
+
+    def holds(self, face: Face) -> bool:
+        across = self.left <= face.x and face.x + face.width <= self.right
+        return across and self.top <= face.y and face.y + face.height <= self.bottom
+
+
 class FaceDetector:
     """Safe to share between threads."""
 
@@ -49,18 +64,21 @@ class FaceDetector:
 
     def find(self, picture: Picture) -> list[Face]:
         """Full detection: every face of the picture, largest first."""
+        faces = self.find_at(picture, full_scale(picture))
         longer_side = max(picture.width, picture.height)
-        if longer_side <= _PORTRAIT_SIDE:
-            return self.find_at(picture, 1.0)
+        if faces or longer_side <= _PORTRAIT_SIDE:
+            return faces
         # A face that fills the picture can be too large for YuNet at full size.
-        return self.find_at(picture, FULL_SIDE / longer_side) or self.find_at(
-            picture, _CLOSE_UP_SIDE / longer_side
-        )
+        return self.find_at(picture, _CLOSE_UP_SIDE / longer_side)
 
-    def find_at(self, picture: Picture, scale: float) -> list[Face]:
+    def find_at(self, picture: Picture, scale: float, region: Region | None = None) -> list[Face]:
         """The faces seen in the picture at `scale` times its size, in its own pixels."""
         width, height = (max(1, round(side * scale)) for side in (picture.width, picture.height))
-        return [face.placed(1 / scale) for face in self.detect(picture.resized(width, height))]
+        left, top, right, bottom = (
+            (int(n * scale) for n in region) if region else (0, 0, width, height)
+        )
+        pixels = picture.resized(width, height)[top : bottom + 1, left : right + 1]
+        return [face.placed(1 / scale, left / scale, top / scale) for face in self.detect(pixels)]
 
     def detect(self, pixels: Pixels, threshold: float = SCORE_THRESHOLD) -> list[Face]:
         """The same boxes as `cv2.FaceDetectorYN` gives for these pixels, largest first."""
@@ -77,6 +95,11 @@ class FaceDetector:
         corners = (cells[:, :2] + offsets[:, :2]) * cells[:, 2:] - sizes / 2
         rows = np.concatenate([corners, sizes, scores[0].T[hits]], axis=1).tolist()
         return distinct([Face(*row) for row in rows])
+
+
+def full_scale(picture: Picture) -> float:
+    longer_side = max(picture.width, picture.height)
+    return 1.0 if longer_side <= _PORTRAIT_SIDE else _FULL_SIDE / longer_side
 
 
 def distinct(faces: Sequence[Face]) -> list[Face]:

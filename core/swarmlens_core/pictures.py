@@ -20,6 +20,9 @@ pi_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # `Picture` has its own limit
 warnings.filterwarnings("ignore", module=r"PIL\.")  # about odd EXIF blocks, once per frame
 
+# A crop may be enlarged from this share of its size, if that saves decoding a JPEG more finely.
+CROP_DETAIL = 0.75
+
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "HEIF")
 _JPEG_REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,  # only the size bits; the colour flag is added
@@ -68,7 +71,7 @@ class Picture:
 
     def square(self, centre_x: float, centre_y: float, side: float, size: int) -> Pixels:
         """A square of the image, scaled to `size`. Past the edge, the edge repeats."""
-        pixels = self.pixels(size / side)
+        pixels = self.pixels(CROP_DETAIL * size / side)
         height, width = pixels.shape[:2]
         scale = width / self.width
         span = max(1, round(side * scale))

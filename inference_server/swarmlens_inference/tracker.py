@@ -1,17 +1,22 @@
 """Follows faces through one stream, so that most frames need no full detection."""
 
+import math
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from swarmlens_core.faces import FULL_SIDE, Face, FaceDetector, distinct
-from swarmlens_core.pictures import Picture, Pixels
+from swarmlens_core.faces import Face, FaceDetector, Region, distinct, full_scale
+from swarmlens_core.pictures import CROP_DETAIL, Picture, Pixels
+from swarmlens_inference.changes import Scanned, sketch
 
-# By capture time. Any new face is found by a full detection, and a large one sooner, by a scan.
-_MOST_SECONDS_BETWEEN_FULL = 1.15
-_MOST_SECONDS_BETWEEN_SCANS = 0.195
-_SCAN_WIDTH = 256  # a face a tenth of the frame wide still has 25 pixels
+# By capture time. Where the picture has changed, a coarse scan finds large new faces and a fine
+# one finds any. The whole picture is looked at again now and then, whatever they say.
+_MOST_SECONDS_BETWEEN_COARSE = 0.195
+_MOST_SECONDS_BETWEEN_FINE = 1.201
+_SECONDS_BETWEEN_FULL = 10  # and up to as much again
+_COARSE_WIDTH = 224  # a face a tenth of the frame wide still has 22 pixels
+_MOST_SCANNED_FINELY = 0.75  # of the picture; beyond that, a full detection costs little more
 
 _TILE = 64
 _TILE_TO_FACE = 1.6
@@ -31,55 +36,73 @@ class FaceTracker:
     def __init__(self) -> None:
         self._tracks: list[_Track] = []
         self._size = (0, 0)
-        self._last_full = self._last_scan = self._last_frame = -np.inf
+        self._next_full = self._last_frame = -np.inf
+        self._coarse, self._fine = Scanned(), Scanned()
 
     def expected_scale(self, picture: Picture, time: float, crop_size: float) -> float:
         """How finely to decode, so that one decoding serves the frame. Safe to ask out of turn."""
-        if self._needs_full(picture, time):
-            looking = FULL_SIDE / max(picture.width, picture.height)
-        else:
-            looking = _SCAN_WIDTH / picture.width if self._needs_scan(time) else 0
-        size = max(crop_size, _TILE / _TILE_TO_FACE)
+        is_full = self._needs_full(picture, time)
+        looking = full_scale(picture) if is_full else self._scans_due(picture, time)[0]
+        size = CROP_DETAIL * max(crop_size, _TILE / _TILE_TO_FACE)
         return max([looking, *(size / track.face.side for track in self._tracks)])
 
     def find(self, detector: FaceDetector, picture: Picture, time: float) -> list[Face]:
-        tracks = None if self._needs_full(picture, time) else self._follow(detector, picture, time)
+        tracks, now = None, None
+        scale, scans = self._scans_due(picture, time)
+        if not self._needs_full(picture, time):
+            now = sketch(picture) if scans else None
+            region = None if now is None else scans[0].changed_region(picture, now)
+            is_large = (
+                region and region.area > _MOST_SCANNED_FINELY * picture.width * picture.height
+            )
+            if not (is_large and self._fine in scans):
+                tracks = self._follow(detector, picture, scale, region)
         # Whenever a face comes or goes, a full detection has the last word.
         if tracks is None or len(tracks) != len(self._tracks):
             tracks = [_Track(face, _tile(picture, face)) for face in detector.find(picture)]
+            now, scans = sketch(picture), [self._fine, self._coarse]
             self._size = (picture.width, picture.height)
-            self._last_full = self._last_scan = time
+            # Staggered by the picture, so that cameras that started together do not stay in step.
+            self._next_full = time + _SECONDS_BETWEEN_FULL * (1 + int(now.sum()) % 100 / 100)
+        faces = [track.face for track in tracks]
+        if now is not None:
+            for scan in scans:
+                scan.note(picture, now, time, faces)
         self._tracks, self._last_frame = tracks, time
-        return [track.face for track in tracks]
+        return faces
 
     def _needs_full(self, picture: Picture, time: float) -> bool:
         goes_on = self._size == (picture.width, picture.height) and time > self._last_frame
-        return not goes_on or self._next_frame(time) - self._last_full > _MOST_SECONDS_BETWEEN_FULL
+        return not goes_on or time >= self._next_full
 
-    def _needs_scan(self, time: float) -> bool:
-        return self._next_frame(time) - self._last_scan > _MOST_SECONDS_BETWEEN_SCANS
+    def _scans_due(self, picture: Picture, time: float) -> tuple[float, list[Scanned]]:
+        """The scale to scan at, and the kinds of scan that this stands for, finest first."""
+        next_frame = 2 * time - self._last_frame  # what would be too late by then is done now
+        if next_frame - self._fine.time > _MOST_SECONDS_BETWEEN_FINE:
+            return full_scale(picture), [self._fine, self._coarse]
+        if next_frame - self._coarse.time > _MOST_SECONDS_BETWEEN_COARSE:
+            return min(1.0, _COARSE_WIDTH / picture.width), [self._coarse]
+        return 0.0, []
 
-    def _next_frame(self, time: float) -> float:
-        """When the next frame is due. What would be too late by then is done now."""
-        return 2 * time - self._last_frame
+    def _follow(
+        self, detector: FaceDetector, picture: Picture, scale: float, region: Region | None
+    ) -> list[_Track]:
+        seen = detector.find_at(picture, scale, region) if region else []
+        whole = (face for face in seen if region and region.holds(face))
+        exact = [face for face in whole if face.side * scale >= _TILE / _TILE_TO_FACE]
 
-    def _follow(self, detector: FaceDetector, picture: Picture, time: float) -> list[_Track]:
         # A face that has not moved keeps its box, and so gets the label that a still would.
         resting: dict[Face, Pixels] = {}
         moving: list[tuple[Face, Pixels]] = []
         for face, anchor in self._tracks:
-            tile = _tile(picture, face)
-            if anchor is not None and _is_unchanged(tile, anchor):
+            if anchor is not None and _is_unchanged(_tile(picture, face), anchor):
                 resting[face] = anchor
-            else:
-                moving.append((face, tile))
-        faces = [*resting, *_look_near(detector, moving)]
-        if self._needs_scan(time):
-            self._last_scan = time
-            seen = detector.find_at(picture, min(1.0, _SCAN_WIDTH / picture.width))
-            # A scan's boxes are coarse, so they yield to any box that they overlap.
-            faces += [face._replace(score=_KEEP_SCORE / 2) for face in seen]
-        return [_Track(face, resting.get(face)) for face in distinct(faces)]
+            elif not any(math.dist(face.centre, other.centre) < face.side / 2 for other in exact):
+                moving.append((face, _tile(picture, face)))
+        # A scan's boxes yield to any box that they overlap.
+        scanned = (face._replace(score=_KEEP_SCORE / 2) for face in seen)
+        faces = distinct([*resting, *_look_near(detector, moving), *scanned])
+        return [_Track(face, resting.get(face)) for face in faces]
 
 
 def _tile(picture: Picture, face: Face) -> Pixels:
