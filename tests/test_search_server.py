@@ -125,7 +125,8 @@ def test_bad_images_are_named_before_any_training(searches, stripes, tmp_path):
 
 
 def test_a_time_limit_cuts_effort_and_still_gives_a_model(searches, stripes, finished):
-    search = searches.wait(start(searches, stripes, ENDLESS, trials=500, time_limit_seconds=25))
+    settings = TINY | {"epochs": "10000"}
+    search = searches.wait(start(searches, stripes, settings, trials=500, time_limit_seconds=25))
     trials = searches.list_trials(search.name)
     assert trials[0].effort < 1
     assert search.trials < 500

@@ -10,6 +10,7 @@ from swarmlens_search.lab import Lab
 # Swarms drift to longer training than the space's average, and workers idle between generations.
 _HEADROOM = 1.3
 _MOST_FOR_FINALS = 0.35
+_SHORTEST_TRIAL = 0.2  # of the least effort; a trial stopped there still beats no model
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ def fit_schedule(lab: Lab, rounds: int, stages: int, wanted_effort: float) -> Sc
         return Schedule(wanted_effort)
     seconds, typical = lab.deadline - time.monotonic(), lab.typical
     least = min(typical.least_effort, wanted_effort)
-    if (lacking := stages * typical.seconds(least) - seconds) > 0:
+    if (lacking := stages * typical.seconds(least * _SHORTEST_TRIAL) - seconds) > 0:
         raise too_little_time(lab.tracked.search.spec.time_limit_seconds or 0, lacking)
 
     def effort_within(available: float) -> float:
@@ -32,7 +33,8 @@ def fit_schedule(lab: Lab, rounds: int, stages: int, wanted_effort: float) -> Sc
 
     if least == wanted_effort or effort_within(seconds) >= wanted_effort:
         return Schedule(wanted_effort)
-    final_seconds = min(_MOST_FOR_FINALS * seconds, typical.most_seconds, -lacking)
+    spare = max(0.0, seconds - stages * typical.seconds(least))
+    final_seconds = min(_MOST_FOR_FINALS * seconds, typical.most_seconds, spare)
     return Schedule(max(least, effort_within(seconds - final_seconds)), final_seconds)
 
 
