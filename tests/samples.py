@@ -76,7 +76,7 @@ def colour_graph():
 
 
 def write_colour_model(file, labels=COLOUR_LABELS, faces=False, format_version=1):
-    model = Model(format_version, labels, crop_rule(16, faces=faces), (0.8,) * len(labels))
+    model = Model(format_version, labels, crop_rule(16, 16, faces=faces), (0.8,) * len(labels))
     write_whole(file, with_metadata(colour_graph(), model))
     return file
 

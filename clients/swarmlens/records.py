@@ -81,6 +81,8 @@ class SearchSpec:
     test_share: float | None = None
     validation_share: float | None = None
     settings: dict[str, str] = field(default_factory=dict)
+    max_size_bytes: int | None = None
+    max_latency_ms: float | None = None
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ class DataSummary:
     test: int
     skipped: dict[str, int]
     skipped_images: tuple[Image, ...]
+    largest_height: int = 0
+    largest_width: int = 0
 
 
 class TrialState(StrEnum):
@@ -139,10 +143,22 @@ class Trial:
     error: str = ""
     end_time: datetime | None = None
     curve: tuple[CurvePoint, ...] = ()
+    validation_balanced_accuracy: float | None = None
+    multiply_adds: int = 0
+    threads: int = 1
+    tolerates: tuple[str, ...] = ()
+
+    @property
+    def score(self) -> float:
+        """What ranks it: balanced accuracy where its space gives that, and otherwise accuracy."""
+        balanced = self.validation_balanced_accuracy
+        return (self.validation_accuracy or 0.0) if balanced is None else balanced
 
     @property
     def as_trained(self) -> str:
         """The description, with the real number of epochs if time cut them."""
+        if "epochs" not in self.hyperparameters:
+            return f"{self.description}, {self.epochs:.3g} epochs"
         is_cut = self.effort < 1 or self.shortened
         return f"{self.description} (cut to {self.epochs:.3g})" if is_cut else self.description
 
@@ -205,6 +221,16 @@ class Search(Job):
     cuts: tuple[str, ...] = ()
     comparison: str = ""
     references: tuple[Reference, ...] = ()
+    size_bytes: int = 0
+    latency_ms: float = 0.0
+
+
+@dataclass(frozen=True)
+class FrontModel:
+    trial: Trial
+    latency_ms: float
+    size_bytes: int
+    winner: bool
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,16 @@ from swarmlens.home import Home
 from swarmlens.limits import SEARCH_ADDRESS, UNMEASURED_SEARCH_SECONDS
 from swarmlens.listing import ListedImage, list_dataset, name_of
 from swarmlens.names import is_comparison
-from swarmlens.records import Comparison, Dataset, Image, Search, SearchSpec, Trial, succeeded
+from swarmlens.records import (
+    Comparison,
+    Dataset,
+    FrontModel,
+    Image,
+    Search,
+    SearchSpec,
+    Trial,
+    succeeded,
+)
 from swarmlens.serial import from_message, to_message
 from swarmlens.v1 import search_pb2 as pb
 from swarmlens.v1.search_pb2_grpc import SearchServiceStub
@@ -184,8 +193,14 @@ class SearchClient(Connection):
         pages = self._pages(self._stub.ListImages, pb.ListImagesRequest(parent=search))
         return [from_message(Image, image) for page in pages for image in page.images]
 
-    def download_model(self, search: str, out: str | Path) -> None:
-        request = pb.DownloadModelRequest(name=search)
+    def list_front(self, search: str) -> list[FrontModel]:
+        """The models that no quicker one beats on validation data, quickest first."""
+        front = self._call(self._stub.ListFront, pb.ListFrontRequest(parent=search))
+        return [from_message(FrontModel, model) for model in front.models]
+
+    def download_model(self, search: str, out: str | Path, *, trial: int | None = None) -> None:
+        """The winner's, or that of a trial on the front."""
+        request = pb.DownloadModelRequest(name=search, trial=trial)
         with writing_whole(Path(out)) as file:
             for piece in self._responses(self._stub.DownloadModel, request):
                 file.write(piece.data)

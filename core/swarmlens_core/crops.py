@@ -8,9 +8,9 @@ from swarmlens_core.pictures import Picture, Pixels
 _FACE_SCALE = 1.0
 
 
-def crop_rule(size: int, *, faces: bool) -> CropRule:
+def crop_rule(height: int, width: int, *, faces: bool) -> CropRule:
     """The rule for new models."""
-    return CropRule(size, size, True, _FACE_SCALE, SHA256) if faces else CropRule(size, size)
+    return CropRule(height, width, *((True, _FACE_SCALE, SHA256) if faces else ()))
 
 
 def crop(picture: Picture, rule: CropRule, face: Face | None) -> Pixels:

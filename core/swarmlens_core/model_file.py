@@ -15,7 +15,6 @@ from swarmlens_core.runtime import open_session
 FORMAT_VERSION = 1
 INPUT = "image"
 OUTPUT = "probabilities"
-UNCALIBRATED_THRESHOLD = 0.8
 
 _METADATA_KEY = "swarmlens"
 _PIXELS_PER_RUN = 80_000  # larger batches fall out of the CPU's cache and run slower

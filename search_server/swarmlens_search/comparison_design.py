@@ -8,7 +8,15 @@ from swarmlens.names import method_file, method_label
 from swarmlens.records import Comparison, ComparisonSpec, SearchSpec
 from swarmlens_search.methods.method import Method
 from swarmlens_search.plans.single import SingleMethod
-from swarmlens_search.recipes import DEFAULT, HYBRID, PRESETS, TAGUCHI, Recipes, require_known
+from swarmlens_search.recipes import (
+    DEFAULT,
+    HYBRID,
+    LADDER,
+    PRESETS,
+    TAGUCHI,
+    Recipes,
+    require_known,
+)
 from swarmlens_search.settings import read_settings
 
 CONTROL = "random"
@@ -39,6 +47,10 @@ def completed(spec: ComparisonSpec, recipes: Recipes) -> ComparisonSpec:
         raise InvalidInputError("two methods have the same name: rename one's class")
     if TAGUCHI in methods:
         raise InvalidInputError("taguchi has nine fixed runs, so it cannot have an equal budget")
+    if LADDER in methods:
+        raise InvalidInputError(
+            "ladder's trials differ in effort, so it cannot have an equal budget"
+        )
     if HYBRID in methods and "replicates" in shared.settings:
         raise InvalidInputError(f"{HYBRID} has no replicates, so it could not have an equal budget")
     if "stop_when_perfect" in shared.settings:

@@ -230,11 +230,11 @@ class Coordinator:
         async with self._running:
             try:
                 await tracked.begin()
-                test, references = await self._run_of(tracked).run()
+                result = await self._run_of(tracked).run()
             except Exception as error:
                 await tracked.stop(SearchState.FAILED, error=str(expected(error)))
                 _log.error("%s failed: %s", tracked.name, error)
             else:
-                await tracked.stop(SearchState.SUCCEEDED, test=test, references=references)
-                tracked.files.keep_only_weights([])
+                await tracked.stop(SearchState.SUCCEEDED, **result)
+                tracked.files.keep_only_weights([trial.number for trial in tracked.front])
                 _log.info("%s succeeded", tracked.name)

@@ -8,6 +8,7 @@ from swarmlens_search.jobs import Trained, TrainJob
 from swarmlens_search.spaces.space import Candidate
 
 _PREDICTING_TO_TRAINING = 0.4
+_MARGIN = 1.5  # the machine may be busier by the end
 _MEMORY = 0.85  # the weight that older measurements keep at each new one
 # Below about this many images an average trial has learnt too little to be ranked.
 _LEAST_IMAGES = 5000
@@ -33,15 +34,25 @@ class TypicalCost:
 
 
 class Costs:
-    def __init__(self, validation_images: int) -> None:
-        self._validation_images = validation_images
+    def __init__(self, validation_images: int, test_images: int) -> None:
+        self._validation_images, self._test_images = validation_images, test_images
         self._seconds = self._work = self._overheads = self._jobs = 0.0
+
+    @property
+    def work_per_second(self) -> float:
+        """Of one thread."""
+        return self._work / self._seconds
+
+    def seconds_for(self, work: float) -> float:
+        return work / self.work_per_second
 
     def learn(self, job: TrainJob, trained: Trained) -> None:
         step_seconds = trained.images * trained.seconds_per_image
-        self._seconds = _MEMORY * self._seconds + step_seconds
+        self._seconds = _MEMORY * self._seconds + step_seconds * job.threads
         self._work = _MEMORY * self._work + trained.images * job.candidate.work_per_image()
-        scoring = self.predicting(job.candidate, len(job.data.validation))
+        scoring = self.predicting(
+            job.candidate, len(job.data.validation) + job.candidate.probed_images
+        )
         overhead = max(0.0, trained.seconds - step_seconds - scoring)
         self._overheads = _MEMORY * self._overheads + overhead
         self._jobs = _MEMORY * self._jobs + 1
@@ -53,13 +64,16 @@ class Costs:
         return TypicalCost(overhead, fmean(trainings), least, overhead + max(trainings))
 
     def training(self, candidate: Candidate, images: float) -> float:
-        return images * candidate.work_per_image() * self._seconds / self._work
+        return self.seconds_for(images * candidate.work_per_image())
 
     def predicting(self, candidate: Candidate, images: int) -> float:
         return self.training(candidate, images * _PREDICTING_TO_TRAINING)
 
     def validating(self, candidate: Candidate) -> float:
-        return self.predicting(candidate, self._validation_images)
+        return self.predicting(candidate, self._validation_images + candidate.probed_images)
+
+    def testing(self, candidate: Candidate) -> float:
+        return _MARGIN * self.predicting(candidate, self._test_images)
 
     def overhead(self, candidate: Candidate) -> float:
         """What a trial takes besides its training steps."""

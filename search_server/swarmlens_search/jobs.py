@@ -1,17 +1,31 @@
 """What is sent to workers and what comes back. Nothing here names a file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens.records import CurvePoint, Model
+from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.views import ViewKey
 from swarmlens_search.spaces.space import Candidate
 
 # Trainers take this much at a time, about a fifth of a second: enough to hide the cost of a call,
 # and soon enough to see a deadline.
 WORK_PER_CHUNK = 5e9
+_IMAGES_PER_READ = 256
+
+Classes = NDArray[np.int32]
+Logits = NDArray[np.float32]
+
+
+def in_pieces(
+    answer: Callable[[Pixels], Logits], view: Pixels, rows: NDArray[np.integer]
+) -> Logits:
+    """The answers for these rows of a view, of which only a few are in memory at once."""
+    starts = range(0, len(rows), _IMAGES_PER_READ)
+    return np.concatenate([answer(view[rows[s : s + _IMAGES_PER_READ]]) for s in starts])
 
 
 @dataclass(frozen=True)
@@ -19,7 +33,7 @@ class Examples:
     """Rows of a view, and their classes by number."""
 
     rows: NDArray[np.int32]
-    classes: NDArray[np.int32]
+    classes: Classes
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -48,6 +62,7 @@ class TrainJob:
     seed: int
     # On `time.monotonic`'s clock. The network is scored as it then stands.
     stop_at: float | None = None
+    threads: int = 1
 
 
 @dataclass(frozen=True)
@@ -56,7 +71,9 @@ class Trained:
     parameters: int
     images: int
     validation_accuracy: float
+    validation_balanced_accuracy: float | None
     validation_loss: float
+    tolerates: tuple[str, ...]
     seconds: float
     # Of the training steps alone, once they are warm.
     seconds_per_image: float
@@ -65,11 +82,24 @@ class Trained:
 
 
 @dataclass(frozen=True)
+class FootprintJob:
+    candidate: Candidate
+    classes: int
+
+
+@dataclass(frozen=True)
+class Footprint:
+    size_bytes: int
+    # For one image in onnxruntime, on one thread.
+    latency_ms: float
+
+
+@dataclass(frozen=True)
 class ExportJob:
     data: TrainingData
     candidate: Candidate
     weights: bytes
-    # The file's metadata, still without test scores.
+    # The file's metadata, still without thresholds and test scores.
     model: Model
     test: Examples
 
@@ -79,9 +109,4 @@ class Exported:
     file: bytes
     model: Model
     predicted: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class TimingJob:
-    candidates: tuple[Candidate, ...]
-    classes: int
+    footprint: Footprint

@@ -14,6 +14,7 @@ from swarmlens_core.calls import expected
 from swarmlens_search import worker
 from swarmlens_search.costs import Costs
 from swarmlens_search.jobs import Trained, TrainingData, TrainJob
+from swarmlens_search.model_limits import ModelLimits
 from swarmlens_search.pool import WorkerPool
 from swarmlens_search.spaces.space import Candidate, Space
 from swarmlens_search.tracking import REFERENCE_STAGES, TrackedSearch
@@ -26,6 +27,7 @@ class Proposal(NamedTuple):
     point: Sequence[float]
     effort: float
     seed: int
+    threads: int = 1
 
 
 class Lab:
@@ -36,20 +38,25 @@ class Lab:
         data: TrainingData,
         pool: WorkerPool,
         costs: Costs,
+        limits: ModelLimits,
         deadline: float | None,
     ) -> None:
         self.tracked = tracked
         self.space = space
         self.costs = costs
+        self.limits = limits
+        self.train_images, self.validation_images = len(data.train), len(data.validation)
         self.workers = pool.share()
         # When all training must be over, on `time.monotonic`'s clock.
         self.deadline = deadline
         self.typical = costs.typical(space.typical_candidates(), len(data.train))
         # What the plan will spend after its planned trials, for the estimate of time left.
         self.later_seconds = 0.0
+        # How long a stage that has no result yet may run past its time.
+        self.overstay_seconds = self.typical.seconds(self.typical.least_effort)
         self._data = data
         self._pool = pool
-        self._first_of_kind: dict[tuple[Candidate, int, int, bool], int] = {}
+        self._first_of_kind: dict[tuple[object, ...], int] = {}
         self._numbers: dict[tuple[str, int], list[int]] = defaultdict(list)
         for trial in tracked.trials:
             self._numbers[trial.stage, trial.generation].append(trial.number)
@@ -60,9 +67,12 @@ class Lab:
         epochs, rest = divmod(round(candidate.epochs * effort * each), each)
         return max(epochs * each + rest // batch * batch, min(batch, each))
 
-    def seconds(self, candidate: Candidate, effort: float) -> float:
-        images = self.images(candidate, effort)
+    def seconds(self, candidate: Candidate, effort: float, threads: int = 1) -> float:
+        images = self.images(candidate, effort) / threads
         return self.costs.overhead(candidate) + self.costs.training(candidate, images)
+
+    def seconds_left(self) -> float | None:
+        return self.deadline and max(1e-3, self.deadline - time.monotonic())
 
     def has_begun(self, stage: str, generation: int) -> bool:
         return bool(self._numbers[stage, generation])
@@ -95,7 +105,7 @@ class Lab:
 
     def _expect_end(self, new: Sequence[Trial]) -> None:
         """Takes the trials still to come to be like these."""
-        if costs := [self.seconds(self.space.decode(trial.point), trial.effort) for trial in new]:
+        if costs := [self.seconds(self.space.decode(t.point), t.effort, t.threads) for t in new]:
             search = self.tracked.search
             total = max(len(new), search.planned_trials - search.trials) * fmean(costs)
             end = time.monotonic() + max(total / self.workers, *costs) + self.later_seconds
@@ -113,6 +123,8 @@ class Lab:
             description=candidate.describe(),
             effort=proposal.effort,
             seed=proposal.seed,
+            threads=proposal.threads,
+            multiply_adds=candidate.multiply_adds(),
         )
         await self.tracked.add_trial(trial, self.space.genes)
         return number
@@ -121,26 +133,29 @@ class Lab:
         candidate = self.space.decode(trial.point)
         # A reference cannot win, so no trial that can may lean on it.
         is_reference = trial.stage in REFERENCE_STAGES
-        kind = (candidate, self.images(candidate, trial.effort), trial.seed, is_reference)
+        images = self.images(candidate, trial.effort)
+        kind = (candidate, images, trial.seed, trial.threads, is_reference)
         return self._first_of_kind.setdefault(kind, trial.number)
 
     async def _train(self, trial: Trial, until: float | None) -> None:
         candidate = self.space.decode(trial.point)
-        job = TrainJob(self._data, candidate, self.images(candidate, trial.effort), trial.seed)
+        images = self.images(candidate, trial.effort)
+        job = TrainJob(self._data, candidate, images, trial.seed, threads=trial.threads)
         weights = b""
-        async with self._pool.lend(self.tracked.name) as lent:
-            try:
-                if until is not None:
-                    job = replace(job, stop_at=self._stopping_time(candidate, trial, until))
-                async with asyncio.timeout_at(self.deadline and self.deadline + GRACE_SECONDS):
+        try:
+            async with asyncio.timeout_at(self.deadline and self.deadline + GRACE_SECONDS):
+                await self.limits.require(candidate)
+                async with self._pool.lend(self.tracked.name, trial.threads) as lent:
+                    if until is not None:
+                        job = replace(job, stop_at=self._stopping_time(candidate, trial, until))
                     trained = await lent.run(worker.train, job)
-            except TimeoutError:
-                trial = replace(trial, state=TrialState.SKIPPED)
-            except Exception as error:
-                trial = replace(trial, state=TrialState.FAILED, error=str(expected(error)))
-            else:
-                self.costs.learn(job, trained)
-                trial, weights = _succeeded(trial, job, trained), trained.weights
+        except TimeoutError:
+            trial = replace(trial, state=TrialState.SKIPPED)
+        except Exception as error:
+            trial = replace(trial, state=TrialState.FAILED, error=str(expected(error)))
+        else:
+            self.costs.learn(job, trained)
+            trial, weights = _succeeded(trial, job, trained), trained.weights
         await self.tracked.end_trial(trial, weights)
 
     def _stopping_time(self, candidate: Candidate, trial: Trial, until: float) -> float:
@@ -148,7 +163,7 @@ class Lab:
         now, effort = time.monotonic(), trial.effort
         # Every stage runs: until it has a result it may overstay, and a trial may be shortened.
         if not self.tracked.has_result(trial.stage):
-            least = self.typical.seconds(min(effort, self.typical.least_effort))
+            least = min(self.typical.seconds(effort), self.overstay_seconds)
             until = min(
                 max(until, now + least + self.seconds(candidate, 0)), self.deadline or until
             )
@@ -164,7 +179,9 @@ def _succeeded(trial: Trial, job: TrainJob, trained: Trained) -> Trial:
         state=TrialState.SUCCEEDED,
         parameters=trained.parameters,
         validation_accuracy=trained.validation_accuracy,
+        validation_balanced_accuracy=trained.validation_balanced_accuracy,
         validation_loss=trained.validation_loss,
+        tolerates=trained.tolerates,
         epochs=trained.images / len(job.data.train),
         shortened=trained.images < job.images,
         seconds=trained.seconds,

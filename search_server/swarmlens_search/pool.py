@@ -40,6 +40,7 @@ class Worker:
         self._datasets = datasets
         # A pool of one, since a pebble pool breaks as a whole when an idle process dies.
         self._pool: pebble.ProcessPool | None = None
+        self._threads = 1
         self._thread = ThreadPoolExecutor(1)  # starting and stopping block
 
     async def run(self, function: Callable[[J], R], job: J) -> R:
@@ -63,11 +64,14 @@ class Worker:
         self._thread.shutdown()
 
     def _schedule(self, function: Callable[[J], R], job: J) -> "pebble.ProcessFuture[R]":
-        if self._pool is not None and not self._pool.active:
+        # TensorFlow fixes its threads at its first operation.
+        threads = getattr(job, "threads", 1)
+        if self._pool is not None and not (self._pool.active and threads == self._threads):
             self._kill()
         if self._pool is None:
+            self._threads = threads
             self._pool = pebble.ProcessPool(
-                1, _JOBS_PER_PROCESS, worker.start, (self._datasets,), self._context
+                1, _JOBS_PER_PROCESS, worker.start, (self._datasets, threads), self._context
             )
         return self._pool.schedule(function, (job,))
 
@@ -92,7 +96,7 @@ class WorkerPool:
         os.environ["PYTHONSAFEPATH"] = "1"  # workers import nothing from the current folder
         self._idle: list[Worker] = []
         self._held: Counter[str] = Counter()
-        self._waiting: list[tuple[str, asyncio.Event]] = []
+        self._waiting: list[tuple[str, asyncio.Event, int]] = []
 
     def warm(self) -> None:
         """Starts TensorFlow's slow import, so that it overlaps with the upload."""
@@ -106,8 +110,9 @@ class WorkerPool:
         return max(1, self.size // (len(+self._held) + 1))
 
     @asynccontextmanager
-    async def lend(self, search: str) -> AsyncIterator[Worker]:
-        request = (search, asyncio.Event())
+    async def lend(self, search: str, places: int = 1) -> AsyncIterator[Worker]:
+        """A job on several threads takes the places of as many workers."""
+        request = (search, asyncio.Event(), places)
         self._waiting.append(request)
         self._grant()
         try:
@@ -119,7 +124,7 @@ class WorkerPool:
                 self._idle.append(lent)
         finally:
             if request[1].is_set():
-                self._held -= Counter([search])
+                self._held -= Counter({search: places})
             else:
                 self._waiting.remove(request)
             self._grant()
@@ -132,9 +137,9 @@ class WorkerPool:
     def _grant(self) -> None:
         while self._waiting:
             request = min(self._waiting, key=lambda request: self._held[request[0]])
-            search, granted = request
+            search, granted, places = request
             if self._held[search] and self._held.total() >= self.size:
                 return
             self._waiting.remove(request)
-            self._held[search] += 1
+            self._held[search] += places
             granted.set()

@@ -13,12 +13,15 @@ import numpy as np
 from swarmlens.names import id_of
 from swarmlens.records import PARTS, Image, SearchSpec
 from swarmlens_core.crops import crop_rule
-from swarmlens_core.faces import shared_detector
+from swarmlens_core.faces import FaceDetector, shared_detector
 from swarmlens_search.datasets.decoding import build_view
 from swarmlens_search.datasets.library import Library, StoredDataset
 from swarmlens_search.datasets.splits import split, summarise
+from swarmlens_search.datasets.survey import largest_input
 from swarmlens_search.datasets.views import View, ViewKey
 from swarmlens_search.jobs import Examples, TrainingData
+from swarmlens_search.search_files import SearchFiles
+from swarmlens_search.spaces.space import Space
 from swarmlens_search.tracking import TrackedSearch
 
 _IMAGES_FOR_MEANS = 4096
@@ -32,33 +35,43 @@ class Preparation:
         self._detector_file = detector_file
         self._building: dict[ViewKey, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def prepare(
-        self, tracked: TrackedSearch, image_size: int
-    ) -> tuple[TrainingData, Examples]:
-        """What trials may see and, apart from it, the test examples."""
-        spec = tracked.search.spec
-        dataset = self._library.get(spec.dataset)
-        view = await self.view(spec, image_size, tracked)
+    async def prepare(self, tracked: TrackedSearch, space: Space) -> tuple[TrainingData, Examples]:
+        """Fits the space to the images, and splits them unless an earlier run has."""
+        search = tracked.search
+        dataset = self._library.get(search.spec.dataset)
+        if search.data:
+            space.largest_input = search.data.largest_height, search.data.largest_width
+        else:
+            detector = await self._detector(search.spec.faces)
+            space.largest_input = await asyncio.to_thread(largest_input, dataset, detector)
+        view = await self.view(search.spec, space, tracked)
         images = await asyncio.to_thread(_split_once, tracked, dataset, view)
-        tracked.update(data=await asyncio.to_thread(summarise, images))
-        return await asyncio.to_thread(_examples, images, dataset.summary.labels, view)
+        tracked.update(data=await asyncio.to_thread(summarise, images, space.largest_input))
+        return await self.examples(tracked, space)
 
-    async def view(
-        self, spec: SearchSpec, image_size: int, told: TrackedSearch | None = None
-    ) -> View:
-        key = ViewKey(id_of(spec.dataset), crop_rule(image_size, faces=spec.faces))
+    async def examples(self, tracked: TrackedSearch, space: Space) -> tuple[TrainingData, Examples]:
+        """What trials may see and, apart from it, the test examples."""
+        search = tracked.search
+        assert search.data is not None
+        view = await self.view(search.spec, space)
+        return await asyncio.to_thread(_examples, tracked.files, search.data.labels, view)
+
+    async def view(self, spec: SearchSpec, space: Space, told: TrackedSearch | None = None) -> View:
+        rules = tuple(crop_rule(*shape, faces=spec.faces) for shape in space.shapes())
+        key = ViewKey(id_of(spec.dataset), rules)
         async with self._building[key]:
             if not key.folder(self._library.folder).exists():
                 await self._build(told, self._library.get(spec.dataset), key)
         return View(self._library.folder, key)
 
+    async def _detector(self, faces: bool) -> FaceDetector | None:
+        return await asyncio.to_thread(shared_detector, self._detector_file) if faces else None
+
     async def _build(
         self, tracked: TrackedSearch | None, dataset: StoredDataset, key: ViewKey
     ) -> None:
         total, done = dataset.summary.images, 0
-        detector = None
-        if key.rule.faces:
-            detector = await asyncio.to_thread(shared_detector, self._detector_file)
+        detector = await self._detector(key.rules[0].faces)
         abandoned = threading.Event()
 
         def on_progress(count: int) -> None:
@@ -68,7 +81,7 @@ class Preparation:
                 raise InterruptedError
 
         def build() -> None:
-            build_view(dataset, key.rule, detector, key.folder(self._library.folder), on_progress)
+            build_view(dataset, key.rules, detector, key.folder(self._library.folder), on_progress)
 
         began = time.monotonic()
         building = asyncio.ensure_future(asyncio.to_thread(build))
@@ -96,8 +109,10 @@ def _split_once(tracked: TrackedSearch, dataset: StoredDataset, view: View) -> S
 
 
 def _examples(
-    images: Sequence[Image], labels: tuple[str, ...], view: View
+    files: SearchFiles, labels: tuple[str, ...], view: View
 ) -> tuple[TrainingData, Examples]:
+    images, smallest = files.images(), view.key.rules[0]
+    pixels = view.images((smallest.height, smallest.width))
     numbers = {label: number for number, label in enumerate(labels)}
     everything = Examples(
         np.arange(len(images), dtype=np.int32),
@@ -106,5 +121,5 @@ def _examples(
     parts = np.array([image.part for image in images])
     train, validation, test = (everything[np.flatnonzero(parts == part)] for part in PARTS)
     # Rows are ordered by a hash of their content, so the first ones are a fair sample.
-    means = np.mean([cv2.mean(view.images[row])[:3] for row in train.rows[:_IMAGES_FOR_MEANS]], 0)
+    means = np.mean([cv2.mean(pixels[row])[:3] for row in train.rows[:_IMAGES_FOR_MEANS]], 0)
     return TrainingData(view.key, labels, train, validation, tuple(means.tolist())), test

@@ -8,12 +8,13 @@ from typing import TypeVar
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.names import method_file
-from swarmlens.records import TEST, VALIDATION, Dataset, SearchSpec
+from swarmlens.records import TEST, VALIDATION, Dataset, Search, SearchSpec
 from swarmlens_search.methods.bayes import Bayes
 from swarmlens_search.methods.bees import Bees
 from swarmlens_search.methods.loading import MethodCatalogue
 from swarmlens_search.methods.method import Method
 from swarmlens_search.plans.hybrid import Hybrid
+from swarmlens_search.plans.ladder import Ladder
 from swarmlens_search.plans.plan import Plan
 from swarmlens_search.plans.single import SingleMethod
 from swarmlens_search.plans.taguchi import Taguchi
@@ -26,12 +27,21 @@ T = TypeVar("T")
 DEFAULT_SECONDS = 300
 DEFAULT_SHARE = 0.2
 MAX_TRIALS = 100_000
-HYBRID, TAGUCHI, SECTIONS = "bayes-bees", "taguchi", "sections"
+LADDER, HYBRID, TAGUCHI = "ladder", "bayes-bees", "taguchi"
+COMPACT, SECTIONS = "compact", "sections"
+# On `compact`, a larger dataset gives a smaller share to validation, and more to training.
+_MOST_IMAGES_AT_DEFAULT_SHARE = 25_000
 
-# Methods that are plans of their own, on the bees paper's space.
-_STAGED: dict[str, tuple[type[Settings], ...]] = {
-    HYBRID: (Hybrid.Settings, Bayes.Settings, Bees.Settings),
-    TAGUCHI: (Taguchi.Settings,),
+# Methods that are plans of their own, each with its one space and its kinds of settings.
+_PLANS: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
+    LADDER: (COMPACT, (Ladder.Settings,)),
+    HYBRID: (SECTIONS, (Hybrid.Settings, Bayes.Settings, Bees.Settings)),
+    TAGUCHI: (SECTIONS, (Taguchi.Settings,)),
+}
+# The ladder sizes its networks by its budget, so it can be given room that a swarm would waste.
+_LADDER_BOUNDS = {
+    **{"image_size": "16..128", "width": "8..384"},
+    **{"epochs": "400", "batch_size": "32..256"},
 }
 
 
@@ -42,7 +52,7 @@ class Preset:
     settings: dict[str, str]
 
 
-DEFAULT = Preset("pso", "conv-dense", {})
+DEFAULT = Preset(LADDER, COMPACT, {})
 PRESETS = {
     "mask-paper": Preset(
         "pso", "conv-dense", {"agents": "10", "iterations": "10", "image_size": "100"}
@@ -62,7 +72,9 @@ class Recipes:
         _check_numbers(spec)
         preset = _named("preset", PRESETS, spec.preset) if spec.preset else DEFAULT
         method = spec.method if method_file(spec.method) else spec.method.lower() or preset.method
-        space = spec.space.lower() or (SECTIONS if method in _STAGED else preset.space)
+        space = spec.space.lower() or (_PLANS[method][0] if method in _PLANS else preset.space)
+        if (spec.method, method) == ("", LADDER) and space != COMPACT:
+            method = "pso"
         seconds = spec.time_limit_seconds
         if seconds is None and not spec.preset and spec.trials is None:
             seconds = DEFAULT_SECONDS
@@ -70,6 +82,7 @@ class Recipes:
         known = self.keys(spec)
         require_known(spec.settings, known, f"{method} on {space}")
         inherited = {key: value for key, value in preset.settings.items() if key in known}
+        inherited = (_LADDER_BOUNDS if method == LADDER else {}) | inherited
         return replace(spec, time_limit_seconds=seconds, settings=inherited | spec.settings)
 
     def keys(self, spec: SearchSpec) -> list[str]:
@@ -79,36 +92,44 @@ class Recipes:
         """`spec` must be completed."""
         for_space, own, *for_methods = (read_settings(k, spec.settings) for k in self._kinds(spec))
         plan: Plan
-        if spec.method == HYBRID:
+        if spec.method == LADDER:
+            plan = Ladder(for_space, own, spec.seed, spec.trials)
+        elif spec.method == HYBRID:
             plan = Hybrid(for_space, own, spec.seed, spec.trials, *for_methods)
         elif spec.method == TAGUCHI:
             plan = Taguchi(for_space, own, spec.seed, spec.trials)
         else:
-            space, method = self.space_for(spec), self._method(spec.method)
+            space, method = SPACES[spec.space](for_space), self._method(spec.method)
             plan = SingleMethod(space, own, spec.seed, spec.trials, method, *for_methods)
         if not 1 <= plan.planned_trials <= MAX_TRIALS:
             raise InvalidInputError(f"a search takes 1 to {MAX_TRIALS:,} trials")
         return plan
 
-    def space_for(self, spec: SearchSpec) -> Space:
+    def space_for(self, search: Search) -> Space:
         """Needs no method, so a report can be made after a method's file has gone."""
-        if spec.method in _STAGED:
-            return self.plan_for(spec).space
-        return SPACES[spec.space](read_settings(SPACES[spec.space].Settings, spec.settings))
+        spec, kind = search.spec, SPACES[search.spec.space]
+        if spec.method in _PLANS:
+            space = self.plan_for(spec).space
+        else:
+            space = kind(read_settings(kind.Settings, spec.settings))
+        if search.data:
+            space.largest_input = search.data.largest_height, search.data.largest_width
+        return space
 
     def _kinds(self, spec: SearchSpec) -> tuple[type[Settings], ...]:
         """The settings of the space, of the plan, and of each method."""
         for_space = _named("space", SPACES, spec.space).Settings
-        if spec.method not in _STAGED:
+        if spec.method not in _PLANS:
             return for_space, SingleMethod.Settings, self._method(spec.method).Settings
-        if spec.space != SECTIONS:
-            raise InvalidInputError(f"{spec.method} runs only on the space {SECTIONS}")
-        return for_space, *_STAGED[spec.method]
+        space, kinds = _PLANS[spec.method]
+        if spec.space != space:
+            raise InvalidInputError(f"{spec.method} runs only on the space {space}")
+        return for_space, *kinds
 
     def _method(self, name: str) -> type[Method]:
         if method := self._methods.get(name):
             return method
-        choices = ", ".join([*self._methods.names(), *_STAGED])
+        choices = ", ".join([*self._methods.names(), *_PLANS])
         raise InvalidInputError(f"there is no method {name!r}: choose from {choices}")
 
 
@@ -123,7 +144,9 @@ def with_shares(spec: SearchSpec, dataset: Dataset) -> SearchSpec:
 
     def share(part: str, asked: float | None) -> float | None:
         if part not in dataset.parts:
-            return asked or DEFAULT_SHARE
+            is_capped = (part, spec.space) == (VALIDATION, COMPACT)
+            less = min(1, _MOST_IMAGES_AT_DEFAULT_SHARE / dataset.images) if is_capped else 1
+            return asked or DEFAULT_SHARE * less
         if asked is not None:
             raise InvalidInputError(
                 f"the dataset has its own {part} folder, which is kept: leave out the {part} share"
@@ -141,6 +164,9 @@ def with_shares(spec: SearchSpec, dataset: Dataset) -> SearchSpec:
 def _check_numbers(spec: SearchSpec) -> None:
     if spec.time_limit_seconds is not None and not 0 < spec.time_limit_seconds < math.inf:
         raise InvalidInputError("the time limit must be more than 0 seconds")
+    for limit in (spec.max_size_bytes, spec.max_latency_ms):
+        if limit is not None and not 0 < limit < math.inf:
+            raise InvalidInputError("a limit of size or latency must be more than 0")
     if spec.trials is not None and "iterations" in spec.settings:
         raise InvalidInputError("trials and iterations both set the budget: give only one")
     for part, share in ((TEST, spec.test_share), (VALIDATION, spec.validation_share)):

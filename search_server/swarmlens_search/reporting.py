@@ -7,15 +7,14 @@ from swarmlens.errors import InvalidInputError
 from swarmlens.names import is_comparison, method_label
 from swarmlens.records import Trial
 from swarmlens_core.model_file import Classifier
-from swarmlens_search import worker
 from swarmlens_search.analysis.comparison_report import Run, comparison_report
 from swarmlens_search.analysis.document import Report, Section
-from swarmlens_search.analysis.evidence import Evidence, examine, worth_timing
+from swarmlens_search.analysis.evidence import Evidence, examine
 from swarmlens_search.analysis.rendering import FORMS, render
 from swarmlens_search.analysis.search_report import convergence, search_report, trials_table
 from swarmlens_search.comparisons import Comparisons
 from swarmlens_search.coordinator import Coordinator
-from swarmlens_search.jobs import TimingJob
+from swarmlens_search.front import list_front
 from swarmlens_search.spaces.space import Space
 from swarmlens_search.tracking import TrackedSearch
 
@@ -34,7 +33,7 @@ async def write_report(
         tracked = coordinator.get(name)
         await tracked.load_trials()
         search, trials = tracked.search, list(tracked.trials)
-        space = coordinator.recipes.space_for(search.spec)
+        space = coordinator.recipes.space_for(search)
         needs_model = form in ("html", "json") or (form == "csv" and table != "trials")
         evidence = Evidence()
         if needs_model and search.test and search.best:
@@ -46,20 +45,11 @@ async def write_report(
 async def _evidence(
     coordinator: Coordinator, tracked: TrackedSearch, space: Space, winner: Trial
 ) -> Evidence:
-    view = await coordinator.preparation.view(tracked.search.spec, space.settings.image_size)
+    view = await coordinator.preparation.view(tracked.search.spec, space)
+    pixels = view.images(space.decode(winner.point).shape)
     classifier = await asyncio.to_thread(lambda: Classifier(tracked.files.model.read_bytes()))
-    evidence = await asyncio.to_thread(
-        lambda: examine(classifier, view.images, tracked.files.images())
-    )
-    timed = worth_timing(tracked.trials, winner)
-    job = TimingJob(
-        tuple(space.decode(trial.point) for trial in timed), len(classifier.model.labels)
-    )
-    async with coordinator.pool.lend(f"report of {tracked.name}") as lent:
-        latencies = await lent.run(worker.time_networks, job)
-    return replace(
-        evidence, latencies={t.number: ms for t, ms in zip(timed, latencies, strict=True)}
-    )
+    evidence = await asyncio.to_thread(lambda: examine(classifier, pixels, tracked.files.images()))
+    return replace(evidence, front=await list_front(coordinator, tracked.name))
 
 
 async def _of_comparison(

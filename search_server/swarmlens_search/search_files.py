@@ -1,4 +1,4 @@
-"""The files of one search: its split, the best weights so far, and its model."""
+"""The files of one search: its split, the weights worth keeping, its model and its front."""
 
 import json
 import shutil
@@ -7,7 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from swarmlens.files import write_whole
-from swarmlens.records import Image
+from swarmlens.records import FrontModel, Image
+from swarmlens.serial import from_plain, to_plain
 
 
 class SearchFiles:
@@ -15,6 +16,7 @@ class SearchFiles:
         self.model = folder / "model.onnx"
         self._folder = folder
         self._images = folder / "images.json"
+        self._front = folder / "front.json"
 
     def images(self) -> Sequence[Image]:
         """Empty until the dataset has been split."""
@@ -29,6 +31,17 @@ class SearchFiles:
 
     def weights(self, trial: int) -> Path:
         return self._folder / f"weights-{trial}.npz"
+
+    def has_weights(self, trial: int) -> bool:
+        return self.weights(trial).exists()
+
+    def front(self) -> Sequence[FrontModel]:
+        """Empty until it has been measured."""
+        plain = json.loads(self._front.read_bytes()) if self._front.exists() else ()
+        return [from_plain(FrontModel, model) for model in plain]
+
+    def save_front(self, front: Sequence[FrontModel]) -> None:
+        write_whole(self._front, json.dumps(list(map(to_plain, front))).encode())
 
     def keep_only_weights(self, trials: Sequence[int]) -> None:
         for file in self._folder.glob("weights-*.npz"):

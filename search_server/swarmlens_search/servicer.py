@@ -1,21 +1,21 @@
 """The search API. It converts messages and leaves the rest to the coordinator."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from importlib import import_module
 
 from google.protobuf.empty_pb2 import Empty
 
-from swarmlens.errors import NotReadyError
 from swarmlens.limits import MIB
 from swarmlens.listing import Record
-from swarmlens.records import ComparisonSpec, SearchSpec, SearchState
+from swarmlens.records import ComparisonSpec, SearchSpec
 from swarmlens.serial import from_message, to_message
 from swarmlens.v1 import search_pb2 as pb
 from swarmlens_core.calls import Context
 from swarmlens_core.paging import page_of
 from swarmlens_search.comparisons import Comparisons
 from swarmlens_search.coordinator import Coordinator
+from swarmlens_search.front import list_front, model_file
 
 
 class SearchServicer:
@@ -106,17 +106,18 @@ class SearchServicer:
         images = [pb.Image(**vars(image)) for image in page]
         return pb.ListImagesResponse(images=images, next_page_token=token)
 
+    async def ListFront(
+        self, request: pb.ListFrontRequest, context: Context
+    ) -> pb.ListFrontResponse:
+        front = await list_front(self._coordinator, request.parent)
+        return pb.ListFrontResponse(models=[to_message(pb.FrontModel, model) for model in front])
+
     async def DownloadModel(
         self, request: pb.DownloadModelRequest, context: Context
     ) -> AsyncIterator[pb.DownloadModelResponse]:
-        tracked = self._coordinator.get(request.name)
-        search = tracked.search
-        if search.state is not SearchState.SUCCEEDED:
-            why = search.error or ("resume it" if search.ended else "watch it until it ends")
-            raise NotReadyError(f"{search.name} has no model ({search.state.lower()}): {why}")
-        with tracked.files.model.open("rb") as file:
-            while piece := file.read(MIB):
-                yield pb.DownloadModelResponse(data=piece)
+        trial = request.trial if request.HasField("trial") else None
+        for piece in _pieces(await model_file(self._coordinator, request.name, trial)):
+            yield pb.DownloadModelResponse(data=piece)
 
     async def CreateComparison(
         self, request: pb.CreateComparisonRequest, context: Context
@@ -177,5 +178,9 @@ class SearchServicer:
             request.format or "html",
             request.table,
         )
-        for start in range(0, len(report), MIB):
-            yield pb.DownloadReportResponse(data=report[start : start + MIB])
+        for piece in _pieces(report):
+            yield pb.DownloadReportResponse(data=piece)
+
+
+def _pieces(file: bytes) -> Iterator[bytes]:
+    return (file[start : start + MIB] for start in range(0, len(file), MIB))

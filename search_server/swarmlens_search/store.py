@@ -144,8 +144,7 @@ class Store:
             row = self._storage.get_trial_id_from_study_id_trial_number(study, trial.number)
             # This one write is the record. The state and value are for Optuna's own tools.
             self._storage.set_trial_user_attr(row, _KEY, to_plain(trial))
-            accuracy = trial.validation_accuracy
-            errors = None if accuracy is None else [1 - accuracy]
+            errors = [1 - trial.score] if trial.state is TrialState.SUCCEEDED else None
             self._storage.set_trial_state_values(row, _OPTUNA_STATES[trial.state], errors)
 
         await self._run(write)

@@ -16,10 +16,10 @@ from swarmlens_search.store import Store, StoredSearch
 PLAIN, RETRAINED = REFERENCE_STAGES = ("plain", "retrained")
 
 
-def rank(trial: Trial) -> tuple[float, float, int]:
+def rank(trial: Trial) -> tuple[float, float, int, int]:
     """Sorts the best trial first. The order in which trials ended plays no part."""
-    assert trial.validation_accuracy is not None and trial.validation_loss is not None
-    return -trial.validation_accuracy, trial.validation_loss, trial.number
+    assert trial.validation_loss is not None
+    return -trial.score, trial.validation_loss, trial.parameters, trial.number
 
 
 class TrackedSearch:
@@ -38,8 +38,10 @@ class TrackedSearch:
         self._store = store
         self._running_since: float | None = None
         self._has_trials = False
-        # The best trial of each stage, and every reference. Only these keep their weights.
+        # Only these keep their weights: the best of each stage and every reference, and the
+        # trials that no network of fewer multiply-adds beats.
         self._kept: dict[object, Trial] = {}
+        self.front: list[Trial] = []
         self._writing = asyncio.Lock()
         self._changed = asyncio.Event()
 
@@ -67,7 +69,7 @@ class TrackedSearch:
         self.update(state=SearchState.RUNNING, activity="starting")
         await self.load_trials(afresh=True)
         # A crash can leave the search's own record a trial behind.
-        self._kept = {}
+        self._kept, self.front = {}, []
         self.update(trials=0, best=None)
         for trial in self.ended_trials:
             self._count(trial)
@@ -107,7 +109,7 @@ class TrackedSearch:
     async def _end_trial(self, trial: Trial, weights: bytes) -> None:
         async with self._writing:
             trial = replace(trial, end_time=datetime.now(UTC))
-            keeps = self._keeps(trial)
+            keeps = self._keeps(trial) or trial in self._front_with(trial)
             # Weights first, then the record, then the old weights: a crash loses none in use.
             if keeps:
                 await asyncio.to_thread(write_whole, self.files.weights(trial.number), weights)
@@ -116,12 +118,14 @@ class TrackedSearch:
             self.ended_trials.append(trial)
             self._count(trial)
             if keeps:
-                self.files.keep_only_weights([kept.number for kept in self._kept.values()])
+                kept = [*self._kept.values(), *self.front]
+                self.files.keep_only_weights([one.number for one in kept])
             await self.save()
 
     def _count(self, trial: Trial) -> None:
         if self._keeps(trial):
             self._kept[_place_of(trial)] = trial
+        self.front = self._front_with(trial)
         contenders = (kept for kept in self._kept.values() if kept.stage not in REFERENCE_STAGES)
         self.update(
             trials=self._search.trials + (trial.state is not TrialState.SKIPPED),
@@ -129,13 +133,25 @@ class TrackedSearch:
         )
 
     def _keeps(self, trial: Trial) -> bool:
-        if trial.state is not TrialState.SUCCEEDED or trial.same_as is not None:
-            return False
         holder = self._kept.get(_place_of(trial))
-        return holder is None or rank(trial) < rank(holder)
+        return _has_weights(trial) and (holder is None or rank(trial) < rank(holder))
+
+    def _front_with(self, trial: Trial) -> list[Trial]:
+        # A comparison has thousands of searches, and needs only their winners.
+        if self.comparison or trial.stage in REFERENCE_STAGES or not _has_weights(trial):
+            return self.front
+        front: list[Trial] = []
+        for one in sorted([*self.front, trial], key=rank):
+            if not front or one.multiply_adds < front[-1].multiply_adds:
+                front.append(one)
+        return front
 
     async def _save(self, search: Search) -> None:
         await self._store.save(StoredSearch(search, self.request_id, self.schedule))
+
+
+def _has_weights(trial: Trial) -> bool:
+    return trial.state is TrialState.SUCCEEDED and trial.same_as is None
 
 
 def _place_of(trial: Trial) -> object:

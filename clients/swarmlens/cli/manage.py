@@ -88,6 +88,20 @@ def trials(
     (results.print_records if as_json else results.print_trials)(found)
 
 
+def front(
+    name: options.SearchId,
+    server: options.SearchServer = None,
+    home: options.HomeFolder = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List the models of a search that no quicker one beats. `download --trial` writes them."""
+    from swarmlens.cli import results
+
+    with options.search_client(server, home) as client:
+        found = client.list_front(name)
+    (results.print_records if as_json else results.print_front)(found)
+
+
 def images(
     name: options.SearchId,
     server: options.SearchServer = None,
@@ -113,15 +127,18 @@ def cancel(
 
 def download(
     name: options.SearchId,
+    trial: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="One that `swarmlens front` lists.")
+    ] = None,
     out: options.OutFile = None,
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
 ) -> None:
     """Write the model of a finished search."""
-    out = out or Path(f"{id_of(search_name(name))}.onnx")
+    out = out or Path(f"{id_of(search_name(name))}{'' if trial is None else f'-{trial}'}.onnx")
     options.require_writable(out)
     with options.search_client(server, home) as client:
-        client.download_model(name, out)
+        client.download_model(name, out, trial=trial)
     say(f"wrote {out}")
 
 

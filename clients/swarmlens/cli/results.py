@@ -8,7 +8,17 @@ from typing import Any
 from swarmlens.cli.progress import clock_text
 from swarmlens.evaluation import Evaluation
 from swarmlens.names import id_of, method_label
-from swarmlens.records import Comparison, Image, Job, Prediction, Scores, Search, Trial, Verdict
+from swarmlens.records import (
+    Comparison,
+    FrontModel,
+    Image,
+    Job,
+    Prediction,
+    Scores,
+    Search,
+    Trial,
+    Verdict,
+)
 from swarmlens.serial import to_plain
 from swarmlens.text import printable, table_lines
 
@@ -66,6 +76,7 @@ def print_search(search: Search) -> None:
     assert search.best and search.test, "only a search that has succeeded has a result"
     print(f"{id_of(search.name)}: {search.trials} trials in {clock_text(search.seconds)}")
     print(f"winner: {search.best.as_trained}; {search.best.parameters:,} parameters")
+    print(f"model: {_size(search.size_bytes)}, {search.latency_ms:.2g} ms an image on one core")
     for cut in search.cuts:
         print(f"to keep the time limit: {cut}")
     print(f"validation accuracy {search.best.validation_accuracy:.2%}")
@@ -140,11 +151,31 @@ def print_trials(trials: Sequence[Trial]) -> None:
     )
 
 
+def print_front(front: Sequence[FrontModel]) -> None:
+    _print_table(
+        ["trial", "validation", "ms", "size", "candidate"],
+        [
+            [
+                f"{m.trial.number}{' (winner)' * m.winner}",
+                _percent(m.trial.validation_accuracy),
+                f"{m.latency_ms:.3f}",
+                _size(m.size_bytes),
+                m.trial.as_trained,
+            ]
+            for m in front
+        ],
+    )
+
+
 def print_images(images: Sequence[Image]) -> None:
     _print_table(
         ["path", "label", "part", "result"],
         [[i.path, i.label, i.part, i.problem or i.predicted] for i in images],
     )
+
+
+def _size(size_bytes: int) -> str:
+    return f"{size_bytes / 1000:,.0f} kB"
 
 
 def _percent(share: float | None) -> str:

@@ -15,7 +15,9 @@ from swarmlens.records import ComparisonSpec, SearchSpec
 _METHODS = "pso, gwo, woa, bat, bees, bayes, bayes-bees, taguchi, tpe, random, or FILE.py:CLASS."
 
 Faces = Annotated[bool, typer.Option("--faces", help="Train on the largest face of each image.")]
-Space = Annotated[str, typer.Option(metavar="S", help="conv-dense or sections.")]
+Space = Annotated[
+    str, typer.Option(metavar="S", help="compact (the default), conv-dense or sections.")
+]
 Preset = Annotated[str, typer.Option(metavar="P", help="mask-paper or bees-paper.")]
 Trials = Annotated[
     int | None, typer.Option(metavar="N", help="How many candidates a method proposes.")
@@ -37,7 +39,9 @@ EstimateOnly = Annotated[bool, typer.Option("--estimate", help="Only say how lon
 def search(
     data: options.Data,
     faces: Faces = False,
-    method: Annotated[str, typer.Option(metavar="M", help=_METHODS)] = "",
+    method: Annotated[
+        str, typer.Option(metavar="M", help=f"ladder (the default), {_METHODS}")
+    ] = "",
     space: Space = "",
     preset: Preset = "",
     time_limit: Annotated[
@@ -49,6 +53,12 @@ def search(
         ),
     ] = None,
     trials: Trials = None,
+    max_size: Annotated[
+        str | None, typer.Option(metavar="500kB", help="A limit on the model file.")
+    ] = None,
+    max_latency: Annotated[
+        str | None, typer.Option(metavar="0.5ms", help="A limit for one image, on one core.")
+    ] = None,
     seed: Seed = 0,
     test_share: Annotated[
         float | None, typer.Option(metavar="0.2", help="The share of images kept for testing.")
@@ -69,7 +79,13 @@ def search(
     from swarmlens.listing import list_dataset
 
     spec = _spec(faces, space, preset, time_limit, trials, seed, validation_share, settings)
-    spec = replace(spec, method=_found_from_anywhere(method), test_share=test_share)
+    spec = replace(
+        spec,
+        method=_found_from_anywhere(method),
+        test_share=test_share,
+        max_size_bytes=None if max_size is None else options.parse_size(max_size),
+        max_latency_ms=None if max_latency is None else options.parse_latency(max_latency),
+    )
     options.require_writable(out or Path("model.onnx"))
     images = list_dataset(data)
     _offer(face_detector)

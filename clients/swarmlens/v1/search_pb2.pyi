@@ -163,16 +163,18 @@ class SearchSpec(_message.Message):
     TEST_SHARE_FIELD_NUMBER: _builtins.int
     VALIDATION_SHARE_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
+    MAX_SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    MAX_LATENCY_MS_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """`datasets/{id}`."""
     faces: _builtins.bool
     """Train on the largest face of each image."""
     method: _builtins.str
-    """`pso`, `gwo`, `woa`, `bat`, `bees`, `bayes`, `bayes-bees`, `taguchi`, `tpe`, `random`, or one
-    that the operator has installed.
+    """`ladder` (the default), `pso`, `gwo`, `woa`, `bat`, `bees`, `bayes`, `bayes-bees`, `taguchi`,
+    `tpe`, `random`, or one that the operator has installed.
     """
     space: _builtins.str
-    """`conv-dense` or `sections`."""
+    """`compact` (the default), `conv-dense` or `sections`."""
     preset: _builtins.str
     """`mask-paper` or `bees-paper`."""
     time_limit_seconds: _builtins.float
@@ -185,6 +187,10 @@ class SearchSpec(_message.Message):
     """The share of images kept for testing; 0.2 by default. An error if the dataset has a test part."""
     validation_share: _builtins.float
     """The share of the rest kept for validation; 0.2 by default. An error if the dataset has that part."""
+    max_size_bytes: _builtins.int
+    """The largest that the model file may be."""
+    max_latency_ms: _builtins.float
+    """The longest that one image may take, in onnxruntime on one thread of the search's workers."""
     @_builtins.property
     def settings(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Bounds and coefficients, such as `epochs: 5..20` or `agents: 6`."""
@@ -203,11 +209,17 @@ class SearchSpec(_message.Message):
         test_share: _builtins.float | None = ...,
         validation_share: _builtins.float | None = ...,
         settings: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        max_size_bytes: _builtins.int | None = ...,
+        max_latency_ms: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_test_share", b"_test_share", "_time_limit_seconds", b"_time_limit_seconds", "_trials", b"_trials", "_validation_share", b"_validation_share", "test_share", b"test_share", "time_limit_seconds", b"time_limit_seconds", "trials", b"trials", "validation_share", b"validation_share"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_latency_ms", b"_max_latency_ms", "_max_size_bytes", b"_max_size_bytes", "_test_share", b"_test_share", "_time_limit_seconds", b"_time_limit_seconds", "_trials", b"_trials", "_validation_share", b"_validation_share", "max_latency_ms", b"max_latency_ms", "max_size_bytes", b"max_size_bytes", "test_share", b"test_share", "time_limit_seconds", b"time_limit_seconds", "trials", b"trials", "validation_share", b"validation_share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_test_share", b"_test_share", "_time_limit_seconds", b"_time_limit_seconds", "_trials", b"_trials", "_validation_share", b"_validation_share", "dataset", b"dataset", "faces", b"faces", "method", b"method", "preset", b"preset", "seed", b"seed", "settings", b"settings", "space", b"space", "test_share", b"test_share", "time_limit_seconds", b"time_limit_seconds", "trials", b"trials", "validation_share", b"validation_share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_latency_ms", b"_max_latency_ms", "_max_size_bytes", b"_max_size_bytes", "_test_share", b"_test_share", "_time_limit_seconds", b"_time_limit_seconds", "_trials", b"_trials", "_validation_share", b"_validation_share", "dataset", b"dataset", "faces", b"faces", "max_latency_ms", b"max_latency_ms", "max_size_bytes", b"max_size_bytes", "method", b"method", "preset", b"preset", "seed", b"seed", "settings", b"settings", "space", b"space", "test_share", b"test_share", "time_limit_seconds", b"time_limit_seconds", "trials", b"trials", "validation_share", b"validation_share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_latency_ms: _TypeAlias = _typing.Literal["max_latency_ms"]  # noqa: Y015
+    _WhichOneofArgType__max_latency_ms: _TypeAlias = _typing.Literal["_max_latency_ms", b"_max_latency_ms"]  # noqa: Y015
+    _WhichOneofReturnType__max_size_bytes: _TypeAlias = _typing.Literal["max_size_bytes"]  # noqa: Y015
+    _WhichOneofArgType__max_size_bytes: _TypeAlias = _typing.Literal["_max_size_bytes", b"_max_size_bytes"]  # noqa: Y015
     _WhichOneofReturnType__test_share: _TypeAlias = _typing.Literal["test_share"]  # noqa: Y015
     _WhichOneofArgType__test_share: _TypeAlias = _typing.Literal["_test_share", b"_test_share"]  # noqa: Y015
     _WhichOneofReturnType__time_limit_seconds: _TypeAlias = _typing.Literal["time_limit_seconds"]  # noqa: Y015
@@ -216,6 +228,10 @@ class SearchSpec(_message.Message):
     _WhichOneofArgType__trials: _TypeAlias = _typing.Literal["_trials", b"_trials"]  # noqa: Y015
     _WhichOneofReturnType__validation_share: _TypeAlias = _typing.Literal["validation_share"]  # noqa: Y015
     _WhichOneofArgType__validation_share: _TypeAlias = _typing.Literal["_validation_share", b"_validation_share"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_latency_ms) -> _WhichOneofReturnType__max_latency_ms | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_size_bytes) -> _WhichOneofReturnType__max_size_bytes | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__test_share) -> _WhichOneofReturnType__test_share | None: ...
     @_typing.overload
@@ -275,6 +291,8 @@ class Search(_message.Message):
     ESTIMATED_SECONDS_FIELD_NUMBER: _builtins.int
     COMPARISON_FIELD_NUMBER: _builtins.int
     REFERENCES_FIELD_NUMBER: _builtins.int
+    SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    LATENCY_MS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`searches/{id}`."""
     state: Global___Search.State.ValueType
@@ -294,6 +312,10 @@ class Search(_message.Message):
     """What all planned trials would take on this server without a time limit. Set before the first."""
     comparison: _builtins.str
     """The comparison that this search belongs to, if any."""
+    size_bytes: _builtins.int
+    """The size of the model file, once the search has succeeded."""
+    latency_ms: _builtins.float
+    """Its time for one image, in onnxruntime on one thread."""
     @_builtins.property
     def spec(self) -> Global___SearchSpec:
         """The request, with method, space and time limit filled in."""
@@ -306,7 +328,7 @@ class Search(_message.Message):
 
     @_builtins.property
     def best(self) -> Global___Trial:
-        """The best trial so far, by validation data."""
+        """The best trial so far, by validation data. Once the search has succeeded, the winner."""
 
     @_builtins.property
     def test(self) -> _model_pb2.Scores:
@@ -340,10 +362,12 @@ class Search(_message.Message):
         estimated_seconds: _builtins.float | None = ...,
         comparison: _builtins.str = ...,
         references: _abc.Iterable[Global___Reference] | None = ...,
+        size_bytes: _builtins.int = ...,
+        latency_ms: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "best", b"best", "create_time", b"create_time", "data", b"data", "estimated_seconds", b"estimated_seconds", "seconds_left", b"seconds_left", "spec", b"spec", "test", b"test"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "activity", b"activity", "best", b"best", "comparison", b"comparison", "create_time", b"create_time", "cuts", b"cuts", "data", b"data", "error", b"error", "estimated_seconds", b"estimated_seconds", "name", b"name", "planned_trials", b"planned_trials", "references", b"references", "seconds", b"seconds", "seconds_left", b"seconds_left", "spec", b"spec", "state", b"state", "test", b"test", "trials", b"trials"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "activity", b"activity", "best", b"best", "comparison", b"comparison", "create_time", b"create_time", "cuts", b"cuts", "data", b"data", "error", b"error", "estimated_seconds", b"estimated_seconds", "latency_ms", b"latency_ms", "name", b"name", "planned_trials", b"planned_trials", "references", b"references", "seconds", b"seconds", "seconds_left", b"seconds_left", "size_bytes", b"size_bytes", "spec", b"spec", "state", b"state", "test", b"test", "trials", b"trials"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__estimated_seconds: _TypeAlias = _typing.Literal["estimated_seconds"]  # noqa: Y015
     _WhichOneofArgType__estimated_seconds: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds"]  # noqa: Y015
@@ -355,6 +379,86 @@ class Search(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds_left) -> _WhichOneofReturnType__seconds_left | None: ...
 
 Global___Search: _TypeAlias = Search  # noqa: Y015
+
+@_typing.final
+class FrontModel(_message.Message):
+    """A model on the accuracy–latency front."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TRIAL_FIELD_NUMBER: _builtins.int
+    LATENCY_MS_FIELD_NUMBER: _builtins.int
+    SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    WINNER_FIELD_NUMBER: _builtins.int
+    latency_ms: _builtins.float
+    """For one image, in onnxruntime on one thread."""
+    size_bytes: _builtins.int
+    """The file has at most this size."""
+    winner: _builtins.bool
+    """Whether it is the search's own model, which is always listed."""
+    @_builtins.property
+    def trial(self) -> Global___Trial: ...
+    def __init__(
+        self,
+        *,
+        trial: Global___Trial | None = ...,
+        latency_ms: _builtins.float = ...,
+        size_bytes: _builtins.int = ...,
+        winner: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["trial", b"trial"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["latency_ms", b"latency_ms", "size_bytes", b"size_bytes", "trial", b"trial", "winner", b"winner"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FrontModel: _TypeAlias = FrontModel  # noqa: Y015
+
+@_typing.final
+class ListFrontRequest(_message.Message):
+    """Names a search."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PARENT_FIELD_NUMBER: _builtins.int
+    parent: _builtins.str
+    """`searches/{id}`."""
+    def __init__(
+        self,
+        *,
+        parent: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["parent", b"parent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListFrontRequest: _TypeAlias = ListFrontRequest  # noqa: Y015
+
+@_typing.final
+class ListFrontResponse(_message.Message):
+    """A search's whole front, which is short."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODELS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___FrontModel]:
+        """Quickest first."""
+
+    def __init__(
+        self,
+        *,
+        models: _abc.Iterable[Global___FrontModel] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListFrontResponse: _TypeAlias = ListFrontResponse  # noqa: Y015
 
 @_typing.final
 class Reference(_message.Message):
@@ -649,10 +753,15 @@ class DataSummary(_message.Message):
     TEST_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
     SKIPPED_IMAGES_FIELD_NUMBER: _builtins.int
+    LARGEST_HEIGHT_FIELD_NUMBER: _builtins.int
+    LARGEST_WIDTH_FIELD_NUMBER: _builtins.int
     train: _builtins.int
     """The number of images in each part."""
     validation: _builtins.int
     test: _builtins.int
+    largest_height: _builtins.int
+    """The largest input that the images support: the size of the median image or face."""
+    largest_width: _builtins.int
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -672,10 +781,12 @@ class DataSummary(_message.Message):
         test: _builtins.int = ...,
         skipped: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         skipped_images: _abc.Iterable[Global___Image] | None = ...,
+        largest_height: _builtins.int = ...,
+        largest_width: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "skipped", b"skipped", "skipped_images", b"skipped_images", "test", b"test", "train", b"train", "validation", b"validation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "largest_height", b"largest_height", "largest_width", b"largest_width", "skipped", b"skipped", "skipped_images", b"skipped_images", "test", b"test", "train", b"train", "validation", b"validation"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -791,14 +902,19 @@ class Trial(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
     CURVE_FIELD_NUMBER: _builtins.int
+    VALIDATION_BALANCED_ACCURACY_FIELD_NUMBER: _builtins.int
+    MULTIPLY_ADDS_FIELD_NUMBER: _builtins.int
+    THREADS_FIELD_NUMBER: _builtins.int
+    TOLERATES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`searches/{id}/trials/{number}`."""
     number: _builtins.int
     """Counts from 0 in the order of proposal."""
     state: Global___Trial.State.ValueType
     stage: _builtins.str
-    """`search` for a method's proposals, or `screening`, `bayes` or `bees`; `final` for the best ones
-    trained again for longer; `plain` and `retrained` for the hybrid's references, which cannot win.
+    """`search` for a method's proposals, or `scout`, `promoted`, `screening`, `bayes` or `bees`;
+    `final` for the best ones trained again for longer; `plain` and `retrained` for the hybrid's
+    references, which cannot win.
     """
     generation: _builtins.int
     """The round of proposals within the stage, from 0."""
@@ -811,7 +927,7 @@ class Trial(_message.Message):
     """The number of trained weights."""
     validation_accuracy: _builtins.float
     validation_loss: _builtins.float
-    """Mean cross-entropy."""
+    """Mean cross-entropy. On `compact` it is calibrated, and every class counts equally."""
     epochs: _builtins.float
     """The epochs really trained."""
     shortened: _builtins.bool
@@ -824,6 +940,12 @@ class Trial(_message.Message):
     """CPU, libraries, precision and threads. On the same platform a trial repeats bit for bit."""
     error: _builtins.str
     """Why the trial failed."""
+    validation_balanced_accuracy: _builtins.float
+    """On `compact`, where it ranks the trials: mean recall of the classes."""
+    multiply_adds: _builtins.int
+    """What classifying one image takes."""
+    threads: _builtins.int
+    """How many cores it was trained on."""
     @_builtins.property
     def point(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The method's proposal, in the unit cube."""
@@ -839,6 +961,10 @@ class Trial(_message.Message):
     @_builtins.property
     def curve(self) -> _containers.RepeatedCompositeFieldContainer[Global___CurvePoint]:
         """Up to 20 points of its learning curve."""
+
+    @_builtins.property
+    def tolerates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """On `compact`: which of `mirror`, `rotate` and `recolour` left its answers as they were."""
 
     def __init__(
         self,
@@ -864,21 +990,29 @@ class Trial(_message.Message):
         error: _builtins.str = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
         curve: _abc.Iterable[Global___CurvePoint] | None = ...,
+        validation_balanced_accuracy: _builtins.float | None = ...,
+        multiply_adds: _builtins.int = ...,
+        threads: _builtins.int = ...,
+        tolerates: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_same_as", b"_same_as", "_validation_accuracy", b"_validation_accuracy", "_validation_loss", b"_validation_loss", "end_time", b"end_time", "same_as", b"same_as", "validation_accuracy", b"validation_accuracy", "validation_loss", b"validation_loss"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_same_as", b"_same_as", "_validation_accuracy", b"_validation_accuracy", "_validation_balanced_accuracy", b"_validation_balanced_accuracy", "_validation_loss", b"_validation_loss", "end_time", b"end_time", "same_as", b"same_as", "validation_accuracy", b"validation_accuracy", "validation_balanced_accuracy", b"validation_balanced_accuracy", "validation_loss", b"validation_loss"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_same_as", b"_same_as", "_validation_accuracy", b"_validation_accuracy", "_validation_loss", b"_validation_loss", "curve", b"curve", "description", b"description", "effort", b"effort", "end_time", b"end_time", "epochs", b"epochs", "error", b"error", "generation", b"generation", "hyperparameters", b"hyperparameters", "name", b"name", "number", b"number", "parameters", b"parameters", "platform", b"platform", "point", b"point", "same_as", b"same_as", "seconds", b"seconds", "seed", b"seed", "shortened", b"shortened", "stage", b"stage", "state", b"state", "validation_accuracy", b"validation_accuracy", "validation_loss", b"validation_loss"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_same_as", b"_same_as", "_validation_accuracy", b"_validation_accuracy", "_validation_balanced_accuracy", b"_validation_balanced_accuracy", "_validation_loss", b"_validation_loss", "curve", b"curve", "description", b"description", "effort", b"effort", "end_time", b"end_time", "epochs", b"epochs", "error", b"error", "generation", b"generation", "hyperparameters", b"hyperparameters", "multiply_adds", b"multiply_adds", "name", b"name", "number", b"number", "parameters", b"parameters", "platform", b"platform", "point", b"point", "same_as", b"same_as", "seconds", b"seconds", "seed", b"seed", "shortened", b"shortened", "stage", b"stage", "state", b"state", "threads", b"threads", "tolerates", b"tolerates", "validation_accuracy", b"validation_accuracy", "validation_balanced_accuracy", b"validation_balanced_accuracy", "validation_loss", b"validation_loss"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__same_as: _TypeAlias = _typing.Literal["same_as"]  # noqa: Y015
     _WhichOneofArgType__same_as: _TypeAlias = _typing.Literal["_same_as", b"_same_as"]  # noqa: Y015
     _WhichOneofReturnType__validation_accuracy: _TypeAlias = _typing.Literal["validation_accuracy"]  # noqa: Y015
     _WhichOneofArgType__validation_accuracy: _TypeAlias = _typing.Literal["_validation_accuracy", b"_validation_accuracy"]  # noqa: Y015
+    _WhichOneofReturnType__validation_balanced_accuracy: _TypeAlias = _typing.Literal["validation_balanced_accuracy"]  # noqa: Y015
+    _WhichOneofArgType__validation_balanced_accuracy: _TypeAlias = _typing.Literal["_validation_balanced_accuracy", b"_validation_balanced_accuracy"]  # noqa: Y015
     _WhichOneofReturnType__validation_loss: _TypeAlias = _typing.Literal["validation_loss"]  # noqa: Y015
     _WhichOneofArgType__validation_loss: _TypeAlias = _typing.Literal["_validation_loss", b"_validation_loss"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__same_as) -> _WhichOneofReturnType__same_as | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__validation_accuracy) -> _WhichOneofReturnType__validation_accuracy | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__validation_balanced_accuracy) -> _WhichOneofReturnType__validation_balanced_accuracy | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__validation_loss) -> _WhichOneofReturnType__validation_loss | None: ...
 
@@ -1138,18 +1272,24 @@ class DownloadModelRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`searches/{id}`."""
+    trial: _builtins.int
+    """The number of a trial on its front. By default, the winner."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
+        trial: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_trial", b"_trial", "trial", b"trial"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_trial", b"_trial", "name", b"name", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__trial: _TypeAlias = _typing.Literal["trial"]  # noqa: Y015
+    _WhichOneofArgType__trial: _TypeAlias = _typing.Literal["_trial", b"_trial"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__trial) -> _WhichOneofReturnType__trial | None: ...
 
 Global___DownloadModelRequest: _TypeAlias = DownloadModelRequest  # noqa: Y015
 

@@ -101,6 +101,11 @@ class SearchServiceStub(object):
                 request_serializer=swarmlens_dot_v1_dot_search__pb2.ListImagesRequest.SerializeToString,
                 response_deserializer=swarmlens_dot_v1_dot_search__pb2.ListImagesResponse.FromString,
                 _registered_method=True)
+        self.ListFront = channel.unary_unary(
+                '/swarmlens.v1.SearchService/ListFront',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.ListFrontRequest.SerializeToString,
+                response_deserializer=swarmlens_dot_v1_dot_search__pb2.ListFrontResponse.FromString,
+                _registered_method=True)
         self.DownloadModel = channel.unary_stream(
                 '/swarmlens.v1.SearchService/DownloadModel',
                 request_serializer=swarmlens_dot_v1_dot_search__pb2.DownloadModelRequest.SerializeToString,
@@ -243,8 +248,15 @@ class SearchServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListFront(self, request, context):
+        """Lists the models of a finished search that no quicker one beats on validation data.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DownloadModel(self, request, context):
-        """Sends the ONNX file of a search that has succeeded.
+        """Sends an ONNX file of a search that has succeeded.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -373,6 +385,11 @@ def add_SearchServiceServicer_to_server(servicer, server):
                     servicer.ListImages,
                     request_deserializer=swarmlens_dot_v1_dot_search__pb2.ListImagesRequest.FromString,
                     response_serializer=swarmlens_dot_v1_dot_search__pb2.ListImagesResponse.SerializeToString,
+            ),
+            'ListFront': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFront,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.ListFrontRequest.FromString,
+                    response_serializer=swarmlens_dot_v1_dot_search__pb2.ListFrontResponse.SerializeToString,
             ),
             'DownloadModel': grpc.unary_stream_rpc_method_handler(
                     servicer.DownloadModel,
@@ -772,6 +789,33 @@ class SearchService(object):
             '/swarmlens.v1.SearchService/ListImages',
             swarmlens_dot_v1_dot_search__pb2.ListImagesRequest.SerializeToString,
             swarmlens_dot_v1_dot_search__pb2.ListImagesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFront(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/ListFront',
+            swarmlens_dot_v1_dot_search__pb2.ListFrontRequest.SerializeToString,
+            swarmlens_dot_v1_dot_search__pb2.ListFrontResponse.FromString,
             options,
             channel_credentials,
             insecure,

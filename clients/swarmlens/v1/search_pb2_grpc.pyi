@@ -60,8 +60,10 @@ class SearchServiceStub:
     """Lists a search's trials by number."""
     ListImages: _grpc.UnaryUnaryMultiCallable[_search_pb2.ListImagesRequest, _search_pb2.ListImagesResponse]
     """Lists what a search did with each image of its dataset."""
+    ListFront: _grpc.UnaryUnaryMultiCallable[_search_pb2.ListFrontRequest, _search_pb2.ListFrontResponse]
+    """Lists the models of a finished search that no quicker one beats on validation data."""
     DownloadModel: _grpc.UnaryStreamMultiCallable[_search_pb2.DownloadModelRequest, _search_pb2.DownloadModelResponse]
-    """Sends the ONNX file of a search that has succeeded."""
+    """Sends an ONNX file of a search that has succeeded."""
     CreateComparison: _grpc.UnaryUnaryMultiCallable[_search_pb2.CreateComparisonRequest, _search_pb2.Comparison]
     """Starts a comparison and returns at once. Its searches run as workers come free."""
     GetComparison: _grpc.UnaryUnaryMultiCallable[_search_pb2.GetComparisonRequest, _search_pb2.Comparison]
@@ -110,8 +112,10 @@ class SearchServiceAsyncStub(SearchServiceStub):
     """Lists a search's trials by number."""
     ListImages: _aio.UnaryUnaryMultiCallable[_search_pb2.ListImagesRequest, _search_pb2.ListImagesResponse]  # type: ignore[assignment]
     """Lists what a search did with each image of its dataset."""
+    ListFront: _aio.UnaryUnaryMultiCallable[_search_pb2.ListFrontRequest, _search_pb2.ListFrontResponse]  # type: ignore[assignment]
+    """Lists the models of a finished search that no quicker one beats on validation data."""
     DownloadModel: _aio.UnaryStreamMultiCallable[_search_pb2.DownloadModelRequest, _search_pb2.DownloadModelResponse]  # type: ignore[assignment]
-    """Sends the ONNX file of a search that has succeeded."""
+    """Sends an ONNX file of a search that has succeeded."""
     CreateComparison: _aio.UnaryUnaryMultiCallable[_search_pb2.CreateComparisonRequest, _search_pb2.Comparison]  # type: ignore[assignment]
     """Starts a comparison and returns at once. Its searches run as workers come free."""
     GetComparison: _aio.UnaryUnaryMultiCallable[_search_pb2.GetComparisonRequest, _search_pb2.Comparison]  # type: ignore[assignment]
@@ -237,12 +241,20 @@ class SearchServiceServicer(metaclass=_abc_1.ABCMeta):
         """Lists what a search did with each image of its dataset."""
 
     @_abc_1.abstractmethod
+    def ListFront(
+        self,
+        request: _search_pb2.ListFrontRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_search_pb2.ListFrontResponse, _abc.Awaitable[_search_pb2.ListFrontResponse]]:
+        """Lists the models of a finished search that no quicker one beats on validation data."""
+
+    @_abc_1.abstractmethod
     def DownloadModel(
         self,
         request: _search_pb2.DownloadModelRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_search_pb2.DownloadModelResponse], _abc.AsyncIterator[_search_pb2.DownloadModelResponse]]:
-        """Sends the ONNX file of a search that has succeeded."""
+        """Sends an ONNX file of a search that has succeeded."""
 
     @_abc_1.abstractmethod
     def CreateComparison(

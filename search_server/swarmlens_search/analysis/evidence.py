@@ -6,37 +6,29 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from swarmlens.records import PARTS, TEST, Image, Scores, Trial
+from swarmlens.records import PARTS, TEST, FrontModel, Image, Scores
 from swarmlens.scores import score
 from swarmlens_core.model_file import Classifier
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.analysis.document import Photo
-from swarmlens_search.plans.stages import ranked
-from swarmlens_search.tracking import REFERENCE_STAGES
+from swarmlens_search.jobs import in_pieces
 
 _MISTAKES = 24
 _PHOTO_SIDE = 120
-_MOST_TIMED = 8
-_IMAGES_PER_READ = 256
 
 
 @dataclass(frozen=True)
 class Evidence:
     scores: Mapping[str, Scores] = field(default_factory=dict)
     mistakes: Sequence[Photo] = ()
-    # Milliseconds an image, by trial number.
-    latencies: Mapping[int, float] = field(default_factory=dict)
+    front: Sequence[FrontModel] = ()
 
 
 def examine(classifier: Classifier, view: Pixels, images: Sequence[Image]) -> Evidence:
     labels, scores, wrong = classifier.model.labels, {}, []
     for part in PARTS:
         rows = [row for row, image in enumerate(images) if image.part == part]
-        pieces = (
-            rows[start : start + _IMAGES_PER_READ]
-            for start in range(0, len(rows), _IMAGES_PER_READ)
-        )
-        probabilities = np.concatenate([classifier.probabilities(view[some]) for some in pieces])
+        probabilities = in_pieces(classifier.probabilities, view, np.array(rows))
         given = [labels[number] for number in probabilities.argmax(axis=1)]
         scores[part] = score(labels, zip((images[row].label for row in rows), given, strict=True))
         if part == TEST:
@@ -51,15 +43,6 @@ def examine(classifier: Classifier, view: Pixels, images: Sequence[Image]) -> Ev
         for confidence, row, label in wrong[:_MISTAKES]
     ]
     return Evidence(scores, photos)
-
-
-def worth_timing(trials: Sequence[Trial], winner: Trial) -> list[Trial]:
-    """The winner, and the trials that no smaller network matches."""
-    front: list[Trial] = []
-    for trial in ranked([trial for trial in trials if trial.stage not in REFERENCE_STAGES]):
-        if not front or trial.parameters < front[-1].parameters:
-            front.append(trial)
-    return list({trial.number: trial for trial in [winner, *front]}.values())[:_MOST_TIMED]
 
 
 def _jpeg(rgb: Pixels) -> bytes:

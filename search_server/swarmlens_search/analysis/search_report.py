@@ -139,13 +139,14 @@ def _size(trials: Sequence[Trial], best: Trial, evidence: Evidence) -> Section:
             "Accuracy against size", "parameters", {t.number: t.parameters for t in ranked(trials)}
         )
     ]
-    if not evidence.latencies:
+    if not evidence.front:
         return Section("Size", charts=charts)
-    caption = "Accuracy against latency, for the trials that no smaller network matches"
-    charts.append(chart(caption, "milliseconds an image", dict(evidence.latencies)))
+    caption = "Accuracy against latency, for the models that no quicker one beats"
+    latencies = {model.trial.number: model.latency_ms for model in evidence.front}
+    charts.append(chart(caption, "milliseconds an image", latencies))
     front = Table(
         "latency",
-        "Timed in onnxruntime on the search server, on one thread, as this report was made",
+        "Timed in onnxruntime on the search server, on one thread",
         [
             ("trial", "d"),
             ("validation", ".2%"),
@@ -155,7 +156,7 @@ def _size(trials: Sequence[Trial], best: Trial, evidence: Evidence) -> Section:
         ],
         [
             [n, trials[n].validation_accuracy, trials[n].parameters, ms, trials[n].description]
-            for n, ms in evidence.latencies.items()
+            for n, ms in latencies.items()
         ],
     )
     return Section("Size and speed", charts=charts, tables=[front])
@@ -163,8 +164,8 @@ def _size(trials: Sequence[Trial], best: Trial, evidence: Evidence) -> Section:
 
 def _winner(best: Trial, space: Space) -> Section:
     candidate = space.decode(best.point)
-    size = candidate.image_size
-    layers = [f"{size}×{size} RGB, centred", *candidate.layers(), "dense layer with softmax"]
+    height, width = candidate.shape
+    layers = [f"{width}×{height} RGB, centred", *candidate.layers(), "dense layer with softmax"]
     tables = [
         Table("architecture", "Layers", [("step", "d"), ("layer", "")], list(enumerate(layers))),
         Table(

@@ -5,9 +5,9 @@ import json
 import mmap
 import tempfile
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -30,14 +30,14 @@ _FILES_PER_TASK = 16
 
 
 class _Decoded(NamedTuple):
-    crop: Pixels
+    crops: list[Pixels]
     thumbnail: Pixels | None = None
     problem: str = ""
 
 
 def build_view(
     dataset: StoredDataset,
-    rule: CropRule,
+    rules: Sequence[CropRule],
     detector: FaceDetector | None,
     folder: Path,
     on_progress: Callable[[int], None],
@@ -50,13 +50,14 @@ def build_view(
     first_with_pixels: dict[bytes, int] = {}
     with tempfile.TemporaryDirectory(prefix=".draft", dir=folder.parent) as draft:
         # Plain writes, because a memory map answers a full disk with SIGBUS.
-        with (
-            writing_whole(Path(draft, View.IMAGES)) as images,
-            closing(_decode_all(dataset, rule, detector)) as decoded,
-        ):
+        with ExitStack() as stack:
+            paths = (Path(draft, View.images_file(rule.height, rule.width)) for rule in rules)
+            files = [stack.enter_context(writing_whole(path)) for path in paths]
+            decoded = stack.enter_context(closing(_decode_all(dataset, rules, detector)))
             for index, image in enumerate(decoded):
-                images.write(image.crop.data)
-                digest = hashlib.sha256(image.crop.data).digest()
+                for file, pixels in zip(files, image.crops, strict=True):
+                    file.write(pixels.data)
+                digest = hashlib.sha256(image.crops[-1].data).digest()
                 twins.append(
                     index if image.problem else first_with_pixels.setdefault(digest, index)
                 )
@@ -69,14 +70,14 @@ def build_view(
 
 
 def _decode_all(
-    dataset: StoredDataset, rule: CropRule, detector: FaceDetector | None
+    dataset: StoredDataset, rules: Sequence[CropRule], detector: FaceDetector | None
 ) -> Generator[_Decoded, None, None]:
     files, threads = dataset.files, usable_cores()
     with dataset.pack() as pack, ThreadPoolExecutor(threads) as pool:
         running: deque[Future[list[_Decoded]]] = deque()
         for start in range(0, len(files), _FILES_PER_TASK):
             some = map(
-                partial(_decode, pack, rule, detector), files[start : start + _FILES_PER_TASK]
+                partial(_decode, pack, rules, detector), files[start : start + _FILES_PER_TASK]
             )
             running.append(pool.submit(list, some))
             if len(running) > 2 * threads:  # keeps memory flat if the disk is the slower
@@ -86,14 +87,18 @@ def _decode_all(
 
 
 def _decode(
-    pack: mmap.mmap, rule: CropRule, detector: FaceDetector | None, file: StoredFile
+    pack: mmap.mmap, rules: Sequence[CropRule], detector: FaceDetector | None, file: StoredFile
 ) -> _Decoded:
     try:
         picture = Picture(pack[file.offset : file.offset + file.size])
         faces = detector.find(picture) if detector else [None]
         if faces:
-            return _Decoded(np.ascontiguousarray(crop(picture, rule, faces[0])), thumbnail(picture))
+            # Smallest first, so that each is cut from a decoding as coarse as serving's.
+            crops = [np.ascontiguousarray(crop(picture, rule, faces[0])) for rule in rules]
+            return _Decoded(crops, thumbnail(picture))
         problem = "faceless: no face was found"
     except InvalidInputError as error:
         problem = f"unreadable: {error}"
-    return _Decoded(np.zeros((rule.height, rule.width, 3), np.uint8), problem=problem)
+    return _Decoded(
+        [np.zeros((rule.height, rule.width, 3), np.uint8) for rule in rules], problem=problem
+    )

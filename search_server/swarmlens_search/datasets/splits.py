@@ -58,7 +58,7 @@ def split(
     return images
 
 
-def summarise(images: Sequence[Image]) -> DataSummary:
+def summarise(images: Sequence[Image], largest_input: tuple[int, int]) -> DataSummary:
     counts = Counter(image.part for image in images)
     skipped = defaultdict(list)
     for image in sorted((image for image in images if image.problem), key=lambda i: i.path):
@@ -70,6 +70,8 @@ def summarise(images: Sequence[Image]) -> DataSummary:
         test=counts[TEST],
         skipped={reason: len(some) for reason, some in skipped.items()},
         skipped_images=tuple(i for some in skipped.values() for i in some[:_NAMED_FOR_EACH_REASON]),
+        largest_height=largest_input[0],
+        largest_width=largest_input[1],
     )
 
 

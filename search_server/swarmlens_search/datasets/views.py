@@ -1,15 +1,15 @@
-"""A view is a dataset decoded once for one crop rule. Workers map it into memory and share it."""
+"""A view is a dataset decoded once, at some input sizes. Workers map it into memory."""
 
 import hashlib
 import json
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from swarmlens.records import CropRule
 from swarmlens.serial import from_plain
+from swarmlens_core.pictures import Pixels
 
 # Part of every view's key: raise it when decoding, detection or cropping changes.
 _PREPROCESSING_VERSION = 1
@@ -20,10 +20,14 @@ class ViewKey:
     """Names a view without naming a place on any disk."""
 
     dataset_id: str
-    rule: CropRule
+    # Smallest first. They differ only in size.
+    rules: tuple[CropRule, ...]
+
+    def rule(self, shape: tuple[int, int]) -> CropRule:
+        return next(rule for rule in self.rules if (rule.height, rule.width) == shape)
 
     def folder(self, datasets: Path) -> Path:
-        digest = hashlib.sha256(repr((_PREPROCESSING_VERSION, self.rule)).encode()).hexdigest()
+        digest = hashlib.sha256(repr((_PREPROCESSING_VERSION, self.rules)).encode()).hexdigest()
         return datasets / self.dataset_id / "views" / digest[:16]
 
 
@@ -39,18 +43,20 @@ class Findings:
 
 
 class View:
-    IMAGES = "images.u8"
     FINDINGS = "findings.json"
 
     def __init__(self, datasets: Path, key: ViewKey) -> None:
         self.key = key
         self._folder = key.folder(datasets)
 
-    @cached_property
-    def images(self) -> np.ndarray[tuple[int, ...], np.dtype[np.uint8]]:
+    @staticmethod
+    def images_file(height: int, width: int) -> str:
+        return f"{height}x{width}.u8"
+
+    def images(self, shape: tuple[int, int]) -> Pixels:
         """A row for each file of the dataset; black where the file has a problem."""
-        flat = np.memmap(self._folder / self.IMAGES, np.uint8, mode="r")
-        return np.asarray(flat).reshape(-1, self.key.rule.height, self.key.rule.width, 3)
+        flat = np.memmap(self._folder / self.images_file(*shape), np.uint8, mode="r")
+        return np.asarray(flat).reshape(-1, *shape, 3)
 
     def findings(self) -> Findings:
         return from_plain(Findings, json.loads((self._folder / self.FINDINGS).read_bytes()))

@@ -13,7 +13,7 @@ from swarmlens.records import Trial
 from swarmlens_search.lab import Lab, Proposal
 from swarmlens_search.methods.bayes import Bayes
 from swarmlens_search.methods.bees import Bees
-from swarmlens_search.plans.plan import Plan
+from swarmlens_search.plans.staged import StagedPlan
 from swarmlens_search.plans.stages import FINAL, ranked, rounds_of, run_method
 from swarmlens_search.spaces.sections import L2_FACTOR_GENES, RATE_FACTOR_GENES, SectionsSpace
 from swarmlens_search.tracking import PLAIN, RETRAINED
@@ -25,8 +25,8 @@ BAYESIAN, HYBRID, DELIVERED = "bayesian", "hybrid", "delivered"
 _PLAIN_VALUES = (3, 0.1, 0.9, 1e-10)
 
 
-class Hybrid(Plan):
-    class Settings(Plan.Settings):
+class Hybrid(StagedPlan):
+    class Settings(StagedPlan.Settings):
         bayes_trials: int = Field(30, ge=1)
         bees_iterations: int = Field(1, ge=0)
         search_l2_factors: bool = False

@@ -8,15 +8,15 @@ from pydantic import Field
 from swarmlens.records import Trial
 from swarmlens_search.lab import Lab
 from swarmlens_search.methods.method import Method
-from swarmlens_search.plans.plan import Plan
+from swarmlens_search.plans.staged import StagedPlan
 from swarmlens_search.plans.stages import rounds_of, run_method
 from swarmlens_search.spaces.space import Space
 
 SEARCH = "search"
 
 
-class SingleMethod(Plan):
-    class Settings(Plan.Settings):
+class SingleMethod(StagedPlan):
+    class Settings(StagedPlan.Settings):
         iterations: int | None = Field(None, ge=0)
         replicates: int = Field(1, ge=1, le=100)
         stop_when_perfect: bool = True

@@ -109,4 +109,4 @@ def is_cut(trial: Trial) -> bool:
 def _error(trial: Trial) -> float:
     if trial.validation_accuracy is None or trial.validation_loss is None:
         return math.inf
-    return 1 - trial.validation_accuracy + _TIE_BREAK * math.log1p(trial.validation_loss)
+    return 1 - trial.score + _TIE_BREAK * math.log1p(trial.validation_loss)

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 from swarmlens.errors import InvalidInputError
 from swarmlens.records import Trial
 from swarmlens_search.lab import Lab, Proposal
-from swarmlens_search.plans.plan import Plan
+from swarmlens_search.plans.staged import StagedPlan
 from swarmlens_search.spaces.sections import SectionsSpace
 
 SCREENING = "screening"
@@ -18,8 +18,8 @@ _commas = BeforeValidator(lambda text: [piece.strip() for piece in str(text).spl
 _Levels = Annotated[tuple[PositiveFloat, PositiveFloat, PositiveFloat], _commas]
 
 
-class Taguchi(Plan):
-    class Settings(Plan.Settings):
+class Taguchi(StagedPlan):
+    class Settings(StagedPlan.Settings):
         depth_levels: Annotated[tuple[PositiveInt, PositiveInt, PositiveInt], _commas] = (1, 2, 3)
         learning_rate_levels: _Levels = (0.01, 0.055, 0.1)
         momentum_levels: _Levels = (0.88, 0.9, 0.92)

@@ -13,7 +13,13 @@ class Bounds(NamedTuple):
     high: int
 
     def integer(self, gene: float) -> int:
-        return pick(range(self.low, self.high + 1), gene)
+        return pick(self.values(), gene)
+
+    def values(self) -> Sequence[int]:
+        return range(self.low, self.high + 1)
+
+    def doublings(self) -> Sequence[int]:
+        return [self.low << step for step in range((self.high // self.low).bit_length())]
 
 
 class Interval(NamedTuple):
@@ -58,6 +64,12 @@ def _require_within(ends: tuple[float, float], least: float, most: float) -> Non
 def pick(choices: Sequence[int], gene: float) -> int:
     """Equal-width bins: rounding would give the two ends half the chance of the rest."""
     return choices[min(int(gene * len(choices)), len(choices) - 1)]
+
+
+def gene_of(choices: Sequence[int], value: float) -> float:
+    """The middle of the bin whose choice is nearest."""
+    nearest = min(range(len(choices)), key=lambda index: abs(choices[index] - value))
+    return (nearest + 0.5) / len(choices)
 
 
 def within(least: int, most: int) -> PlainValidator:

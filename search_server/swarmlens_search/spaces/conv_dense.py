@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import ceil
 
 from pydantic import Field
@@ -54,6 +55,13 @@ class ConvDense(Candidate):
         pooled = (f"3×3 convolution of {n} filters, ReLU, 3×3 max pool" for n in self.filters)
         return [*pooled, *(f"dense layer of {n} neurons, ReLU" for n in self.neurons)]
 
+    def multiply_adds(self) -> int:
+        side, channels, total = self.image_size, 3, 0
+        for filters in self.filters:
+            total += side * side * KERNEL**2 * channels * filters
+            side, channels = ceil(side / POOL), filters
+        return total + sum(a * b for a, b in pairwise([side * side * channels, *self.neurons]))
+
     def work_per_image(self) -> float:
         side, channels, work, weights = self.image_size, 3, 0.0, 0
         for layer, filters in enumerate(self.filters):
@@ -72,6 +80,7 @@ class ConvDense(Candidate):
 
 class ConvDenseSpace(Space):
     class Settings(Space.Settings):
+        image_size: int = Field(100, ge=8, le=512)
         conv_layers: Layers = Bounds(1, 5)
         epochs: Epochs = Bounds(5, 50)
         batch_size: BatchSizes = Bounds(8, 128)
@@ -93,13 +102,16 @@ class ConvDenseSpace(Space):
     def decode(self, point: Sequence[float]) -> ConvDense:
         genes = dict(zip(self.genes, point, strict=True))
         value = {name: getattr(self.settings, name).integer(gene) for name, gene in genes.items()}
-        low, high = self.settings.batch_size
-        doublings = [low << step for step in range((high // low).bit_length())]
         return ConvDense(
             image_size=self.settings.image_size,
             epochs=value["epochs"],
-            batch_size=pick(doublings, genes["batch_size"]),
+            batch_size=pick(self.settings.batch_size.doublings(), genes["batch_size"]),
             filters=tuple(value[name] for name in _FILTER_GENES[: value["conv_layers"]]),
             neurons=tuple(value[name] for name in _NEURON_GENES[: value["dense_layers"]]),
             learning_rate=self.settings.learning_rate,
         )
+
+    def smallest_candidates(self) -> list[Candidate]:
+        # More convolutions leave less for the dense layers, so any number may be the smallest.
+        rest = [0.0] * (len(self.genes) - 1)
+        return list(dict.fromkeys(self.decode([gene / 4, *rest]) for gene in (2, 1, 0, 3, 4)))

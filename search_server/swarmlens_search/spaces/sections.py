@@ -58,6 +58,13 @@ class Sections(Candidate):
             described += [f"3×3 convolution of {filters} filters, batch norm, ReLU"] * self.depth
         return [*described, "global average pool"]
 
+    def multiply_adds(self) -> int:
+        side, channels, total = self.image_size, 3, 0
+        for filters in self.filters:
+            total += side * side * 9 * filters * (channels + (self.depth - 1) * filters)
+            side, channels = ceil(side / 2), filters
+        return total
+
     def work_per_image(self) -> float:
         side, channels, work = self.image_size, 3, 0.0
         for filters in self.filters:

@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field
 
 from swarmlens_search import settings
 
 LANES = 8  # floats in an AVX2 register
+
+Shape = tuple[int, int]  # height and width
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,13 @@ class Candidate(ABC):
     epochs: int
     batch_size: int
     learning_rate: float
+
+    # About how many images a trial classifies after training, besides the validation images.
+    probed_images: ClassVar[int] = 0
+
+    @property
+    def shape(self) -> Shape:
+        return self.image_size, self.image_size
 
     @abstractmethod
     def hyperparameters(self) -> dict[str, float]: ...
@@ -33,18 +41,28 @@ class Candidate(ABC):
         """In words, without the input and the output layer."""
 
     @abstractmethod
+    def multiply_adds(self) -> int:
+        """Of classifying one image, without the output layer."""
+
+    @abstractmethod
     def work_per_image(self) -> float:
         """The cost of training on one image, in multiply-adds or their equivalent in time."""
 
 
 class Space(ABC):
     class Settings(settings.Settings):
-        image_size: int = Field(100, ge=8, le=512)
+        """Every space has an `image_size`."""
 
     genes: tuple[str, ...]
 
     def __init__(self, settings: Any = None) -> None:
         self.settings: Any = settings or self.Settings()
+        # What the dataset's images have detail for, once they have been looked at.
+        self.largest_input: Shape = (512, 512)
+
+    def shapes(self) -> list[Shape]:
+        """Every input that a candidate may have, smallest first."""
+        return [(self.settings.image_size, self.settings.image_size)]
 
     @abstractmethod
     def decode(self, point: Sequence[float]) -> Candidate:
@@ -54,3 +72,7 @@ class Space(ABC):
         return [
             self.decode(point) for point in np.random.default_rng(0).random((64, len(self.genes)))
         ]
+
+    def smallest_candidates(self) -> list[Candidate]:
+        """If none of these is within a limit of size or latency, no candidate is."""
+        return [self.decode([0.0] * len(self.genes))]

@@ -29,15 +29,20 @@ def _import_tensorflow() -> None:
         with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
             os.dup2(nowhere.fileno(), 2)
         import keras  # noqa: F401
-        import tensorflow as tf
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
         for module in unwanted:
             del sys.modules[module]
-    # Whole trials run side by side, which scales better than threads within one.
+
+
+def use_threads(count: int) -> None:
+    """Only before TensorFlow's first operation."""
+    import tensorflow as tf
+
     tf.config.threading.set_intra_op_parallelism_threads(1)
-    tf.config.threading.set_inter_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(count)
 
 
 _import_tensorflow()
+use_threads(1)

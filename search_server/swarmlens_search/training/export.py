@@ -1,4 +1,4 @@
-"""Turns the winner into an ONNX file, checks it against Keras, and scores it on test data."""
+"""Turns a trial into an ONNX file, checks it against Keras, and scores it on test data."""
 
 import timeit
 from dataclasses import replace
@@ -14,46 +14,40 @@ from swarmlens.scores import score
 from swarmlens_core.model_file import INPUT, OUTPUT, Classifier, with_metadata
 from swarmlens_core.pictures import Pixels
 from swarmlens_core.runtime import open_session
-from swarmlens_search.jobs import Exported, ExportJob, TimingJob
-from swarmlens_search.training.networks import load_weights, stock_network
+from swarmlens_search.jobs import Exported, ExportJob, Footprint, FootprintJob, in_pieces
+from swarmlens_search.training.networks import stock_network
+from swarmlens_search.weights import Weights
 
 _OPSET = 17
 _CHECKED_IMAGES = 32
-_TIMED_RUNS = 50
+_TIMED_ROUNDS, _RUNS_IN_A_ROUND = 5, 11
 _TOLERANCE = 1e-3
-_IMAGES_PER_READ = 256
 
 
 def export_and_score(job: ExportJob, view: Pixels) -> Exported:
-    data = job.data
+    data, weights = job.data, Weights.load(job.weights)
     network = stock_network(job.candidate, len(data.labels), data.channel_means)
-    load_weights(network, job.weights)
+    network.set_weights(weights.arrays)
     graph = _to_onnx(network)
-    classifier = Classifier(with_metadata(graph, job.model))
+    model = replace(job.model, sure_thresholds=tuple(weights.sure_thresholds))
+    classifier = Classifier(with_metadata(graph, model))
     require_agreement(network, classifier, view[data.validation.rows[:_CHECKED_IMAGES]])
 
     # The scores are those of the file itself, run as the inference server runs it.
-    predicted = tuple(
-        data.labels[number]
-        for start in range(0, len(job.test), _IMAGES_PER_READ)
-        for number in classifier.probabilities(
-            view[job.test.rows[start : start + _IMAGES_PER_READ]]
-        ).argmax(axis=1)
-    )
+    numbers = in_pieces(classifier.probabilities, view, job.test.rows).argmax(axis=1)
+    predicted = tuple(data.labels[number] for number in numbers)
     truth = (data.labels[number] for number in job.test.classes)
-    model = replace(job.model, test=score(data.labels, zip(truth, predicted, strict=True)))
-    return Exported(with_metadata(graph, model), model, predicted)
+    model = replace(model, test=score(data.labels, zip(truth, predicted, strict=True)))
+    file = with_metadata(graph, model)
+    return Exported(file, model, predicted, _footprint(file))
 
 
-def time_networks(job: TimingJob) -> list[float]:
-    """Milliseconds for one image in onnxruntime. Untrained weights take as long as any."""
-    latencies = []
-    for candidate in job.candidates:
-        session = open_session(_to_onnx(stock_network(candidate, job.classes, (1, 2, 3))))
-        image = {INPUT: np.zeros((1, candidate.image_size, candidate.image_size, 3), np.uint8)}
-        runs = timeit.repeat(partial(session.run, None, image), number=1, repeat=_TIMED_RUNS)
-        latencies.append(1000 * float(np.median(runs)))
-    return latencies
+def measure(job: FootprintJob) -> Footprint:
+    """Of the graph without metadata. Untrained weights take as long as any."""
+    network = stock_network(job.candidate, job.classes, (1, 2, 3))
+    rng = np.random.default_rng(0)  # the converter would store equal arrays only once
+    network.set_weights([rng.normal(0, 0.05, w.shape) ** 2 for w in network.weights])
+    return _footprint(_to_onnx(network))
 
 
 def require_agreement(network: keras.Model, classifier: Classifier, images: Pixels) -> None:
@@ -63,6 +57,17 @@ def require_agreement(network: keras.Model, classifier: Classifier, images: Pixe
             f"the exported model's probabilities differ from Keras's by {gap:.2g}: "
             "install the library versions in constraints.txt"
         )
+
+
+def _footprint(file: bytes) -> Footprint:
+    session = open_session(file)
+    image = {INPUT: np.zeros((1, *session.get_inputs()[0].shape[1:]), np.uint8)}
+    runs = timeit.repeat(
+        partial(session.run, None, image), number=1, repeat=_TIMED_ROUNDS * _RUNS_IN_A_ROUND
+    )
+    # The calmest round, since other trials share the machine.
+    rounds = np.median(np.reshape(runs, (_TIMED_ROUNDS, -1)), axis=1)
+    return Footprint(len(file), 1000 * float(rounds.min()))
 
 
 def _to_onnx(network: keras.Model) -> bytes:

@@ -43,11 +43,7 @@ class FastPooledConvolution(keras.layers.Conv2D):
         kernel = self.kernel.value
         if spare:
             kernel = tf.pad(kernel, [[0, 0], [0, 0], [0, 0], [0, spare]])
-        # On a map smaller than the kernel, its gradient takes a path that is 20 times slower.
-        if max(inputs.shape[1:3]) <= self.kernel_size[0]:
-            convolved = _convolve_by_products(inputs, kernel)
-        else:
-            convolved = tf.nn.conv2d(inputs, kernel, 1, "SAME")
+        convolved = convolve(inputs, kernel)
         # Bias and ReLU keep the order of values, so they can wait until pooling has left a ninth.
         pooled = tf.nn.max_pool2d(convolved, self._pool, self._pool, "SAME")
         if spare:  # dropped by a product, because the gradient of a slice is slow
@@ -68,6 +64,13 @@ class FastDense(keras.layers.Dense):
         return self.activation(tf.nn.bias_add(inputs @ self.kernel.value, self.bias.value))
 
 
+def convolve(inputs: tf.Tensor, kernel: tf.Tensor, stride: int = 1) -> tf.Tensor:
+    # On a map smaller than the kernel, its gradient takes a path that is 20 times slower.
+    if stride == 1 and max(inputs.shape[1:3]) <= kernel.shape[0]:
+        return _convolve_by_products(inputs, kernel)
+    return tf.nn.conv2d(inputs, kernel, stride, "SAME")
+
+
 def _convolve_by_products(inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     _, height, width, channels = inputs.shape
     size, *_, filters = kernel.shape
@@ -76,7 +79,7 @@ def _convolve_by_products(inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         np.arange(height * width).reshape(height, width), size // 2, constant_values=-1
     )
     taps = np.lib.stride_tricks.sliding_window_view(positions, (size, size)).reshape(-1, 1)
-    picks = (taps == np.arange(height * width)).astype(np.float32)
+    picks = tf.constant(taps == np.arange(height * width), inputs.dtype)
     patches = tf.matmul(picks, tf.reshape(inputs, [-1, height * width, channels]))
     products = tf.reshape(patches, [-1, size * size * channels]) @ tf.reshape(kernel, [-1, filters])
     return tf.reshape(products, [-1, height, width, filters])

@@ -1,14 +1,17 @@
 """Builds a candidate's Keras model: uint8 RGB in, logits out."""
 
-import io
 from collections.abc import Iterator, Sequence
 
 import keras
 import numpy as np
+from numpy.typing import NDArray
 
+from swarmlens_core.pictures import Pixels
+from swarmlens_search.spaces.compact import Compact
 from swarmlens_search.spaces.conv_dense import KERNEL, POOL, ConvDense
 from swarmlens_search.spaces.sections import Sections
 from swarmlens_search.spaces.space import Candidate
+from swarmlens_search.training import compact_network as compact_layers
 from swarmlens_search.training import fast_layers
 
 # The paper only subtracts the means. This brings the result to about unit spread.
@@ -21,9 +24,14 @@ _NORM_MOMENTUM = 0.8  # Keras's 0.99 lags far behind in a short training
 def stock_network(candidate: Candidate, classes: int, means: Sequence[float]) -> keras.Model:
     """Made of stock layers alone. This is the one that is exported."""
     # For a whole row: onnxruntime takes half as long as the convolutions to broadcast 3 values.
-    offsets = [[-mean * INPUT_SCALE for mean in means]] * candidate.image_size
+    offsets = [[-mean * INPUT_SCALE for mean in means]] * candidate.shape[1]
     centring = keras.layers.Rescaling(INPUT_SCALE, offsets)
-    return _chain(candidate, [centring, *_body(candidate, fast=False), keras.layers.Dense(classes)])
+    body = (
+        compact_layers.stock_layers(candidate)
+        if isinstance(candidate, Compact)
+        else _body(candidate, fast=False)
+    )
+    return _chain(candidate, [centring, *body, keras.layers.Dense(classes)])
 
 
 def fast_network(candidate: Candidate, classes: int, means: Sequence[float]) -> keras.Model:
@@ -32,6 +40,25 @@ def fast_network(candidate: Candidate, classes: int, means: Sequence[float]) -> 
     return _chain(
         candidate, [centring, *_body(candidate, fast=True), fast_layers.FastDense(classes)]
     )
+
+
+def compact_network(
+    candidate: Compact,
+    classes: int,
+    means: Sequence[float],
+    sample: Pixels,
+    precision: str,
+    rng: np.random.Generator,
+) -> keras.Model:
+    centred = (sample - np.array(means, np.float32)) * np.float32(INPUT_SCALE)
+    body = compact_layers.training_layers(candidate, classes, centred, precision, rng)
+    return _chain(candidate, [fast_layers.FastCentring(means, INPUT_SCALE), *body])
+
+
+def stock_weights(network: keras.Model) -> list[NDArray[np.float32]]:
+    """A trained network's weights, as `stock_network` takes them."""
+    getters = (getattr(layer, "stock_weights", layer.get_weights) for layer in network.layers)
+    return [array for get in getters for array in get()]
 
 
 def _body(candidate: Candidate, *, fast: bool) -> Iterator[keras.Layer]:
@@ -74,17 +101,6 @@ def _sections(candidate: Sections, fast: bool) -> Iterator[keras.Layer]:
     )
 
 
-def dump_weights(network: keras.Model) -> bytes:
-    file = io.BytesIO()
-    np.savez(file, *network.get_weights())
-    return file.getvalue()
-
-
-def load_weights(network: keras.Model, weights: bytes) -> None:
-    with np.load(io.BytesIO(weights), allow_pickle=False) as arrays:
-        network.set_weights(list(arrays.values()))
-
-
 def _chain(candidate: Candidate, layers: list[keras.Layer]) -> keras.Model:
-    image = keras.Input((candidate.image_size, candidate.image_size, 3), dtype="uint8")
+    image = keras.Input((*candidate.shape, 3), dtype="uint8")
     return keras.Sequential([image, *layers])

@@ -2,94 +2,119 @@
 
 import platform
 import time
-from collections.abc import Iterator
 from functools import cache
-from itertools import pairwise
-from math import ceil
 
 import keras
 import numpy as np
 import tensorflow as tf
+from scipy.special import softmax
 
 from swarmlens.errors import SwarmlensError
 from swarmlens_core.pictures import Pixels
-from swarmlens_search.jobs import WORK_PER_CHUNK, Examples, Trained, TrainJob
-from swarmlens_search.training.augmentation import augmented
+from swarmlens_search.jobs import Examples, Logits, Trained, TrainJob, in_pieces
+from swarmlens_search.training import calibration
 from swarmlens_search.training.curve import Curve
-from swarmlens_search.training.networks import dump_weights, fast_network
-from swarmlens_search.training.trainer import Trainer
+from swarmlens_search.training.networks import stock_weights
+from swarmlens_search.training.regimens import regimen_for
+from swarmlens_search.training.tolerance import tolerated_changes
+from swarmlens_search.weights import Weights
 
-_PIXELS_PER_PREDICTION = 320_000
 _IMAGES_FOR_CURVE = 256
 _DIVERGED = "training diverged: the loss is not a number; try a lower learning_rate"
 
 
 def run_trial(job: TrainJob, view: Pixels) -> Trained:
     began = time.monotonic()
-    data, candidate = job.data, job.candidate
-    keras.utils.set_random_seed(job.seed)
-    network = fast_network(candidate, len(data.labels), data.channel_means)
-    epochs, rest = divmod(job.images, len(data.train))
-    steps = epochs * ceil(len(data.train) / candidate.batch_size) + ceil(
-        rest / candidate.batch_size
-    )
-    trainer = Trainer(network, candidate, steps)
-    sample = data.validation[:_IMAGES_FOR_CURVE]
-    curve = Curve(
-        job.images, len(data.train), len(sample), lambda: _validate(trainer, view, sample)[0]
-    )
+    regimen, validation = regimen_for(job, view), job.data.validation
+    trainer = regimen.trainer
 
-    rng = np.random.default_rng([job.seed, 1])
-    images = 0
-    marks = [(time.monotonic(), images)]
-    for chunk in _chunks(job):
-        loss = trainer.train(augmented(view[chunk.rows], candidate, rng), chunk.classes)
+    def logits_of(examples: Examples) -> Logits:
+        return in_pieces(trainer.logits, view, examples.rows)
+
+    sample = validation[:_IMAGES_FOR_CURVE]
+    curve = Curve(
+        job.images,
+        len(job.data.train),
+        len(sample),
+        lambda: float(np.mean(logits_of(sample).argmax(axis=1) == sample.classes)),
+    )
+    clock = _Clock(job, hurries=regimen.is_modern)
+    for images, classes in regimen.chunks():
+        span = clock.next_span(len(images))
+        loss = trainer.train(images, classes, span)
         if not np.isfinite(loss):
             raise SwarmlensError(_DIVERGED)
-        images += len(chunk)
-        curve.add(len(chunk), loss)
-        marks[2:] = [(time.monotonic(), images)]
-        if job.stop_at is not None and marks[-1][0] >= job.stop_at:
+        regimen.after_chunk(span)
+        curve.add(len(images), loss)
+        if clock.is_over():
             break
-    # The first chunk also pays for compiling, so it is left out of the pace if there are more.
-    (start, images_before), (end, _) = marks[-2:]
+    regimen.finish()
 
-    accuracy, loss = _validate(trainer, view, data.validation)
-    if not np.isfinite(loss):
+    logits = logits_of(validation)
+    if not np.isfinite(logits).all():
         raise SwarmlensError(_DIVERGED)
+    sharpness = calibration.sharpness(logits, validation.classes)
+    right = logits.argmax(axis=1) == validation.classes
+    balance, tolerates = None, tuple[str, ...]()
+    if regimen.is_modern:
+        # Calibrated, or the loss would reward mere confidence, and so weak augmentation.
+        balance = 1 / np.bincount(validation.classes)[validation.classes]
+        tolerates = tolerated_changes(
+            lambda images: softmax(sharpness * trainer.logits(images), axis=1), view, validation
+        )
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
+        validation.classes, logits * np.float32(sharpness if regimen.is_modern else 1)
+    )
+    *body, kernel, bias = stock_weights(regimen.network)
+    weights = Weights(
+        [*body, kernel * sharpness, bias * sharpness],
+        calibration.sure_thresholds(softmax(sharpness * logits, axis=1), validation.classes),
+    )
     return Trained(
-        weights=dump_weights(network),
-        parameters=network.count_params(),
-        images=images,
-        validation_accuracy=accuracy,
-        validation_loss=loss,
+        weights=weights.dump(),
+        parameters=sum(array.size for array in weights.arrays),
+        images=clock.images,
+        validation_accuracy=float(right.mean()),
+        validation_balanced_accuracy=None if balance is None else _mean(right, balance),
+        validation_loss=_mean(losses.numpy(), balance),
+        tolerates=tolerates,
         seconds=time.monotonic() - began,
-        seconds_per_image=(end - start) / (images - images_before),
-        curve=curve.ending_at(accuracy),
-        platform=_platform(),
+        seconds_per_image=clock.seconds_per_image,
+        curve=curve.ending_at(float(right.mean())),
+        platform=f"{_platform()}, {regimen.precision}, {job.threads} thread"
+        + "s" * (job.threads > 1),
     )
 
 
-def _chunks(job: TrainJob) -> Iterator[Examples]:
-    """Shuffled epochs, in pieces of whole batches, so that only one piece is ever copied."""
-    train, batch = job.data.train, job.candidate.batch_size
-    size = batch * max(1, int(WORK_PER_CHUNK / job.candidate.work_per_image() / batch))
-    rng = np.random.default_rng(job.seed)
-    for done in range(0, job.images, len(train)):
-        epoch = train[rng.permutation(len(train))[: job.images - done]]
-        warm_up = 0 if done else batch  # a chunk of its own, to keep compiling out of the pace
-        starts = sorted({0, *range(warm_up, len(epoch), size)})
-        for start, end in pairwise([*starts, len(epoch)]):
-            yield epoch[start:end]
+class _Clock:
+    """Keeps a training's pace, and its place in the schedule."""
+
+    def __init__(self, job: TrainJob, *, hurries: bool) -> None:
+        self.images, self.seconds_per_image = 0, 0.0
+        self._job, self._hurries = job, hurries
+        self._progress = 0.0
+        self._paced_from = (time.monotonic(), 0)
+
+    def next_span(self, images: int) -> tuple[float, float]:
+        """These images take their share of what is left: of the images, or else of the time."""
+        left: float = self._job.images - self.images
+        if self._hurries and self._job.stop_at is not None and self._paced_from[1] < self.images:
+            left = min(left, (self._job.stop_at - time.monotonic()) / self.seconds_per_image)
+        start = self._progress
+        self._progress = 1.0 if left <= images else start + (1 - start) * images / left
+        self.images += images
+        return start, self._progress
+
+    def is_over(self) -> bool:
+        now, (then, images_then) = time.monotonic(), self._paced_from
+        self.seconds_per_image = (now - then) / (self.images - images_then)
+        if not images_then:  # the first chunk also pays for compiling
+            self._paced_from = (now, self.images)
+        return self._progress == 1 or (self._job.stop_at is not None and now >= self._job.stop_at)
 
 
-def _validate(trainer: Trainer, view: Pixels, examples: Examples) -> tuple[float, float]:
-    size = max(1, _PIXELS_PER_PREDICTION // (view.shape[1] * view.shape[2]))
-    starts = range(0, len(examples), size)
-    logits = np.concatenate([trainer.logits(view[examples.rows[s : s + size]]) for s in starts])
-    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(examples.classes, logits)
-    right = logits.argmax(axis=1) == examples.classes
-    return float(right.mean()), float(np.mean(losses, dtype=np.float64))
+def _mean(values: np.ndarray, weights: np.ndarray | None) -> float:
+    return float(np.average(values.astype(np.float64), weights=weights))
 
 
 @cache
@@ -97,5 +122,5 @@ def _platform() -> str:
     extensions = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
     return (
         f"{platform.machine()} ({' '.join(extensions)}), TensorFlow {tf.__version__}, "
-        f"Keras {keras.__version__}, float32, 1 thread"
+        f"Keras {keras.__version__}"
     )

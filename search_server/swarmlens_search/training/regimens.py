@@ -1,0 +1,128 @@
+"""How each space's candidates are trained: network, optimiser, loss and the images fed."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from math import ceil
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from swarmlens_core.pictures import Pixels
+from swarmlens_search.jobs import Classes, TrainJob
+from swarmlens_search.spaces.compact import Compact
+from swarmlens_search.spaces.sections import Sections
+from swarmlens_search.training import networks, sampling
+from swarmlens_search.training.augmentation import Variety, shifted_and_flipped
+from swarmlens_search.training.optimisers import Adam, Momentum, Muon, Optimiser
+from swarmlens_search.training.trainer import Loss, Trainer
+
+_AVERAGED_FROM = 0.92  # of the schedule
+_IMAGES_FOR_WHITENING = 128
+
+
+class PaperRegimen:
+    """As the papers train: plain epochs, on a schedule that takes no notice of the clock."""
+
+    precision = "float32"
+    # Whether the schedule is hurried to end by the deadline, and classes count equally.
+    is_modern = False
+
+    def __init__(self, job: TrainJob, view: Pixels) -> None:
+        self._job, self._view = job, view
+        data, candidate = job.data, job.candidate
+        keras.utils.set_random_seed(job.seed)
+        self.network = networks.fast_network(candidate, len(data.labels), data.channel_means)
+        weights = self.network.trainable_weights
+        optimiser: Optimiser
+        if isinstance(candidate, Sections):
+            epochs, rest = divmod(job.images, len(data.train))
+            each, last = (ceil(n / candidate.batch_size) for n in (len(data.train), rest))
+            optimiser = Momentum(weights, candidate, epochs * each + last)
+        else:
+            optimiser = Adam(weights, candidate.learning_rate)
+        self.trainer = Trainer(self.network, optimiser, candidate.batch_size)
+
+    def chunks(self) -> Iterator[tuple[Pixels, Classes]]:
+        candidate, rng = self._job.candidate, np.random.default_rng([self._job.seed, 1])
+        for chunk in sampling.shuffled_epochs(self._job):
+            images = self._view[chunk.rows]
+            if isinstance(candidate, Sections):
+                images = shifted_and_flipped(images, candidate, rng)
+            yield images, chunk.classes
+
+    def after_chunk(self, span: tuple[float, float]) -> None:
+        """Nothing."""
+
+    def finish(self) -> None:
+        """Nothing."""
+
+
+class CompactRegimen:
+    """One cycle of Muon on balanced, varied batches, ending with an average of the weights."""
+
+    is_modern = True
+
+    def __init__(self, job: TrainJob, candidate: Compact, view: Pixels) -> None:
+        self._job, self._candidate, self._view = job, candidate, view
+        data, self._rng = job.data, np.random.default_rng([job.seed, 1])
+        self.precision = _best_precision() if candidate.precision == "auto" else candidate.precision
+        sample = view[data.train.rows[:_IMAGES_FOR_WHITENING]]
+        self.network = networks.compact_network(
+            candidate, len(data.labels), data.channel_means, sample, self.precision, self._rng
+        )
+        self.trainer = Trainer(
+            self.network,
+            Muon(self.network.trainable_weights, candidate),
+            candidate.batch_size,
+            _balanced_loss(sampling.class_shares(data.train), candidate.label_smoothing),
+            job.threads,
+        )
+        self._average: list[np.ndarray] = []
+        self._averaged = 0.0
+
+    def chunks(self) -> Iterator[tuple[Pixels, Classes]]:
+        epochs = self._job.images / len(self._job.data.train)
+        vary = Variety(self._candidate, epochs, len(self._view), self._rng)
+        for chunk in sampling.balanced_stream(self._job):
+            yield vary(self._view[chunk.rows], chunk.rows), chunk.classes
+
+    def after_chunk(self, span: tuple[float, float]) -> None:
+        if (covered := span[1] - max(span[0], _AVERAGED_FROM)) > 0:
+            self._averaged += covered
+            now, share = self.network.get_weights(), covered / self._averaged
+            self._average = [
+                old + (new - old) * share
+                for old, new in zip(self._average or now, now, strict=True)
+            ]
+
+    def finish(self) -> None:
+        if self._average:
+            self.network.set_weights(self._average)
+
+
+def regimen_for(job: TrainJob, view: Pixels) -> PaperRegimen | CompactRegimen:
+    if isinstance(job.candidate, Compact):
+        return CompactRegimen(job, job.candidate, view)
+    return PaperRegimen(job, view)
+
+
+def _balanced_loss(shares: np.ndarray, smoothing: float) -> Loss:
+    """With each class's share added to its logit here, the network itself learns to ignore them."""
+
+    def loss(classes: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        # Smoothing towards equal shares would teach it to prefer the rare classes.
+        targets = tf.one_hot(classes, len(shares)) * (1 - smoothing) + smoothing * shares
+        return tf.nn.softmax_cross_entropy_with_logits(targets, logits + np.log(shares))
+
+    return loss
+
+
+@cache
+def _best_precision() -> str:
+    with suppress(FileNotFoundError):  # only Linux says
+        if {"avx512_bf16", "amx_bf16"} & set(Path("/proc/cpuinfo").read_text().split()):
+            return "bfloat16"
+    return "float32"
