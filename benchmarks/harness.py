@@ -48,6 +48,7 @@ def mask_model() -> Path:
             "search",
             data,
             "--faces",
+            "--space=conv-dense",
             "--trials=1",
             *settings,
             "--out",

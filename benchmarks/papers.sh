@@ -26,7 +26,7 @@ for run; do
     masks) masks ;;
     digits) hybrid digits --set epochs=6 --set image_size=28 --set flip=false ;;
     cracks) hybrid cracks --set epochs=6 ;;
-    cifar10) hybrid cifar10 --set epochs=2 ;;
+    cifar10) hybrid cifar10 --set epochs=1 ;;
     *) echo "there is no run $run" >&2 && exit 2 ;;
     esac
     swarmlens report "$run" --home "$out/home" --out "$out/$run.json"

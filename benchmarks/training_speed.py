@@ -28,7 +28,11 @@ PEERS = {"stock": {}, "stock with oneDNN": {"TF_ENABLE_ONEDNN_OPTS": "1"}}
 
 
 def save_crops(client: SearchClient, search: str, data: Path, file: Path) -> None:
-    images, detector, rule = client.list_images(search), FaceDetector(), crop_rule(100, faces=True)
+    images, detector, rule = (
+        client.list_images(search),
+        FaceDetector(),
+        crop_rule(100, 100, faces=True),
+    )
     labels = sorted({image.label for image in images})
     arrays = {}
     for part in ("train", "validation"):

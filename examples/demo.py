@@ -68,10 +68,9 @@ def main() -> None:
     if not arguments.data:
         write_digits(data)
 
-    size = 48 if arguments.data else 24
     faces = ["--faces"] if arguments.faces else []
     swarmlens(
-        *("search", data, *faces, "--time", arguments.time, "--set", f"image_size={size}"),
+        *("search", data, *faces, "--time", arguments.time),
         *("--name", name, "--out", model, *home),
     )
     images = map(json.loads, swarmlens("images", name, "--json", *home, capture=True).splitlines())

@@ -28,6 +28,7 @@ TINY = {
     "agents": "3",
     "stop_when_perfect": "false",
 }
+TINY_SPACE = "conv-dense"
 TINY_SECTIONS = {"image_size": "12", "epochs": "3", "batch_size": "16", "shift": "1"}
 SWARMLENS = [sys.executable, "-m", "swarmlens"]
 

@@ -16,7 +16,7 @@ from swarmlens.errors import UnauthenticatedError
 from swarmlens.home import Home
 from swarmlens.launch import ServerProcess
 
-SET_TINY = [f"--set={key}={value}" for key, value in TINY.items()]
+SET_TINY = ["--space=conv-dense", *(f"--set={key}={value}" for key, value in TINY.items())]
 
 
 def test_from_a_folder_to_a_served_model_with_no_server_running(stripes, tmp_path):

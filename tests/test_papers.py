@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from samples import TINY, TINY_SECTIONS, failure, json_lines, run, write_stripes
+from samples import TINY, TINY_SECTIONS, TINY_SPACE, failure, json_lines, run, write_stripes
 from swarmlens import ComparisonSpec, SearchClient, SearchSpec, errors
 from swarmlens.launch import ServerProcess
 
@@ -86,7 +86,8 @@ def test_a_report_keeps_labels_as_text_and_shows_the_mistakes(searches, search_s
     for number in range(15):  # wrong labels, so that there are mistakes to show
         (data / f"across/{number}.png").rename(data / f"down/wrong{number}.png")
     (data / "across").rename(data / "=<script>$x^$")
-    search = searches.wait(searches.start_search(data, SearchSpec(trials=3, settings=TINY)).name)
+    spec = SearchSpec(space=TINY_SPACE, trials=3, settings=TINY)
+    search = searches.wait(searches.start_search(data, spec).name)
     server = ("--server", search_server.address)
     for file, options in (("r.html", ()), ("r.csv", ()), ("c.csv", ("--table", "confusion-test"))):
         run("report", search.name, "--out", tmp_path / file, *options, *server, check=True)
@@ -114,7 +115,8 @@ def test_a_comparison_is_paired_and_equal_and_survives_a_crash(stripes, tmp_path
     arguments = ("search", "--home", tmp_path, "--workers", "2", "--method", f"{FIREFLY}:Firefly")
     with ServerProcess(*arguments) as server, SearchClient(server.address) as client:
         settings = SHARED | {"agents": "2", "jitter": "0.2"}
-        shared = SearchSpec(client.upload_dataset(stripes).name, trials=4, settings=settings)
+        dataset = client.upload_dataset(stripes).name
+        shared = SearchSpec(dataset, space=TINY_SPACE, trials=4, settings=settings)
         created = client.comparisons.create(
             ComparisonSpec(shared, ("firefly",), (0.2, 0.5), 2), name="cmp"
         )
@@ -161,6 +163,7 @@ def test_a_method_from_a_file_runs_at_home_and_never_on_a_shared_server(
         "compare",
         stripes,
         "--method=mine.py:Firefly",
+        "--space=conv-dense",
         "--runs=1",
         "--trials=2",
         "--name=own",
@@ -201,6 +204,7 @@ def test_a_method_from_an_entry_point(tmp_path):
     [
         (("random",), {}, "at least one"),
         (("pso", "taguchi"), {}, "equal budget"),
+        (("pso", "ladder"), {}, "equal budget"),
         (("pso", "bayes-bees"), {"replicates": "3"}, "equal budget"),
         (("pso",), {"loudness": "0.1"}, "no setting 'loudness'"),
         (("pso",), {"stop_when_perfect": "true"}, "never stops"),
@@ -211,3 +215,14 @@ def test_an_unfair_comparison_is_refused(searches, methods, settings, message):
         searches.comparisons.create(
             ComparisonSpec(SearchSpec(settings=settings), methods), validate_only=True
         )
+
+
+def test_a_comparison_stops_when_a_methods_file_changes(stripes, tmp_path):
+    file = shutil.copy(FIREFLY, tmp_path / "mine.py")
+    with SearchClient.at_home(tmp_path / "home") as client:
+        dataset = client.upload_dataset(stripes).name
+        shared = SearchSpec(dataset, space=TINY_SPACE, trials=1, settings=SHARED)
+        name = client.comparisons.create(ComparisonSpec(shared, (f"{file}:Firefly",), runs=1)).name
+        file.write_text(FIREFLY.read_text() + "# changed\n")
+        with pytest.raises(errors.SwarmlensError, match="file has changed"):
+            client.comparisons.wait(name)

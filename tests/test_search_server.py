@@ -8,7 +8,7 @@ import optuna
 import psutil
 import pytest
 
-from samples import TINY, eventually, plain, write_stripes
+from samples import TINY, TINY_SPACE, eventually, plain, write_stripes
 from swarmlens import SearchClient, SearchSpec, SearchState, SwarmlensError, TrialState, errors
 from swarmlens.launch import ServerProcess
 from swarmlens.listing import list_dataset
@@ -20,7 +20,8 @@ ENDLESS = TINY | {"epochs": "10000", "batch_size": "1"}
 
 
 def start(client, data, settings=TINY, **fields):
-    spec = SearchSpec(client.upload_dataset(data).name, settings=settings, **{"trials": 6} | fields)
+    fields = {"trials": 6, "space": TINY_SPACE} | fields
+    spec = SearchSpec(client.upload_dataset(data).name, settings=settings, **fields)
     return client.create_search(spec).name
 
 
@@ -204,7 +205,7 @@ def test_creation_is_idempotent_and_deletion_frees_the_disk(searches, search_hom
     sent = []
     assert searches.upload_dataset(tmp_path, sent.append) == dataset
     assert not sent
-    spec = SearchSpec(dataset.name, trials=1, settings=TINY)
+    spec = SearchSpec(dataset.name, space=TINY_SPACE, trials=1, settings=TINY)
     created = searches.create_search(spec, name="mine", request_id="r1")
     assert searches.create_search(spec, name="mine", request_id="r1").name == created.name
     with pytest.raises(errors.AlreadyExistsError):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from swarmlens_search.training import export, networks, trial
-from swarmlens_search.training.augmentation import augmented
+from swarmlens_search.training.augmentation import shifted_and_flipped
+from swarmlens_search.training.optimisers import Adam, Momentum
 from swarmlens_search.training.trainer import Trainer
 
 # isort: split
@@ -18,12 +19,14 @@ from swarmlens.records import CropRule, Model
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.datasets.views import ViewKey
 from swarmlens_search.jobs import Examples, ExportJob, TrainingData, TrainJob
+from swarmlens_search.spaces.compact import Compact
 from swarmlens_search.spaces.conv_dense import ConvDense
 from swarmlens_search.spaces.sections import Sections
 
 MEANS = (120.0, 110.0, 100.0)
 SMALL = ConvDense(12, 2, 8, 1e-3, (9,), (12,))
 SECTIONS = Sections(12, 2, 8, 0.05, depth=2, momentum=0.9, l2=0.01)
+COMPACT = Compact(12, 5, 8, 0.05, width=16, depth=1, decay=2, augmentation=1, precision="float32")
 
 
 def noise(count, size):
@@ -53,7 +56,9 @@ def test_the_step_gives_the_updates_of_stock_keras(candidate):
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     stock.compile(keras.optimizers.Adam(candidate.learning_rate), loss)
     stock.fit(images, classes, candidate.batch_size, epochs=2, shuffle=False, verbose=0)
-    trainer = Trainer(fast, candidate, 6)
+    trainer = Trainer(
+        fast, Adam(fast.trainable_weights, candidate.learning_rate), candidate.batch_size
+    )
     for _ in range(2):
         trainer.train(images, classes)
 
@@ -66,21 +71,22 @@ def test_the_step_gives_the_updates_of_stock_keras(candidate):
 def view_and_data():
     view, classes = noise(60, 12)
     everything = Examples(np.arange(60, dtype=np.int32), classes)
-    key = ViewKey("any", CropRule(12, 12))
+    key = ViewKey("any", (CropRule(12, 12),))
     return view, TrainingData(key, ("a", "b", "c"), everything[:40], everything[40:50], MEANS)
 
 
-def test_a_trial_repeats_bit_for_bit_and_sees_only_its_own_images(view_and_data):
+@pytest.mark.parametrize("candidate", [SMALL, COMPACT])
+def test_a_trial_repeats_bit_for_bit_and_sees_only_its_own_images(view_and_data, candidate):
     view, data = view_and_data
-    job = TrainJob(data, SMALL, 100, seed=3)
+    job = TrainJob(data, candidate, 96, seed=3)
     first = trial.run_trial(job, view)
     changed = view.copy()
     changed[50:] = 0
     again = trial.run_trial(job, changed)
     assert (again.weights, again.validation_loss) == (first.weights, first.validation_loss)
-    assert first.images == 100
+    assert first.images == 96
     assert (first.curve[-1].epoch, first.curve[-1].validation_accuracy) == (
-        2.5,
+        2.4,
         first.validation_accuracy,
     )
     assert trial.run_trial(replace(job, seed=4), view).weights != first.weights
@@ -97,11 +103,11 @@ def test_divergence_is_an_error(view_and_data):
         trial.run_trial(TrainJob(data, replace(SMALL, learning_rate=1e30), 200, 0), view)
 
 
-@pytest.mark.parametrize("candidate", [SMALL, SECTIONS])
+@pytest.mark.parametrize("candidate", [SMALL, SECTIONS, COMPACT])
 def test_the_export_runs_in_plain_onnxruntime_and_a_wrong_one_is_caught(view_and_data, candidate):
     view, data = view_and_data
     trained = trial.run_trial(TrainJob(data, candidate, 200, 0), view)
-    model = Model(1, data.labels, data.view.rule, (0.8,) * 3)
+    model = Model(1, data.labels, data.view.rules[0], ())
     job = ExportJob(data, candidate, trained.weights, model, data.validation)
     exported = export.export_and_score(job, view)
     assert exported.model.test.accuracy == trained.validation_accuracy
@@ -138,7 +144,7 @@ def test_sections_gives_the_updates_of_stock_keras():
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     stock.compile(keras.optimizers.SGD(rates, momentum=0.9), loss)
     stock.fit(images, classes, 8, epochs=2, shuffle=False, verbose=0)
-    trainer = Trainer(fast, SECTIONS, 6)
+    trainer = Trainer(fast, Momentum(fast.trainable_weights, SECTIONS, 6), 8)
     for _ in range(2):
         trainer.train(images, classes)
 
@@ -152,7 +158,7 @@ def first_updates(**changes):
     candidate = replace(SECTIONS, **changes)
     network = networks.fast_network(candidate, 3, MEANS)
     before = network.get_weights()
-    Trainer(network, candidate, 3).train(*noise(8, 12))
+    Trainer(network, Momentum(network.trainable_weights, candidate, 3), 8).train(*noise(8, 12))
     return [(w, old, w.numpy() - old) for w, old in zip(network.weights, before, strict=True)]
 
 
@@ -179,7 +185,9 @@ def test_each_factor_scales_exactly_its_own_layers_updates():
 def test_augmentation_shifts_and_flips_only_as_asked(flip, columns):
     images = np.zeros((300, 12, 12, 3), np.uint8)
     images[:, 5, 2] = (1, 2, 3)
-    changed = augmented(images, replace(SECTIONS, shift=1, flip=flip), np.random.default_rng(0))
+    changed = shifted_and_flipped(
+        images, replace(SECTIONS, shift=1, flip=flip), np.random.default_rng(0)
+    )
     _, rows, found = changed[..., 0].nonzero()
     assert (set(rows), set(found)) == ({4, 5, 6}, columns)
     assert (changed.sum(axis=(1, 2)) == (1, 2, 3)).all()

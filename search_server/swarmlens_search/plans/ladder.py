@@ -37,7 +37,7 @@ _MOVES = (
 _SCOUTS_AT_ONCE = 4
 _LEAST_SIZE = 28  # smaller inputs are tried only to meet a limit
 _MOST_THREADS, _UNTIMED_THREADS = 8, 2
-_HEADROOM = 1.2  # the final is given more images than should fit, and its schedule is hurried
+_HEADROOM = 1.4  # the final is given more images than should fit, and its schedule is hurried
 _PROOF_OF_PERFECTION = 1000  # validation images
 _WORK_AFTER_PERFECTION = 12  # times that of the trial that made no mistake
 

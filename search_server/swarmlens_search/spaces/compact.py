@@ -25,8 +25,9 @@ _SIZES = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
 _LAST_MAP = 6  # pooling stops at this side or less
 _LEAST_STAGES = 2
 # What else takes time, in multiply-adds; fitted to profiles of the training step.
-_WORK_PER_ACTIVATION = 45
-_WORK_PER_LAYER_CALL = 5e6
+_WORK_PER_PIXEL = 400
+_WORK_PER_ACTIVATION = 100
+_WORK_PER_LAYER_CALL = 1e7
 _WORK_PER_WEIGHT_AND_FILTER = 5
 
 Switch = Annotated[Bounds, within(0, 1)]
@@ -115,6 +116,7 @@ class Compact(Candidate):
         )
         return (
             3 * self.multiply_adds()
+            + math.prod(self.shape) * _WORK_PER_PIXEL
             + activations * _WORK_PER_ACTIVATION
             + per_step / self.batch_size
         )

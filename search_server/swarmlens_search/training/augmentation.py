@@ -4,7 +4,7 @@ import math
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.spaces.compact import MIRROR, RECOLOUR, ROTATE, Compact
@@ -20,11 +20,18 @@ _OFFSET = 40  # grey levels
 _EPOCHS_FOR_FULL_STRENGTH = 40
 _TO_GREY = np.full((3, 3), (0.299, 0.587, 0.114))
 
+Array = NDArray[np.float64]
+
 
 def shifted_and_flipped(images: Pixels, candidate: Sections, rng: np.random.Generator) -> Pixels:
-    images = _shifted(images, candidate.shift, "constant", rng)
+    count, height, width, channels = images.shape
+    if shift := candidate.shift:
+        padded = np.pad(images, ((0, 0), (shift, shift), (shift, shift), (0, 0)))
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (1, height, width, channels))
+        tops, lefts = rng.integers(0, 2 * shift + 1, (2, count))
+        images = windows[np.arange(count), tops, lefts, 0, 0]
     if candidate.flip:
-        flipped = rng.random((len(images), 1, 1, 1)) < 0.5
+        flipped = rng.random((count, 1, 1, 1)) < 0.5
         images = np.where(flipped, images[:, :, ::-1], images)
     return images
 
@@ -42,61 +49,53 @@ class Variety:
         self._turns = rng.integers(0, 8, view_rows, np.uint8)
 
     def __call__(self, images: Pixels, rows: NDArray[np.int32]) -> Pixels:
-        """May change `images` in place."""
-        strength, rng = self._strength, self._rng
+        strength, rng, (count, height, width, _) = self._strength, self._rng, images.shape
         self._turns[rows] += 1
-        turns = self._turns[rows]
-        if MIRROR in self._changes:
-            images[turns % 2 == 1] = images[turns % 2 == 1, :, ::-1]
-            turns = turns // 2
-        if ROTATE in self._changes:
-            images = rotated(images, turns)
+        turns, mirrors = self._turns[rows], MIRROR in self._changes
         # Warping blurs a little, so many images are only shifted, by whole pixels.
-        for index in np.flatnonzero(rng.random(len(images)) < strength):
-            images[index] = _warped(images[index], strength * rng.uniform(-1, 1, 3))
-        shift = round(strength * _SHIFT * min(images.shape[1:3]))
-        images = _shifted(images, shift, "reflect", rng)
+        turn, zoom, stretch = (
+            strength * rng.uniform(-1, 1, (3, count)) * (rng.random(count) < strength)
+        )
+        # A long strip would swing out of its frame.
+        angles = math.radians(_DEGREES) * turn * min(height, width) / max(height, width)
+        if ROTATE in self._changes:
+            angles += quarter_turns(images, turns >> mirrors) * math.pi / 2
+        scales = np.exp([_ZOOM * zoom + _STRETCH * stretch, _ZOOM * zoom])
+        scales[0] *= np.where(mirrors & (turns % 2 == 1), -1, 1)
+        most = round(strength * _SHIFT * min(height, width))
+        images = warped(images, angles, scales.T, rng.integers(-most, most + 1, (count, 2)))
         return recoloured(images, strength, rng) if RECOLOUR in self._changes else images
 
 
-def rotated(images: Pixels, turns: NDArray[np.integer]) -> Pixels:
-    """By quarter turns, or by half turns if the images are not square."""
-    quarters = (turns if images.shape[1] == images.shape[2] else 2 * turns) % 4
-    images = images.copy()
-    for count in set(quarters.tolist()) - {0}:
-        images[quarters == count] = np.rot90(images[quarters == count], count, axes=(1, 2))
-    return images
+def quarter_turns(images: Pixels, turns: NDArray[np.integer]) -> NDArray[np.integer]:
+    """Only half turns if the images are not square."""
+    return (turns if images.shape[1] == images.shape[2] else 2 * turns) % 4
+
+
+def warped(images: Pixels, angles: Array, scales: Array, shifts: ArrayLike) -> Pixels:
+    """Each about its centre, with scales and shifts as (x, y). Past the edge, the edge repeats."""
+    size = images.shape[2:0:-1]
+    cosines, sines = np.cos(angles).round(12), np.sin(angles).round(12)
+    linear = np.array([[cosines, sines], [-sines, cosines]]).transpose(2, 0, 1) * scales[:, None]
+    centre = (np.array(size) - 1) / 2
+    matrices = np.concatenate([linear, (centre - linear @ centre + shifts)[..., None]], axis=2)
+    result = np.empty_like(images)
+    for image, matrix, into in zip(images, matrices, result, strict=True):
+        cv2.warpAffine(image, matrix, size, into, borderMode=cv2.BORDER_REPLICATE)
+    return result
 
 
 def recoloured(images: Pixels, strength: float, rng: np.random.Generator) -> Pixels:
     """Other light, and more or less colour. Hues stay, and so does grey."""
 
-    def draw(most: float, count: int = 1) -> NDArray[np.float64]:
+    def draw(most: float, count: int = 1) -> Array:
         return strength * rng.uniform(-most, most, (len(images), count, 1))
 
     saturation = _TO_GREY + np.exp(draw(_SATURATION)) * (np.eye(3) - _TO_GREY)
-    has_colour = (images[:, ::4, ::4, 0] != images[:, ::4, ::4, 2]).any(axis=(1, 2))
+    has_colour = (images[:, ::8, ::8, 0] != images[:, ::8, ::8, 2]).any(axis=(1, 2))
     gains = np.exp(draw(_BRIGHTNESS) + draw(_CAST, 3) * has_colour[:, None, None])
     matrices = np.concatenate([gains * saturation, draw(_OFFSET).repeat(3, axis=1)], axis=2)
-    return np.stack([cv2.transform(*pair) for pair in zip(images, matrices, strict=True)])
-
-
-def _shifted(images: Pixels, shift: int, border: str, rng: np.random.Generator) -> Pixels:
-    if not shift:
-        return images
-    count, height, width, channels = images.shape
-    padded = np.pad(images, ((0, 0), (shift, shift), (shift, shift), (0, 0)), border)  # type: ignore[call-overload]
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (1, height, width, channels))
-    tops, lefts = rng.integers(0, 2 * shift + 1, (2, count))
-    return np.asarray(windows[np.arange(count), tops, lefts, 0, 0])
-
-
-def _warped(image: Pixels, amounts: NDArray[np.float64]) -> Pixels:
-    (height, width), (turn, zoom, stretch) = image.shape[:2], amounts
-    centre = np.array([width - 1, height - 1]) / 2
-    # A long strip would swing out of its frame.
-    degrees = _DEGREES * turn * min(height, width) / max(height, width)
-    matrix = cv2.getRotationMatrix2D((0, 0), degrees, math.exp(_ZOOM * zoom))
-    matrix[0] *= math.exp(_STRETCH * stretch)
-    matrix[:, 2] = centre - matrix[:, :2] @ centre
-    return np.asarray(cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REFLECT))
+    result = np.empty_like(images)
+    for image, matrix, into in zip(images, matrices.astype(np.float32), result, strict=True):
+        cv2.transform(image, matrix, into)
+    return result

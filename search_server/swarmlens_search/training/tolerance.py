@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.jobs import Examples
 from swarmlens_search.spaces.compact import MIRROR, RECOLOUR, ROTATE
-from swarmlens_search.training.augmentation import recoloured, rotated
+from swarmlens_search.training.augmentation import quarter_turns, recoloured, warped
 
 _IMAGES, _LEAST_IN_A_CLASS = 300, 12
 _COLOUR_STRENGTH = 0.5
@@ -33,9 +33,10 @@ def tolerated_changes(
     known = plain - 1 / answers.shape[1]
     if _surely(known) <= 0:  # a network that knows nothing would seem to tolerate everything
         return ()
+    angles = quarter_turns(images, 1 + 2 * (numbers % 2)) * np.pi / 2
     changed = {
         MIRROR: images[:, :, ::-1],
-        ROTATE: rotated(images, 1 + 2 * (numbers % 2)),
+        ROTATE: warped(images, angles, np.ones((len(images), 2)), 0),
         RECOLOUR: recoloured(images, _COLOUR_STRENGTH, np.random.default_rng(0)),
     }
 
