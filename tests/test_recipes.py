@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from swarmlens import Dataset, SearchSpec
 from swarmlens.cli.options import parse_duration, parse_latency, parse_size
 from swarmlens.errors import InvalidInputError
-from swarmlens_search.recipes import Recipes, with_shares
+from swarmlens_search.recipes import Recipes, for_dataset
 
 completed = Recipes().completed
 
@@ -83,10 +83,10 @@ def test_a_bad_request_names_its_fault(fields, message):
 
 def test_a_test_share_beside_a_test_folder_is_an_error():
     dataset = Dataset("datasets/a", 9, 9, ("a", "b"), ("train", "test"))
-    spec = with_shares(SearchSpec(), dataset)
+    spec = for_dataset(SearchSpec(), dataset)
     assert (spec.test_share, spec.validation_share) == (None, 0.2)
     with pytest.raises(InvalidInputError, match="own test folder"):
-        with_shares(SearchSpec(test_share=0.3), dataset)
+        for_dataset(SearchSpec(test_share=0.3), dataset)
 
 
 def test_the_bees_paper_preset():
@@ -146,4 +146,4 @@ def test_every_point_of_compact_is_a_network_on_one_of_its_views(point, height, 
 def test_a_large_dataset_gives_a_smaller_share_to_validation_but_not_in_the_papers_spaces():
     dataset = Dataset("datasets/a", 100_000, 9, ("a", "b"), ())
     specs = (SearchSpec(), SearchSpec(preset="mask-paper"), SearchSpec(validation_share=0.3))
-    assert [with_shares(completed(s), dataset).validation_share for s in specs] == [0.05, 0.2, 0.3]
+    assert [for_dataset(completed(s), dataset).validation_share for s in specs] == [0.05, 0.2, 0.3]

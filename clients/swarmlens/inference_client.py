@@ -10,7 +10,7 @@ from swarmlens.batching import batches
 from swarmlens.connection import Connection
 from swarmlens.errors import InvalidInputError
 from swarmlens.limits import INFERENCE_ADDRESS, MAX_IMAGE_BYTES, MIB
-from swarmlens.listing import read_image_file
+from swarmlens.listing.images import read_image_file
 from swarmlens.records import Frame, Model, Prediction, Verdict
 from swarmlens.serial import from_message
 from swarmlens.status import error_of

@@ -44,6 +44,19 @@ class CropRule:
 
 
 @dataclass(frozen=True)
+class Visibility:
+    least_side: float = 0.0
+    least_brightness: float = 0.0
+    least_eye_gap: float = 0.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    settings: dict[str, str]
+    channel_means: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class Model:
     format_version: int
     labels: tuple[str, ...]
@@ -57,6 +70,8 @@ class Model:
     search: str = ""
     seed: int = 0
     dataset: str = ""
+    visibility: Visibility | None = None
+    recipe: Recipe | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +81,7 @@ class Dataset:
     size_bytes: int
     labels: tuple[str, ...]
     parts: tuple[str, ...]
+    has_boxes: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,6 +108,7 @@ class Image:
     part: str = ""
     problem: str = ""
     predicted: str = ""
+    box: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -209,6 +226,7 @@ class Reference:
     role: str
     trial: int
     test_accuracy: float
+    test_balanced_accuracy: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

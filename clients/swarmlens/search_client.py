@@ -12,10 +12,10 @@ from typing import Any, Self
 from swarmlens.batching import batches
 from swarmlens.comparison_client import ComparisonCalls
 from swarmlens.connection import Connection
-from swarmlens.errors import NotFoundError, NotReadyError, UnavailableError
+from swarmlens.errors import InvalidInputError, NotFoundError, NotReadyError, UnavailableError
 from swarmlens.files import write_whole, writing_whole
 from swarmlens.home import Home
-from swarmlens.limits import SEARCH_ADDRESS, UNMEASURED_SEARCH_SECONDS
+from swarmlens.limits import MAX_DATASET_IMAGES, SEARCH_ADDRESS, UNMEASURED_SEARCH_SECONDS
 from swarmlens.listing import ListedImage, list_dataset, name_of
 from swarmlens.names import is_comparison
 from swarmlens.records import (
@@ -76,10 +76,17 @@ class SearchClient(Connection):
             next(self._presence)
 
     def search(
-        self, data: str | Path, spec: SearchSpec | None = None, *, out: str | Path, name: str = ""
+        self,
+        data: str | Path | list[ListedImage],
+        spec: SearchSpec | None = None,
+        *,
+        out: str | Path,
+        name: str = "",
+        start_model: bytes = b"",
     ) -> Search:
         """The whole job: uploads `data`, waits for the search and writes its model to `out`."""
-        search = self.wait(self.start_search(data, spec or SearchSpec(), name=name).name)
+        started = self.start_search(data, spec or SearchSpec(), name=name, start_model=start_model)
+        search = self.wait(started.name)
         self.download_model(search.name, out)
         return search
 
@@ -89,15 +96,17 @@ class SearchClient(Connection):
         spec: SearchSpec,
         *,
         name: str = "",
+        start_model: bytes = b"",
         began: float | None = None,
         on_progress: Callable[[int], None] = lambda files_sent: None,
     ) -> Search:
         """Checks the request, uploads and creates. The time limit runs from `began`, or now."""
         began = began or time.monotonic()
-        limit = self.check_search(spec, name=name).spec.time_limit_seconds
+        limit = self.check_search(spec, name=name, start_model=start_model).spec.time_limit_seconds
         dataset = self.upload_dataset(data, on_progress, deadline=limit and began + limit)
         spec = replace(spec, dataset=dataset.name)
-        return self.create_search(spec, name=name, seconds_spent=time.monotonic() - began)
+        spent = time.monotonic() - began
+        return self.create_search(spec, name=name, start_model=start_model, seconds_spent=spent)
 
     def upload_dataset(
         self,
@@ -108,12 +117,14 @@ class SearchClient(Connection):
     ) -> Dataset:
         """Uploads a dataset, unless the server has it already."""
         images = data if isinstance(data, list) else list_dataset(data)
+        if len(images) > MAX_DATASET_IMAGES:
+            raise InvalidInputError(f"a dataset takes at most {MAX_DATASET_IMAGES:,} images")
         with suppress(NotFoundError):
             return self.get_dataset(name_of(_before(deadline, images, passes_left=2)))
 
         def requests() -> Iterator[pb.UploadDatasetRequest]:
             timely = _before(deadline, images, passes_left=1)
-            files = (pb.ImageFile(**vars(image.record), data=image.read()) for image in timely)
+            files = _image_files(timely)
             sent = 0
             for batch in batches(files, lambda file: len(file.data), _FILES_PER_MESSAGE):
                 yield pb.UploadDatasetRequest(files=batch, total_files=len(images))
@@ -134,20 +145,29 @@ class SearchClient(Connection):
     def delete_dataset(self, name: str) -> None:
         self._call(self._stub.DeleteDataset, pb.DeleteDatasetRequest(name=name))
 
-    def check_search(self, spec: SearchSpec, *, name: str = "") -> Search:
+    def check_search(self, spec: SearchSpec, *, name: str = "", start_model: bytes = b"") -> Search:
         """Raises what `create_search` would. `spec` need not name a dataset yet."""
         message = to_message(pb.SearchSpec, spec)
-        request = pb.CreateSearchRequest(spec=message, search_id=name, validate_only=True)
+        request = pb.CreateSearchRequest(
+            spec=message, search_id=name, validate_only=True, start_model=start_model
+        )
         return from_message(Search, self._call(self._stub.CreateSearch, request))
 
     def create_search(
-        self, spec: SearchSpec, *, name: str = "", request_id: str = "", seconds_spent: float = 0.0
+        self,
+        spec: SearchSpec,
+        *,
+        name: str = "",
+        request_id: str = "",
+        seconds_spent: float = 0.0,
+        start_model: bytes = b"",
     ) -> Search:
         request = pb.CreateSearchRequest(
             spec=to_message(pb.SearchSpec, spec),
             search_id=name,
             request_id=request_id or str(uuid.uuid4()),
             seconds_spent=seconds_spent,
+            start_model=start_model,
         )
         return from_message(Search, self._call(self._stub.CreateSearch, request))
 
@@ -235,6 +255,14 @@ class SearchClient(Connection):
         self, name: str, out: str | Path, form: str = "html", table: str = ""
     ) -> None:
         write_whole(Path(out), self.report(name, form, table))
+
+
+def _image_files(images: Iterator[ListedImage]) -> Iterator[pb.ImageFile]:
+    last_file = ""
+    for image in images:
+        is_same, last_file = image.file == last_file, image.file
+        data = b"" if is_same else image.read()
+        yield pb.ImageFile(**vars(image.record), data=data, same_file=is_same)
 
 
 def _before(

@@ -8,13 +8,13 @@ from onnx import TensorProto, helper, numpy_helper
 
 STRIDES = (8, 16, 32)
 
-_HEADS = ("cls", "obj", "bbox")  # of 1, 1 and 4 channels; the landmarks are not needed
-_CHANNELS = 6
+_HEADS = ("cls", "obj", "bbox", "kps")  # of 1, 1, 4 and 10 channels
+_CHANNELS = 16
 _OUTPUTS = ("scores", "offsets")
 
 
 def adapt(yunet: bytes) -> bytes:
-    """Input `rgb`: 1×H×W×3, sides multiples of 32. Outputs: `scores` 1×1×N, `offsets` 1×4×N."""
+    """Input `rgb`: 1×H×W×3, sides multiples of 32. Outputs: `scores` 1×1×N, `offsets` 1×14×N."""
     model = onnx.load_from_string(yunet)
     graph = model.graph
     weights: dict[str, Any] = {t.name: numpy_helper.to_array(t) for t in graph.initializer}
@@ -44,7 +44,7 @@ def adapt(yunet: bytes) -> bytes:
         *graph.node,
     ]
     for stride in STRIDES:
-        # A head is a pointwise and a depthwise convolution; six channels cost what one does.
+        # A head is a pointwise and a depthwise convolution; side by side they cost much less.
         depthwise = [convolution_behind(f"{head}_{stride}") for head in _HEADS]
         pointwise = [makers[node.input[0]] for node in depthwise]
         nodes += [
@@ -54,7 +54,7 @@ def adapt(yunet: bytes) -> bytes:
         ]
     nodes += [
         helper.make_node("Concat", [f"cells_{stride}" for stride in STRIDES], ["cells"], axis=2),
-        helper.make_node("Split", ["cells"], ["logits", "offsets"], axis=1, split=[2, 4]),
+        helper.make_node("Split", ["cells"], ["logits", "offsets"], axis=1, split=[2, 14]),
         helper.make_node("Sigmoid", ["logits"], ["chances"]),
         helper.make_node("Split", ["chances"], ["class", "object"], axis=1),
         helper.make_node("Mul", ["class", "object"], ["product"]),

@@ -27,6 +27,8 @@ class Face(NamedTuple):
     width: float
     height: float
     score: float
+    # Both eyes, the nose and the mouth's corners: x and y from the box's centre, as shares of it.
+    marks: tuple[float, ...] = ()
 
     @property
     def centre(self) -> tuple[float, float]:
@@ -37,8 +39,8 @@ class Face(NamedTuple):
         return max(self.width, self.height)
 
     def placed(self, scale: float, left: float = 0, top: float = 0) -> "Face":
-        x, y, width, height, score = self
-        return Face(x * scale + left, y * scale + top, width * scale, height * scale, score)
+        x, y, width, height, score, marks = self
+        return Face(x * scale + left, y * scale + top, width * scale, height * scale, score, marks)
 
 
 class Region(NamedTuple):
@@ -91,10 +93,14 @@ class FaceDetector:
         if not hits.size:
             return []
         cells, offsets = _cells(*pixels.shape[:2])[hits], offsets[0].T[hits]
-        sizes = np.exp(offsets[:, 2:]) * cells[:, 2:]
+        sizes = np.exp(offsets[:, 2:4]) * cells[:, 2:]
         corners = (cells[:, :2] + offsets[:, :2]) * cells[:, 2:] - sizes / 2
         rows = np.concatenate([corners, sizes, scores[0].T[hits]], axis=1).tolist()
-        return distinct([Face(*row) for row in rows])
+        marks = (offsets[:, 4:].reshape(-1, 5, 2) - offsets[:, None, :2]) * (cells[:, 2:] / sizes)[
+            :, None
+        ]
+        found = zip(rows, marks.reshape(-1, 10).tolist(), strict=True)
+        return distinct([Face._make([*row, tuple(own)]) for row, own in found])
 
 
 def full_scale(picture: Picture) -> float:

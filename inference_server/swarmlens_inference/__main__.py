@@ -9,16 +9,18 @@ from swarmlens.cli import options
 from swarmlens.cli.running import run_command
 from swarmlens.extras import require_extra
 from swarmlens.limits import INFERENCE_ADDRESS
+from swarmlens.models import MASK_MODEL
 from swarmlens_core.cores import usable_cores
 
 
 def inference_server(
     models: Annotated[
-        Path,
+        Path | None,
         typer.Argument(
-            metavar="MODEL.onnx|DIR", help="A model, or a folder of them. Changes are picked up."
+            metavar="[MODEL.onnx|DIR]",
+            help="A model, or a folder of them. Changes are picked up. Default: the mask model.",
         ),
-    ],
+    ] = None,
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Port 0 picks a free one.")
     ] = INFERENCE_ADDRESS,
@@ -40,7 +42,7 @@ def inference_server(
     log_to_stderr()
     asyncio.run(
         serve(
-            models,
+            models or MASK_MODEL,
             listen=listen,
             thread_count=threads or usable_cores(),
             metrics=metrics,

@@ -36,7 +36,7 @@ class Scanned:
 
     def note(self, picture: Picture, now: Sketch, time: float, faces: Sequence[Face]) -> None:
         scale, faceless = now.shape[1] / picture.width, now.copy()
-        for x, y, width, height, _ in (face.placed(scale) for face in faces):
+        for x, y, width, height, *_ in (face.placed(scale) for face in faces):
             rows = slice(max(0, int(y)), max(0, int(y + height) + 1))
             faceless[rows, max(0, int(x)) : max(0, int(x + width) + 1)] = _NEVER_MATCHES
         if self._last and self._last[0].shape != now.shape:

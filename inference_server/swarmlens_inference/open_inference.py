@@ -11,6 +11,7 @@ from swarmlens.errors import InvalidInputError, NotFoundError, SwarmlensError
 from swarmlens.records import Prediction
 from swarmlens.v1 import open_inference_pb2 as pb
 from swarmlens_core.calls import Context
+from swarmlens_core.crops import can_be_judged
 from swarmlens_core.model_file import INPUT
 from swarmlens_core.pictures import Pixels
 from swarmlens_inference import metrics, tensors
@@ -134,7 +135,8 @@ def _is_quick(pipeline: Pipeline, crops: int) -> bool:
 def _rows_of_crops(pipeline: Pipeline, crops: Pixels) -> tensors.Rows:
     probabilities = pipeline.probabilities(crops)
     metrics.ANSWERED.inc(len(crops))
-    predictions = pipeline.predictions(probabilities, [None] * len(crops))
+    judgeable = [can_be_judged(one, None, pipeline.model.visibility) for one in crops]
+    predictions = pipeline.predictions(probabilities, [None] * len(crops), judgeable)
     return tensors.Rows(probabilities, predictions, range(len(crops)))
 
 

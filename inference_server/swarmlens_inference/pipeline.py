@@ -14,7 +14,7 @@ from swarmlens.errors import InvalidInputError, NotReadyError
 from swarmlens.limits import MAX_BATCH_IMAGES
 from swarmlens.names import model_name
 from swarmlens.records import Prediction
-from swarmlens_core.crops import crop
+from swarmlens_core.crops import can_be_judged, crop
 from swarmlens_core.faces import Face, FaceDetector, shared_detector
 from swarmlens_core.model_file import Classifier
 from swarmlens_core.pictures import Picture, Pixels
@@ -40,6 +40,7 @@ class _Cut(NamedTuple):
     height: int
     boxes: list[Box | None]
     crops: list[Pixels]
+    judgeable: list[bool]
 
 
 class Pipeline:
@@ -92,13 +93,17 @@ class Pipeline:
         return probabilities
 
     def predictions(
-        self, probabilities: NDArray[np.float32], boxes: Sequence[Box | None]
+        self,
+        probabilities: NDArray[np.float32],
+        boxes: Sequence[Box | None],
+        judgeable: Sequence[bool],
     ) -> list[Prediction]:
         labels, thresholds = self.model.labels, self.model.sure_thresholds
         found = []
-        for row, box in zip(probabilities.tolist(), boxes, strict=True):
+        for row, box, is_judgeable in zip(probabilities.tolist(), boxes, judgeable, strict=True):
             best = row.index(confidence := max(row))
-            found.append(Prediction(labels[best], confidence, confidence >= thresholds[best], box))
+            sure = is_judgeable and confidence >= thresholds[best]
+            found.append(Prediction(labels[best], confidence, sure, box))
         return found
 
     def _detector_for(self, cropped: bool) -> FaceDetector | None:
@@ -119,7 +124,8 @@ class Pipeline:
                     probabilities[: len(cut.crops)],
                     probabilities[len(cut.crops) :],
                 )
-                answers.append(Answer(cut.width, cut.height, self.predictions(own, cut.boxes), own))
+                predictions = self.predictions(own, cut.boxes, cut.judgeable)
+                answers.append(Answer(cut.width, cut.height, predictions, own))
                 metrics.ANSWERED.inc()
             else:
                 answers.append(cut)
@@ -140,7 +146,11 @@ class Pipeline:
         metrics.DECODE.observe(picture.decode_seconds)
         if locate is not _whole_picture:
             metrics.DETECT.observe(located - began)
-        return _Cut(picture.width, picture.height, [_box(picture, face) for face in faces], crops)
+        judgeable = [
+            can_be_judged(*one, self.model.visibility) for one in zip(crops, faces, strict=True)
+        ]
+        boxes = [_box(picture, face) for face in faces]
+        return _Cut(picture.width, picture.height, boxes, crops, judgeable)
 
     def _time_one_crop(self) -> float:
         blank = np.zeros((1, self.model.crop.height, self.model.crop.width, 3), np.uint8)

@@ -23,9 +23,10 @@ from swarmlens_search.costs import TypicalCost
 from swarmlens_search.datasets.library import Library
 from swarmlens_search.pool import WorkerPool
 from swarmlens_search.preparation import Preparation
-from swarmlens_search.recipes import Recipes, with_shares
+from swarmlens_search.recipes import Recipes, for_dataset
 from swarmlens_search.running import SearchRun
 from swarmlens_search.search_files import SearchFiles
+from swarmlens_search.start_model import read_start_model
 from swarmlens_search.store import Store, StoredSearch
 from swarmlens_search.tracking import TrackedSearch
 
@@ -92,15 +93,16 @@ class Coordinator:
             or comparison_name(identifier) in self._reserved
         )
 
-    def draft(self, spec: SearchSpec, search_id: str) -> Search:
+    def draft(self, spec: SearchSpec, search_id: str, start_model: bytes = b"") -> Search:
         """Checks a request, without its dataset if it names none yet."""
         name = search_name(search_id or new_id())
         if self.is_taken(id_of(name)):
             raise AlreadyExistsError(f"{id_of(name)} exists: delete it or use another name")
-        spec = self.recipes.completed(spec)
+        start = read_start_model(start_model).model if start_model else None
+        spec = self.recipes.completed(spec, start)
         planned = self.recipes.plan_for(spec).planned_trials
         if spec.dataset:
-            spec = with_shares(spec, self.library.get(spec.dataset).summary)
+            spec = for_dataset(spec, self.library.get(spec.dataset).summary, start)
         self.pool.warm()
         now = datetime.now(UTC)
         return Search(
@@ -122,6 +124,7 @@ class Coordinator:
         request_id: str,
         seconds_spent: float,
         comparison: str = "",
+        start_model: bytes = b"",
     ) -> Search:
         if not spec.dataset:
             raise InvalidInputError("a search needs a dataset: upload one first")
@@ -132,11 +135,17 @@ class Coordinator:
                 if request_id and earlier.request_id == request_id:
                     return earlier.search
             stored = StoredSearch(
-                replace(self.draft(spec, search_id), seconds=seconds_spent, comparison=comparison),
+                replace(
+                    self.draft(spec, search_id, start_model),
+                    seconds=seconds_spent,
+                    comparison=comparison,
+                ),
                 request_id,
             )
             tracked = self._track(stored)
             tracked.files.delete()  # what a crash during a deletion may have left
+            if start_model:
+                await asyncio.to_thread(tracked.files.save_start_model, start_model)
             await self._store.create(stored)
             self._searches[tracked.name] = tracked
             self._enqueue(tracked)

@@ -3,11 +3,13 @@
 import asyncio
 from dataclasses import replace
 
-from swarmlens.records import Model, Trial
+from swarmlens.records import Model, Recipe, Trial
 from swarmlens_core.model_file import FORMAT_VERSION
 from swarmlens_search import worker
 from swarmlens_search.jobs import Examples, Exported, ExportJob, TrainingData
+from swarmlens_search.masks.wardrobe import VISIBILITY
 from swarmlens_search.pool import WorkerPool
+from swarmlens_search.spaces.compact import Compact
 from swarmlens_search.spaces.space import Candidate, Space
 from swarmlens_search.tracking import TrackedSearch
 
@@ -39,13 +41,20 @@ class Exporter:
             return await lent.run(worker.export, job)
 
     def bare_model(self, candidate: Candidate) -> Model:
-        spec = self._tracked.search.spec
+        spec, crop = self._tracked.search.spec, self._data.view.rule(candidate.shape)
+        recipe = visibility = None
+        if isinstance(candidate, Compact):
+            scale = {"face_scale": str(self._space.settings.face_scale)}
+            recipe = Recipe(candidate.fixed_settings() | scale, self._data.channel_means)
+            visibility = VISIBILITY if candidate.draw_masks else None
         return Model(
             format_version=FORMAT_VERSION,
             labels=self._data.labels,
-            crop=self._data.view.rule(candidate.shape),
+            crop=crop,
             sure_thresholds=(),
             search=self._tracked.name,
             seed=spec.seed,
             dataset=spec.dataset,
+            visibility=visibility,
+            recipe=recipe,
         )

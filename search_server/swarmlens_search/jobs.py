@@ -10,6 +10,7 @@ from swarmlens.records import CurvePoint, Model
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.views import ViewKey
 from swarmlens_search.spaces.space import Candidate
+from swarmlens_search.weights import Weights
 
 # Trainers take this much at a time, about a fifth of a second: enough to hide the cost of a call,
 # and soon enough to see a deadline.
@@ -51,6 +52,10 @@ class TrainingData:
     train: Examples
     validation: Examples
     channel_means: tuple[float, ...]
+    # For each row of a view of faces; see `View.marks`.
+    marks: NDArray[np.float32] | None = None
+    # Set if trials go on from a finished model.
+    start: Weights | None = None
 
 
 @dataclass(frozen=True)

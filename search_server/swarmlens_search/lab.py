@@ -63,6 +63,8 @@ class Lab:
 
     def images(self, candidate: Candidate, effort: float) -> int:
         """A cut epoch is of whole batches: a last step on a few images would be a noisy one."""
+        if not effort:
+            return 0
         each, batch = len(self._data.train), candidate.batch_size
         epochs, rest = divmod(round(candidate.epochs * effort * each), each)
         return max(epochs * each + rest // batch * batch, min(batch, each))

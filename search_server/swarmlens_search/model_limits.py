@@ -68,4 +68,4 @@ class ModelLimits:
 
 def _most_metadata_bytes(labels: tuple[str, ...], tests: int) -> int:
     """Each label is there twice, with its threshold, scores and row of the confusion matrix."""
-    return 1500 + 2 * len(json.dumps(labels)) + len(labels) * (200 + 3 * len(labels)) + tests // 5
+    return 2000 + 2 * len(json.dumps(labels)) + len(labels) * (200 + 3 * len(labels)) + tests // 5

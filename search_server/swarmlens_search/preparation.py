@@ -5,6 +5,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -22,6 +23,7 @@ from swarmlens_search.datasets.views import View, ViewKey
 from swarmlens_search.jobs import Examples, TrainingData
 from swarmlens_search.search_files import SearchFiles
 from swarmlens_search.spaces.space import Space
+from swarmlens_search.start_model import read_start_model
 from swarmlens_search.tracking import TrackedSearch
 
 _IMAGES_FOR_MEANS = 4096
@@ -57,8 +59,11 @@ class Preparation:
         return await asyncio.to_thread(_examples, tracked.files, search.data.labels, view)
 
     async def view(self, spec: SearchSpec, space: Space, told: TrackedSearch | None = None) -> View:
-        rules = tuple(crop_rule(*shape, faces=spec.faces) for shape in space.shapes())
-        key = ViewKey(id_of(spec.dataset), rules)
+        rules = tuple(
+            crop_rule(*shape, faces=spec.faces, face_scale=space.settings.face_scale)
+            for shape in space.shapes()
+        )
+        key = ViewKey(id_of(spec.dataset), rules, space.settings.least_face)
         async with self._building[key]:
             if not key.folder(self._library.folder).exists():
                 await self._build(told, self._library.get(spec.dataset), key)
@@ -81,7 +86,7 @@ class Preparation:
                 raise InterruptedError
 
         def build() -> None:
-            build_view(dataset, key.rules, detector, key.folder(self._library.folder), on_progress)
+            build_view(dataset, key, detector, key.folder(self._library.folder), on_progress)
 
         began = time.monotonic()
         building = asyncio.ensure_future(asyncio.to_thread(build))
@@ -112,6 +117,8 @@ def _examples(
     files: SearchFiles, labels: tuple[str, ...], view: View
 ) -> tuple[TrainingData, Examples]:
     images, smallest = files.images(), view.key.rules[0]
+    start = read_start_model(files.start_model.read_bytes()) if files.start_model.exists() else None
+    labels = start.model.labels if start else labels
     pixels = view.images((smallest.height, smallest.width))
     numbers = {label: number for number, label in enumerate(labels)}
     everything = Examples(
@@ -122,4 +129,7 @@ def _examples(
     train, validation, test = (everything[np.flatnonzero(parts == part)] for part in PARTS)
     # Rows are ordered by a hash of their content, so the first ones are a fair sample.
     means = np.mean([cv2.mean(pixels[row])[:3] for row in train.rows[:_IMAGES_FOR_MEANS]], 0)
-    return TrainingData(view.key, labels, train, validation, tuple(means.tolist())), test
+    data = TrainingData(view.key, labels, train, validation, tuple(means.tolist()), view.marks())
+    if start and start.model.recipe:
+        data = replace(data, channel_means=start.model.recipe.channel_means, start=start.weights)
+    return data, test

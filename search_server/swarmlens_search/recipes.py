@@ -8,11 +8,13 @@ from typing import TypeVar
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.names import method_file
-from swarmlens.records import TEST, VALIDATION, Dataset, Search, SearchSpec
+from swarmlens.records import TEST, VALIDATION, Dataset, Model, Search, SearchSpec
+from swarmlens_search.masks.wardrobe import require_mask_labels
 from swarmlens_search.methods.bayes import Bayes
 from swarmlens_search.methods.bees import Bees
 from swarmlens_search.methods.loading import MethodCatalogue
 from swarmlens_search.methods.method import Method
+from swarmlens_search.plans.fine_tuning import FINE_TUNE, FineTuning, tuning_spec
 from swarmlens_search.plans.hybrid import Hybrid
 from swarmlens_search.plans.ladder import Ladder
 from swarmlens_search.plans.plan import Plan
@@ -20,6 +22,7 @@ from swarmlens_search.plans.single import SingleMethod
 from swarmlens_search.plans.taguchi import Taguchi
 from swarmlens_search.settings import Settings, read_settings
 from swarmlens_search.spaces import SPACES
+from swarmlens_search.spaces.compact import CompactSpace
 from swarmlens_search.spaces.space import Space
 
 T = TypeVar("T")
@@ -35,6 +38,7 @@ _MOST_IMAGES_AT_DEFAULT_SHARE = 25_000
 # Methods that are plans of their own, each with its one space and its kinds of settings.
 _PLANS: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
     LADDER: (COMPACT, (Ladder.Settings,)),
+    FINE_TUNE: (COMPACT, (FineTuning.Settings,)),
     HYBRID: (SECTIONS, (Hybrid.Settings, Bayes.Settings, Bees.Settings)),
     TAGUCHI: (SECTIONS, (Taguchi.Settings,)),
 }
@@ -50,10 +54,21 @@ class Preset:
     method: str
     space: str
     settings: dict[str, str]
+    # The time limit if neither it nor a number of trials is given.
+    seconds: float | None = None
 
 
-DEFAULT = Preset(LADDER, COMPACT, {})
+DEFAULT = Preset(LADDER, COMPACT, {}, DEFAULT_SECONDS)
 PRESETS = {
+    "masks": Preset(
+        LADDER,
+        COMPACT,
+        {
+            **{"draw_masks": "true", "face_scale": "1.35", "least_face": "20", "image_size": "64"},
+            **{"mirror": "1", "rotate": "0", "recolour": "0", "stop_when_perfect": "false"},
+        },
+        2 * DEFAULT_SECONDS,
+    ),
     "mask-paper": Preset(
         "pso", "conv-dense", {"agents": "10", "iterations": "10", "image_size": "100"}
     ),
@@ -67,23 +82,28 @@ class Recipes:
     def __init__(self, methods: MethodCatalogue | None = None) -> None:
         self._methods = methods or MethodCatalogue()
 
-    def completed(self, spec: SearchSpec) -> SearchSpec:
+    def completed(self, spec: SearchSpec, start: Model | None = None) -> SearchSpec:
         """The request with its defaults written out, so that a later release resumes it alike."""
         _check_numbers(spec)
+        if start:
+            spec = tuning_spec(spec, start)
+        elif spec.method.lower() == FINE_TUNE:
+            raise InvalidInputError("fine-tuning needs a model to start from: give --from")
         preset = _named("preset", PRESETS, spec.preset) if spec.preset else DEFAULT
         method = spec.method if method_file(spec.method) else spec.method.lower() or preset.method
         space = spec.space.lower() or (_PLANS[method][0] if method in _PLANS else preset.space)
         if (spec.method, method) == ("", LADDER) and space != COMPACT:
             method = "pso"
         seconds = spec.time_limit_seconds
-        if seconds is None and not spec.preset and spec.trials is None:
-            seconds = DEFAULT_SECONDS
+        if seconds is None and spec.trials is None:
+            seconds = preset.seconds
         spec = replace(spec, preset=spec.preset.lower(), method=method, space=space)
         known = self.keys(spec)
         require_known(spec.settings, known, f"{method} on {space}")
         inherited = {key: value for key, value in preset.settings.items() if key in known}
         inherited = (_LADDER_BOUNDS if method == LADDER else {}) | inherited
-        return replace(spec, time_limit_seconds=seconds, settings=inherited | spec.settings)
+        spec = replace(spec, time_limit_seconds=seconds, settings=inherited | spec.settings)
+        return replace(spec, faces=spec.faces or _draws_masks(spec))
 
     def keys(self, spec: SearchSpec) -> list[str]:
         return [key for kind in self._kinds(spec) for key in kind.model_fields]
@@ -94,6 +114,8 @@ class Recipes:
         plan: Plan
         if spec.method == LADDER:
             plan = Ladder(for_space, own, spec.seed, spec.trials)
+        elif spec.method == FINE_TUNE:
+            plan = FineTuning(for_space, own, spec.seed)
         elif spec.method == HYBRID:
             plan = Hybrid(for_space, own, spec.seed, spec.trials, *for_methods)
         elif spec.method == TAGUCHI:
@@ -139,8 +161,8 @@ def require_known(keys: Iterable[str], known: list[str], owner: str) -> None:
         raise InvalidInputError(f"{owner} has no setting {unknown[0]!r}: try {', '.join(close)}")
 
 
-def with_shares(spec: SearchSpec, dataset: Dataset) -> SearchSpec:
-    """Fills in the share of each part that the dataset does not bring itself."""
+def for_dataset(spec: SearchSpec, dataset: Dataset, start: Model | None = None) -> SearchSpec:
+    """Checks that they suit each other, and fills in the share of each part that is to be drawn."""
 
     def share(part: str, asked: float | None) -> float | None:
         if part not in dataset.parts:
@@ -153,12 +175,25 @@ def with_shares(spec: SearchSpec, dataset: Dataset) -> SearchSpec:
             )
         return None
 
+    if start and (unknown := sorted(set(dataset.labels) - set(start.labels))):
+        raise InvalidInputError(
+            f"the model has no class {unknown[0]!r}: give --label {unknown[0]}=NEW, "
+            f"with one of {', '.join(start.labels)}"
+        )
+    if _draws_masks(spec):
+        require_mask_labels(start.labels if start else dataset.labels)
+    if dataset.has_boxes and not spec.faces:
+        raise InvalidInputError("boxes are matched to the faces that serving finds: add --faces")
     return replace(
         spec,
         dataset=dataset.name,
         test_share=share(TEST, spec.test_share),
         validation_share=share(VALIDATION, spec.validation_share),
     )
+
+
+def _draws_masks(spec: SearchSpec) -> bool:
+    return spec.space == COMPACT and read_settings(CompactSpace.Settings, spec.settings).draw_masks
 
 
 def _check_numbers(spec: SearchSpec) -> None:
@@ -170,7 +205,7 @@ def _check_numbers(spec: SearchSpec) -> None:
     if spec.trials is not None and "iterations" in spec.settings:
         raise InvalidInputError("trials and iterations both set the budget: give only one")
     for part, share in ((TEST, spec.test_share), (VALIDATION, spec.validation_share)):
-        if share is not None and not 0 < share < 1:
+        if share is not None and not (0 < share < 1 or (part, share) == (VALIDATION, 1)):
             raise InvalidInputError(f"the {part} share must lie between 0 and 1, such as 0.2")
 
 

@@ -135,6 +135,8 @@ class SearchRun:
             if trial.number not in scores:
                 scores[trial.number] = (await exporter.export(trial)).model.test
             if scored := scores[trial.number]:
-                references.append(Reference(role, trial.number, scored.accuracy))
+                references.append(
+                    Reference(role, trial.number, scored.accuracy, scored.balanced_accuracy)
+                )
         result = {"test": exported.model.test, "references": tuple(references)}
         return result | asdict(exported.footprint)

@@ -14,6 +14,7 @@ from swarmlens.serial import from_plain, to_plain
 class SearchFiles:
     def __init__(self, folder: Path) -> None:
         self.model = folder / "model.onnx"
+        self.start_model = folder / "start.onnx"
         self._folder = folder
         self._images = folder / "images.json"
         self._front = folder / "front.json"
@@ -28,6 +29,10 @@ class SearchFiles:
     def save_images(self, images: Sequence[Image]) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         write_whole(self._images, json.dumps([vars(image) for image in images]).encode())
+
+    def save_start_model(self, file: bytes) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        write_whole(self.start_model, file)
 
     def weights(self, trial: int) -> Path:
         return self._folder / f"weights-{trial}.npz"
@@ -55,4 +60,6 @@ class SearchFiles:
 
 @lru_cache(maxsize=1)  # for the pages of one listing
 def _read_images(file: Path, version: object) -> Sequence[Image]:
-    return tuple(Image(**fields) for fields in json.loads(file.read_bytes()))
+    return tuple(
+        Image(**fields | {"box": tuple(fields["box"])}) for fields in json.loads(file.read_bytes())
+    )

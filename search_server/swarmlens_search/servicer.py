@@ -31,7 +31,13 @@ class SearchServicer:
             announced = 0
             async for request in requests:
                 announced = request.total_files or announced
-                files = ((Record(f.path, f.label, f.group, f.part), f.data) for f in request.files)
+                files = (
+                    (
+                        Record(f.path, f.label, f.group, f.part, tuple(f.box)),
+                        None if f.same_file else f.data,
+                    )
+                    for f in request.files
+                )
                 await asyncio.to_thread(upload.add, files)
             return to_message(pb.Dataset, await asyncio.to_thread(upload.finish, announced))
 
@@ -52,10 +58,15 @@ class SearchServicer:
     async def CreateSearch(self, request: pb.CreateSearchRequest, context: Context) -> pb.Search:
         spec = from_message(SearchSpec, request.spec)
         if request.validate_only:
-            return to_message(pb.Search, self._coordinator.draft(spec, request.search_id))
+            draft = self._coordinator.draft(spec, request.search_id, request.start_model)
+            return to_message(pb.Search, draft)
         # Changes are shielded here and below: a client that hangs up must not leave one half made.
         creating = self._coordinator.create(
-            spec, request.search_id, request.request_id, request.seconds_spent
+            spec,
+            request.search_id,
+            request.request_id,
+            request.seconds_spent,
+            start_model=request.start_model,
         )
         return to_message(pb.Search, await asyncio.shield(creating))
 

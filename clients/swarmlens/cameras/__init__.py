@@ -9,7 +9,7 @@ from swarmlens.cameras.live import LiveSource
 from swarmlens.cameras.source import Source, without_secrets
 from swarmlens.errors import InvalidInputError, NotReadyError
 from swarmlens.extras import require_extra
-from swarmlens.listing import IMAGE_SUFFIXES
+from swarmlens.listing.walking import IMAGE_SUFFIXES
 
 PI_CAMERA = "picamera"
 

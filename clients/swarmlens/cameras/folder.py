@@ -6,7 +6,8 @@ from pathlib import Path
 
 from swarmlens.cameras.source import Shot, Source
 from swarmlens.errors import InvalidInputError
-from swarmlens.listing import image_paths, read_image_file
+from swarmlens.listing import image_paths
+from swarmlens.listing.images import read_image_file
 from swarmlens.records import Frame
 
 

@@ -12,7 +12,7 @@ from swarmlens.cameras.feed import Sighting
 from swarmlens.errors import InvalidInputError
 from swarmlens.files import write_whole
 from swarmlens.listing import image_paths
-from swarmlens.manifest import COLUMNS, MANIFEST_NAME
+from swarmlens.listing.manifest import COLUMNS, MANIFEST_NAME
 
 # A label becomes a folder's name and a spreadsheet's cell, so it cannot be a path or a formula.
 _LABEL = re.compile(r"\w([\w .-]{0,98}\w)?")

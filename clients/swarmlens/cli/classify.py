@@ -47,6 +47,11 @@ def evaluate(
     server: options.InferenceServer = INFERENCE_ADDRESS,
     model: options.ModelName = "",
     cropped: options.Cropped = False,
+    labels: options.Labels = None,
+    least_box: Annotated[
+        int,
+        typer.Option("--min-box", metavar="PIXELS", help="Pass over boxes with a shorter side."),
+    ] = 0,
     test_of: Annotated[
         str | None,
         typer.Option(metavar="ID", help="Score only the images that this search kept for testing."),
@@ -60,9 +65,9 @@ def evaluate(
     from swarmlens.cli import results
     from swarmlens.cli.progress import counting
     from swarmlens.inference_client import InferenceClient
-    from swarmlens.listing import list_dataset, name_of
+    from swarmlens.listing import name_of
 
-    listed = list_dataset(data)
+    listed = options.list_images(labels, [data])
     chosen = [image for image in listed if image.record.part == TEST] or listed
     with InferenceClient(server, model=model) as client:
         served = client.get_model()
@@ -71,7 +76,7 @@ def evaluate(
                 "note: the model was trained on most of these images, so this score flatters it; "
                 f"add --test-of {id_of(served.search)} to score its test images alone"
             )
-        expected: dict[str, str] = {}
+        expected: dict[tuple[str, tuple[float, ...]], str] = {}
         if test_of:
             if served.search != search_name(test_of):
                 raise InvalidInputError(
@@ -80,21 +85,27 @@ def evaluate(
                 )
             with options.search_client(search_server, home) as searches:
                 used = searches.list_images(test_of)
-            expected = {image.path: image.predicted for image in used if image.part == TEST}
+            expected = {(i.path, i.box): i.predicted for i in used if i.part == TEST}
             chosen = _only(listed, set(expected), data)
         with counting("classifying", len(chosen)) as on_progress:
-            result = evaluation.evaluate(client, chosen, cropped=cropped, on_progress=on_progress)
-    same = sum(i.predicted == expected[i.path] for i in result.images) if test_of else None
+            result = evaluation.evaluate(
+                client, chosen, cropped=cropped, least_box=least_box, on_progress=on_progress
+            )
+    same = sum(i.predicted == expected[i.path, i.box] for i in result.images) if test_of else None
     if as_json:
         results.print_json(results.evaluation_json(result, same))
     else:
         results.print_evaluation(result, same)
 
 
-def _only(images: list["ListedImage"], paths: set[str], data: Path) -> list["ListedImage"]:
-    if missing := paths - {image.record.path for image in images}:
-        raise InvalidInputError(f"{data} lacks {min(missing)}: give the data that the search used")
-    return [image for image in images if image.record.path in paths]
+def _only(
+    images: list["ListedImage"], wanted: set[tuple[str, tuple[float, ...]]], data: Path
+) -> list["ListedImage"]:
+    if missing := wanted - {(image.record.path, image.record.box) for image in images}:
+        raise InvalidInputError(
+            f"{data} lacks {min(missing)[0]}: give the data that the search used"
+        )
+    return [image for image in images if (image.record.path, image.record.box) in wanted]
 
 
 def _files(paths: list[Path]) -> Iterator[str]:

@@ -9,16 +9,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from swarmlens.errors import InvalidInputError
+from swarmlens.records import PARTS
 
 if TYPE_CHECKING:
+    from swarmlens.listing import ListedImage
     from swarmlens.search_client import SearchClient
 
 SearchId = Annotated[str, typer.Argument(metavar="ID", help="A search, as `swarmlens list` shows.")]
-Data = Annotated[
-    Path,
-    typer.Argument(
-        metavar="DATA", help="A folder for each class, train/val/test above them, or a manifest."
-    ),
+_DATA = "Class folders, train/val/test above them, a manifest, VOC or YOLO, or an archive of these."
+Data = Annotated[Path, typer.Argument(metavar="DATA", help=_DATA)]
+Datasets = Annotated[list[Path] | None, typer.Argument(metavar="DATA...", help=_DATA)]
+InRole = Annotated[
+    list[Path] | None, typer.Option(metavar="DATA", help="A dataset for this part alone.")
+]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="OLD=NEW", help="Rename a label. With no NEW, leave it out."),
 ]
 SearchServer = Annotated[
     str | None,
@@ -91,6 +97,15 @@ def parse_pairs(option: str, pairs: list[str] | None) -> dict[str, str]:
             raise InvalidInputError(f"{option} {pair} has no value: write it as {pair}=VALUE")
         parsed[key.strip()] = value.strip()
     return parsed
+
+
+def list_images(labels: list[str] | None, *by_role: list[Path] | None) -> list["ListedImage"]:
+    """The datasets to be split, and then those for training, validation and testing."""
+    from swarmlens.listing.merging import list_datasets
+
+    roles = zip(by_role, ("", *PARTS), strict=False)
+    sources = [(path, role) for paths, role in roles for path in paths or ()]
+    return list_datasets(sources, parse_pairs("--label", labels))
 
 
 def require_writable(file: Path) -> None:

@@ -23,6 +23,7 @@ from swarmlens.serial import to_plain
 from swarmlens.text import printable, table_lines
 
 _MOST_CLASSES_IN_A_MATRIX = 20
+_MOST_PROBLEMS = 20
 
 
 def print_json(value: object) -> None:
@@ -55,9 +56,10 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
 
 def evaluation_json(result: Evaluation, same_as_search: int | None) -> dict[str, Any]:
     counts = {"faceless": result.faceless, "unreadable": result.unreadable}
+    by_class = {"missed": result.missed, "surely": result.surely}
     agreement = {} if same_as_search is None else {"same_as_search": same_as_search}
     files = {"files": [vars(image) for image in result.images]}
-    return to_plain(result.scores) | counts | agreement | files
+    return to_plain(result.scores) | counts | by_class | agreement | files
 
 
 def verdict_text(verdict: Verdict) -> str:
@@ -79,8 +81,20 @@ def print_search(search: Search) -> None:
     print(f"model: {_size(search.size_bytes)}, {search.latency_ms:.2g} ms an image on one core")
     for cut in search.cuts:
         print(f"to keep the time limit: {cut}")
+    _print_tuning(search)
     print(f"validation accuracy {search.best.validation_accuracy:.2%}")
     _print_scores("test accuracy", search.test)
+
+
+def _print_tuning(search: Search) -> None:
+    scores = {reference.role: reference for reference in search.references}
+    for role in filter(scores.get, ("before", "after")):
+        print(
+            f"{role} fine-tuning, on the test data: accuracy {scores[role].test_accuracy:.2%},"
+            f" balanced {scores[role].test_balanced_accuracy:.2%}"
+        )
+    if search.best and "before" in scores and scores["before"].trial == search.best.number:
+        print("the old model is kept: fine-tuning did no better on the validation recordings")
 
 
 def print_written(file: Path | None) -> None:
@@ -90,9 +104,19 @@ def print_written(file: Path | None) -> None:
 
 def print_evaluation(result: Evaluation, same_as_search: int | None) -> None:
     _print_scores("accuracy", result.scores)
+    labels = [c.label for c in result.scores.classes]
+    shown = labels if len(labels) <= _MOST_CLASSES_IN_A_MATRIX else []
+    print()
+    _print_table(
+        ["class", "faces missed", *(f"surely {label}" for label in shown)],
+        [
+            [label, result.missed.get(label, 0), *(_percent(shares[given]) for given in shown)]
+            for label, shares in result.surely.items()
+        ],
+    )
     if result.faceless or result.unreadable:
         print(f"\nnot scored: {result.faceless:,} faceless, {result.unreadable:,} unreadable")
-        print_images([image for image in result.images if image.problem])
+        print_images([image for image in result.images if image.problem][:_MOST_PROBLEMS])
     if same_as_search is not None:
         print(f"\n{same_as_search:,} of {len(result.images):,} predictions match the search's own")
 

@@ -9,6 +9,9 @@ import typer
 
 from swarmlens.cli import options
 from swarmlens.cli.running import STARTED
+from swarmlens.errors import InvalidInputError
+from swarmlens.limits import MAX_IMAGE_BYTES
+from swarmlens.models import MASK_MODEL
 from swarmlens.names import method_file
 from swarmlens.records import ComparisonSpec, SearchSpec
 
@@ -18,7 +21,7 @@ Faces = Annotated[bool, typer.Option("--faces", help="Train on the largest face 
 Space = Annotated[
     str, typer.Option(metavar="S", help="compact (the default), conv-dense or sections.")
 ]
-Preset = Annotated[str, typer.Option(metavar="P", help="mask-paper or bees-paper.")]
+Preset = Annotated[str, typer.Option(metavar="P", help="masks, mask-paper or bees-paper.")]
 Trials = Annotated[
     int | None, typer.Option(metavar="N", help="How many candidates a method proposes.")
 ]
@@ -37,7 +40,19 @@ EstimateOnly = Annotated[bool, typer.Option("--estimate", help="Only say how lon
 
 
 def search(
-    data: options.Data,
+    data: options.Datasets = None,
+    train: options.InRole = None,
+    validation: options.InRole = None,
+    test: options.InRole = None,
+    labels: options.Labels = None,
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="MODEL.onnx",
+            help="Fine-tune this model, or `masks`, the included one.",
+        ),
+    ] = None,
     faces: Faces = False,
     method: Annotated[
         str, typer.Option(metavar="M", help=f"ladder (the default), {_METHODS}")
@@ -76,7 +91,6 @@ def search(
     """Search for a classifier of DATA, score it and write it as ONNX."""
     from swarmlens.cli.following import Follower
     from swarmlens.cli.progress import counting
-    from swarmlens.listing import list_dataset
 
     spec = _spec(faces, space, preset, time_limit, trials, seed, validation_share, settings)
     spec = replace(
@@ -87,18 +101,25 @@ def search(
         max_latency_ms=None if max_latency is None else options.parse_latency(max_latency),
     )
     options.require_writable(out or Path("model.onnx"))
-    images = list_dataset(data)
+    start_model = b"" if start is None else _model_file(start)
+    images = options.list_images(labels, data, train, validation, test)
     _offer(face_detector)
     with options.search_client(server, home) as client:
         with counting("uploading", len(images)) as shown:
-            created = client.start_search(images, spec, name=name, began=STARTED, on_progress=shown)
+            created = client.start_search(
+                images, spec, name=name, start_model=start_model, began=STARTED, on_progress=shown
+            )
         follower = Follower(client, created.name, as_json)
         follower.estimate() if estimate else follower.see_through(out, server, home)
 
 
 def compare(
-    data: options.Data,
     method: Annotated[list[str], typer.Option(metavar="M", help=f"Once for each: {_METHODS}")],
+    data: options.Datasets = None,
+    train: options.InRole = None,
+    validation: options.InRole = None,
+    test: options.InRole = None,
+    labels: options.Labels = None,
     runs: Annotated[
         int, typer.Option(metavar="N", min=1, max=10_000, help="For each test share.")
     ] = 10,
@@ -129,14 +150,13 @@ def compare(
     """Compare methods on DATA, with equal budgets and paired seeds, and write a report."""
     from swarmlens.cli.following import Follower
     from swarmlens.cli.progress import counting
-    from swarmlens.listing import list_dataset
 
     shared = _spec(faces, space, preset, time_limit, trials, seed, validation_share, settings)
     spec = ComparisonSpec(
         shared, tuple(map(_found_from_anywhere, method)), tuple(test_share or ()), runs
     )
     options.report_format(out or Path("report.html"))
-    images = list_dataset(data)
+    images = options.list_images(labels, data, train, validation, test)
     _offer(face_detector)
     with options.search_client(server, home) as client:
         client.comparisons.create(spec, name=name, validate_only=True)
@@ -167,6 +187,13 @@ def _spec(
         validation_share=validation_share,
         settings=options.parse_pairs("--set", settings),
     )
+
+
+def _model_file(name: str) -> bytes:
+    file = MASK_MODEL if name == MASK_MODEL.stem else Path(name)
+    if not file.is_file() or not 0 < file.stat().st_size <= MAX_IMAGE_BYTES:
+        raise InvalidInputError(f"{file} is not a model file: name one, or `masks`")
+    return file.read_bytes()
 
 
 def _found_from_anywhere(method: str) -> str:

@@ -36,6 +36,8 @@ class Model(_message.Message):
     SEARCH_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     DATASET_FIELD_NUMBER: _builtins.int
+    VISIBILITY_FIELD_NUMBER: _builtins.int
+    RECIPE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`models/{file stem}`. Empty inside the file."""
     format_version: _builtins.int
@@ -68,6 +70,14 @@ class Model(_message.Message):
     def test(self) -> Global___Scores:
         """Scores on images that the search never saw."""
 
+    @_builtins.property
+    def visibility(self) -> Global___Visibility:
+        """If set, a face that falls short of it is never `sure`."""
+
+    @_builtins.property
+    def recipe(self) -> Global___Recipe:
+        """Set if the model can be fine-tuned from this file alone."""
+
     def __init__(
         self,
         *,
@@ -83,14 +93,96 @@ class Model(_message.Message):
         search: _builtins.str = ...,
         seed: _builtins.int = ...,
         dataset: _builtins.str = ...,
+        visibility: Global___Visibility | None = ...,
+        recipe: Global___Recipe | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "test", b"test"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "recipe", b"recipe", "test", b"test", "visibility", b"visibility"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "dataset", b"dataset", "description", b"description", "format_version", b"format_version", "labels", b"labels", "name", b"name", "parameters", b"parameters", "search", b"search", "seed", b"seed", "sure_thresholds", b"sure_thresholds", "test", b"test", "validation_accuracy", b"validation_accuracy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "dataset", b"dataset", "description", b"description", "format_version", b"format_version", "labels", b"labels", "name", b"name", "parameters", b"parameters", "recipe", b"recipe", "search", b"search", "seed", b"seed", "sure_thresholds", b"sure_thresholds", "test", b"test", "validation_accuracy", b"validation_accuracy", "visibility", b"visibility"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Model: _TypeAlias = Model  # noqa: Y015
+
+@_typing.final
+class Visibility(_message.Message):
+    """What it takes to judge a face."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEAST_SIDE_FIELD_NUMBER: _builtins.int
+    LEAST_BRIGHTNESS_FIELD_NUMBER: _builtins.int
+    LEAST_EYE_GAP_FIELD_NUMBER: _builtins.int
+    least_side: _builtins.float
+    """The longer side of its box, in pixels."""
+    least_brightness: _builtins.float
+    """The level, from 0 to 255, that the brightest tenth of the crop's middle reaches."""
+    least_eye_gap: _builtins.float
+    """The distance between its eyes, as a share of the box's width. It shrinks as the head turns."""
+    def __init__(
+        self,
+        *,
+        least_side: _builtins.float = ...,
+        least_brightness: _builtins.float = ...,
+        least_eye_gap: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["least_brightness", b"least_brightness", "least_eye_gap", b"least_eye_gap", "least_side", b"least_side"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Visibility: _TypeAlias = Visibility  # noqa: Y015
+
+@_typing.final
+class Recipe(_message.Message):
+    """What it takes to build a model's network again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class SettingsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    CHANNEL_MEANS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def settings(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Keys of the space `compact`, fixed to this network's values."""
+
+    @_builtins.property
+    def channel_means(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """What is subtracted from red, green and blue."""
+
+    def __init__(
+        self,
+        *,
+        settings: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        channel_means: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["channel_means", b"channel_means", "settings", b"settings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Recipe: _TypeAlias = Recipe  # noqa: Y015
 
 @_typing.final
 class CropRule(_message.Message):

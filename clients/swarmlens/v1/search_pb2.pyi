@@ -32,12 +32,15 @@ class Dataset(_message.Message):
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     PARTS_FIELD_NUMBER: _builtins.int
+    HAS_BOXES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`datasets/{id}`. The id is a digest of the files and their records."""
     images: _builtins.int
-    """The number of files."""
+    """The number of files, or of boxes."""
     size_bytes: _builtins.int
     """Their size together."""
+    has_boxes: _builtins.bool
+    """Whether any label belongs to a box. Such a dataset is searched with `faces`."""
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Class names, sorted."""
@@ -54,10 +57,11 @@ class Dataset(_message.Message):
         size_bytes: _builtins.int = ...,
         labels: _abc.Iterable[_builtins.str] | None = ...,
         parts: _abc.Iterable[_builtins.str] | None = ...,
+        has_boxes: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["images", b"images", "labels", b"labels", "name", b"name", "parts", b"parts", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_boxes", b"has_boxes", "images", b"images", "labels", b"labels", "name", b"name", "parts", b"parts", "size_bytes", b"size_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -100,15 +104,27 @@ class ImageFile(_message.Message):
     GROUP_FIELD_NUMBER: _builtins.int
     PART_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    BOX_FIELD_NUMBER: _builtins.int
+    SAME_FILE_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     """Names the file in messages. The server never opens it."""
     label: _builtins.str
     group: _builtins.str
     """Images of one group, such as one person or recording, stay in one part. May be empty."""
     part: _builtins.str
-    """`train`, `validation` or `test`; empty to let each search decide."""
+    """`train`, `validation` or `test`; empty to let each search decide. A missing part is drawn from
+    the images without one or, if there are none, from `train`.
+    """
     data: _builtins.bytes
     """The file's content, 64 MiB at most."""
+    same_file: _builtins.bool
+    """Another box of the file before this one, so `data` is left out."""
+    @_builtins.property
+    def box(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The face that has the label: left, top, right and bottom, as shares of the upright image's sides.
+        If any is 2 or more, they are pixels. Give the boxes of one photo one group.
+        """
+
     def __init__(
         self,
         *,
@@ -117,10 +133,12 @@ class ImageFile(_message.Message):
         group: _builtins.str = ...,
         part: _builtins.str = ...,
         data: _builtins.bytes = ...,
+        box: _abc.Iterable[_builtins.float] | None = ...,
+        same_file: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "group", b"group", "label", b"label", "part", b"part", "path", b"path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "data", b"data", "group", b"group", "label", b"label", "part", b"part", "path", b"path", "same_file", b"same_file"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -176,7 +194,7 @@ class SearchSpec(_message.Message):
     space: _builtins.str
     """`compact` (the default), `conv-dense` or `sections`."""
     preset: _builtins.str
-    """`mask-paper` or `bees-paper`."""
+    """`masks`, `mask-paper` or `bees-paper`."""
     time_limit_seconds: _builtins.float
     """A hard limit. With no preset and no `trials`, the default is 300."""
     trials: _builtins.int
@@ -340,7 +358,7 @@ class Search(_message.Message):
 
     @_builtins.property
     def references(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reference]:
-        """For `bayes-bees`: other trials, scored on test data once the winner was fixed."""
+        """For `bayes-bees` and fine-tuning: other trials, scored on test data once the winner was fixed."""
 
     def __init__(
         self,
@@ -469,21 +487,26 @@ class Reference(_message.Message):
     ROLE_FIELD_NUMBER: _builtins.int
     TRIAL_FIELD_NUMBER: _builtins.int
     TEST_ACCURACY_FIELD_NUMBER: _builtins.int
+    TEST_BALANCED_ACCURACY_FIELD_NUMBER: _builtins.int
     role: _builtins.str
-    """`plain`, `bayesian`, `hybrid`, `retrained`, or `delivered` for a winner that was trained again."""
+    """`plain`, `bayesian`, `hybrid`, `retrained`, or `delivered` for a winner that was trained again.
+    For fine-tuning: `before` and `after`.
+    """
     trial: _builtins.int
     """The trial's number."""
     test_accuracy: _builtins.float
+    test_balanced_accuracy: _builtins.float
     def __init__(
         self,
         *,
         role: _builtins.str = ...,
         trial: _builtins.int = ...,
         test_accuracy: _builtins.float = ...,
+        test_balanced_accuracy: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["role", b"role", "test_accuracy", b"test_accuracy", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["role", b"role", "test_accuracy", b"test_accuracy", "test_balanced_accuracy", b"test_balanced_accuracy", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -766,7 +789,9 @@ class DataSummary(_message.Message):
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def skipped(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """The number of images left out, by reason: `unreadable`, `faceless`, `conflicting`, `held out`."""
+        """The number of images left out, by reason: `unreadable`, `faceless`, `small`, `conflicting`,
+        `held out`.
+        """
 
     @_builtins.property
     def skipped_images(self) -> _containers.RepeatedCompositeFieldContainer[Global___Image]:
@@ -803,6 +828,7 @@ class Image(_message.Message):
     PART_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     PREDICTED_FIELD_NUMBER: _builtins.int
+    BOX_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     label: _builtins.str
     part: _builtins.str
@@ -811,6 +837,10 @@ class Image(_message.Message):
     """Why it was left out."""
     predicted: _builtins.str
     """For test images, once the search has succeeded: the label that the model gave."""
+    @_builtins.property
+    def box(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """As in ImageFile."""
+
     def __init__(
         self,
         *,
@@ -819,10 +849,11 @@ class Image(_message.Message):
         part: _builtins.str = ...,
         problem: _builtins.str = ...,
         predicted: _builtins.str = ...,
+        box: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "part", b"part", "path", b"path", "predicted", b"predicted", "problem", b"problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "label", b"label", "part", b"part", "path", b"path", "predicted", b"predicted", "problem", b"problem"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1029,6 +1060,7 @@ class CreateSearchRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     SECONDS_SPENT_FIELD_NUMBER: _builtins.int
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    START_MODEL_FIELD_NUMBER: _builtins.int
     search_id: _builtins.str
     """Up to 63 lower-case letters, digits, `-` and `_`. The server picks one if it is empty."""
     request_id: _builtins.str
@@ -1037,6 +1069,8 @@ class CreateSearchRequest(_message.Message):
     """Time that the client has spent already, such as on the upload. It counts towards the limit."""
     validate_only: _builtins.bool
     """Only checks the request. The dataset may be left out, to check the rest before an upload."""
+    start_model: _builtins.bytes
+    """A model file to fine-tune. It fixes the network, the labels and the crop rule."""
     @_builtins.property
     def spec(self) -> Global___SearchSpec: ...
     def __init__(
@@ -1047,10 +1081,11 @@ class CreateSearchRequest(_message.Message):
         request_id: _builtins.str = ...,
         seconds_spent: _builtins.float = ...,
         validate_only: _builtins.bool = ...,
+        start_model: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "search_id", b"search_id", "seconds_spent", b"seconds_spent", "spec", b"spec", "validate_only", b"validate_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "search_id", b"search_id", "seconds_spent", b"seconds_spent", "spec", b"spec", "start_model", b"start_model", "validate_only", b"validate_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

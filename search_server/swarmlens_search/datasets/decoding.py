@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,28 +17,32 @@ import numpy as np
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.files import write_whole, writing_whole
+from swarmlens.listing import Record
+from swarmlens.overlap import in_pixels, match
 from swarmlens.records import CropRule
 from swarmlens.serial import to_plain
 from swarmlens_core.cores import usable_cores
 from swarmlens_core.crops import crop
-from swarmlens_core.faces import FaceDetector
+from swarmlens_core.faces import Face, FaceDetector
 from swarmlens_core.pictures import Picture, Pixels
 from swarmlens_search.datasets.copies import find_lookalikes, thumbnail
 from swarmlens_search.datasets.library import StoredDataset, StoredFile
-from swarmlens_search.datasets.views import Findings, View
+from swarmlens_search.datasets.views import Findings, View, ViewKey
 
 _FILES_PER_TASK = 16
+_NO_MARKS = (0.0,) * 10
 
 
 class _Decoded(NamedTuple):
     crops: list[Pixels]
     thumbnail: Pixels | None = None
     problem: str = ""
+    marks: tuple[float, ...] = _NO_MARKS
 
 
 def build_view(
     dataset: StoredDataset,
-    rules: Sequence[CropRule],
+    key: ViewKey,
     detector: FaceDetector | None,
     folder: Path,
     on_progress: Callable[[int], None],
@@ -47,13 +52,14 @@ def build_view(
     problems: list[str] = []
     thumbnails: list[Pixels | None] = []
     twins: list[int] = []
+    marks = np.zeros((len(dataset.files) if detector else 0, 10), np.float32)
     first_with_pixels: dict[bytes, int] = {}
     with tempfile.TemporaryDirectory(prefix=".draft", dir=folder.parent) as draft:
         # Plain writes, because a memory map answers a full disk with SIGBUS.
         with ExitStack() as stack:
-            paths = (Path(draft, View.images_file(rule.height, rule.width)) for rule in rules)
+            paths = (Path(draft, View.images_file(rule.height, rule.width)) for rule in key.rules)
             files = [stack.enter_context(writing_whole(path)) for path in paths]
-            decoded = stack.enter_context(closing(_decode_all(dataset, rules, detector)))
+            decoded = stack.enter_context(closing(_decode_all(dataset, key, detector)))
             for index, image in enumerate(decoded):
                 for file, pixels in zip(files, image.crops, strict=True):
                     file.write(pixels.data)
@@ -63,23 +69,24 @@ def build_view(
                 )
                 problems.append(image.problem)
                 thumbnails.append(image.thumbnail)
+                marks[index : index + 1] = image.marks
                 on_progress(index + 1)
         findings = Findings(problems, twins, find_lookalikes(thumbnails))
         write_whole(Path(draft, View.FINDINGS), json.dumps(to_plain(findings)).encode())
+        write_whole(Path(draft, View.MARKS), marks.tobytes())
         Path(draft).rename(folder)
 
 
 def _decode_all(
-    dataset: StoredDataset, rules: Sequence[CropRule], detector: FaceDetector | None
+    dataset: StoredDataset, key: ViewKey, detector: FaceDetector | None
 ) -> Generator[_Decoded, None, None]:
-    files, threads = dataset.files, usable_cores()
+    photos = (list(own) for _, own in groupby(dataset.files, lambda file: file.sha256))
+    threads = usable_cores()
     with dataset.pack() as pack, ThreadPoolExecutor(threads) as pool:
         running: deque[Future[list[_Decoded]]] = deque()
-        for start in range(0, len(files), _FILES_PER_TASK):
-            some = map(
-                partial(_decode, pack, rules, detector), files[start : start + _FILES_PER_TASK]
-            )
-            running.append(pool.submit(list, some))
+        while some := list(islice(photos, _FILES_PER_TASK)):
+            decoded = map(partial(_decode, pack, key.rules, key.least_face, detector), some)
+            running.append(pool.submit(list, chain.from_iterable(decoded)))
             if len(running) > 2 * threads:  # keeps memory flat if the disk is the slower
                 yield from running.popleft().result()
         for task in running:
@@ -87,18 +94,56 @@ def _decode_all(
 
 
 def _decode(
-    pack: mmap.mmap, rules: Sequence[CropRule], detector: FaceDetector | None, file: StoredFile
-) -> _Decoded:
+    pack: mmap.mmap,
+    rules: Sequence[CropRule],
+    least_face: int,
+    detector: FaceDetector | None,
+    files: list[StoredFile],
+) -> list[_Decoded]:
+    """The records of one photo."""
+
+    def left_out(problem: str) -> _Decoded:
+        blanks = [np.zeros((rule.height, rule.width, 3), np.uint8) for rule in rules]
+        return _Decoded(blanks, problem=problem)
+
     try:
-        picture = Picture(pack[file.offset : file.offset + file.size])
-        faces = detector.find(picture) if detector else [None]
-        if faces:
-            # Smallest first, so that each is cut from a decoding as coarse as serving's.
-            crops = [np.ascontiguousarray(crop(picture, rule, faces[0])) for rule in rules]
-            return _Decoded(crops, thumbnail(picture))
-        problem = "faceless: no face was found"
+        picture = Picture(pack[files[0].offset : files[0].offset + files[0].size])
+        faces = faces_of(picture, detector, [file.record for file in files]) if detector else None
+        # Smallest first, so that each is cut from a decoding as coarse as serving's.
+        cut = [
+            [
+                np.ascontiguousarray(crop(picture, rule, face))
+                for face in faces or [None] * len(files)
+            ]
+            for rule in rules
+        ]
+        decoded, small = [], [thumbnail(picture)]
     except InvalidInputError as error:
-        problem = f"unreadable: {error}"
-    return _Decoded(
-        [np.zeros((rule.height, rule.width, 3), np.uint8) for rule in rules], problem=problem
+        return [left_out(f"unreadable: {error}")] * len(files)
+    for index, crops in enumerate(zip(*cut, strict=True)):
+        face = faces[index] if faces else None
+        if faces and not face:
+            decoded.append(left_out("faceless: no face was found"))
+        elif face and face.side < least_face:
+            decoded.append(left_out(f"small: the face has {face.side:.0f} pixels"))
+        else:
+            # Once for a photo, or a crowd would count as more lookalikes than copies can be.
+            marks = _marks_in_crop(face, rules[0]) if face else _NO_MARKS
+            decoded.append(_Decoded(list(crops), small.pop() if small else None, marks=marks))
+    return decoded
+
+
+def faces_of(picture: Picture, detector: FaceDetector, records: list[Record]) -> list[Face | None]:
+    """For each record, the face in its box or else the largest, as the detector frames it."""
+    faces = detector.find(picture)
+    boxes = sorted({record.box for record in records if record.box})
+    found = match(
+        [in_pixels(box, picture.width, picture.height) for box in boxes], [f[:4] for f in faces]
     )
+    by_box = {boxes[wanted]: faces[index] for wanted, index in found.items()}
+    return [by_box.get(r.box) if r.box else next(iter(faces), None) for r in records]
+
+
+def _marks_in_crop(face: Face, rule: CropRule) -> tuple[float, ...]:
+    shares = np.reshape(face.marks, (5, 2)) * (face.width, face.height) / face.side
+    return tuple((0.5 + shares / rule.face_scale).ravel())

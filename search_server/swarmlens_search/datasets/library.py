@@ -2,18 +2,20 @@
 
 import hashlib
 import json
+import math
 import mmap
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from swarmlens.errors import InvalidInputError, NotFoundError
 from swarmlens.files import write_whole
+from swarmlens.limits import MAX_CLASSES, MAX_DATASET_BYTES, MAX_DATASET_IMAGES
 from swarmlens.listing import Record, name_by_content
 from swarmlens.names import dataset_name, id_of
 from swarmlens.records import PARTS, Dataset
@@ -39,7 +41,10 @@ class StoredDataset:
     def files(self) -> list[StoredFile]:
         """Ordered by content, so that no result depends on file names or upload order."""
         rows = json.loads((self.folder / "records.json").read_bytes())
-        return [StoredFile(Record(*record), *rest) for record, *rest in rows]
+        return [
+            StoredFile(Record(path, label, group, part, tuple(box)), *rest)
+            for (path, label, group, part, box), *rest in rows
+        ]
 
     @contextmanager
     def pack(self) -> Iterator[mmap.mmap]:
@@ -58,9 +63,16 @@ class Upload:
         self._pack = (draft / "files.pack").open("wb")
         self._files: list[StoredFile] = []
 
-    def add(self, files: Iterable[tuple[Record, bytes]]) -> None:
+    def add(self, files: Iterable[tuple[Record, bytes | None]]) -> None:
+        """A record without data is another of the file before it."""
         for record, data in files:
             _check(record)
+            _require_within_limits(len(self._files) + 1, self._pack.tell() + len(data or b""))
+            if data is None:
+                if not self._files:
+                    raise InvalidInputError("the first file of an upload needs its data")
+                self._files.append(replace(self._files[-1], record=record))
+                continue
             digest = hashlib.sha256(data).hexdigest()
             self._files.append(StoredFile(record, digest, self._pack.tell(), len(data)))
             self._pack.write(data)
@@ -71,7 +83,9 @@ class Upload:
             raise InvalidInputError(
                 f"{len(self._files)} of {announced} files arrived: upload again"
             )
-        files = sorted(self._files, key=lambda f: (f.sha256, f.record.label, f.record.path))
+        files = sorted(
+            self._files, key=lambda f: (f.sha256, f.record.box, f.record.label, f.record.path)
+        )
         summary = _summarise(files)
         self._pack.flush()
         os.fsync(self._pack.fileno())
@@ -123,18 +137,32 @@ class Library:
             self.get(name).folder.rename(Path(trash) / "dataset")
 
 
+def _require_within_limits(images: int, size: int) -> None:
+    if images > MAX_DATASET_IMAGES or size > MAX_DATASET_BYTES:
+        raise InvalidInputError(
+            f"a dataset takes at most {MAX_DATASET_IMAGES:,} images and "
+            f"{MAX_DATASET_BYTES // 2**30} GiB: upload a part of it"
+        )
+
+
 def _check(record: Record) -> None:
     if max(len(record.path), len(record.label), len(record.group)) > _MAX_TEXT_LENGTH:
         raise InvalidInputError(f"a path, label or group is over {_MAX_TEXT_LENGTH} characters")
     if not record.label:
         raise InvalidInputError(f"{record.path} has no label")
+    if record.box and not (len(record.box) == 4 and all(map(math.isfinite, record.box))):
+        raise InvalidInputError(f"a box of {record.path} is not four numbers")
     if record.part and record.part not in PARTS:
         raise InvalidInputError(f"the part of {record.path} must be one of {', '.join(PARTS)}")
 
 
 def _summarise(files: list[StoredFile]) -> Dataset:
     labels = sorted({file.record.label for file in files})
-    size = sum(file.size for file in files)
+    size = sum(size for _, size in {(file.offset, file.size) for file in files})
+    if len(labels) > MAX_CLASSES:
+        raise InvalidInputError(
+            f"the dataset has {len(labels):,} classes: the limit is {MAX_CLASSES:,}"
+        )
     if not size:
         raise InvalidInputError("every file of the dataset is empty or missing: check its paths")
     if len(labels) < 2:
@@ -157,4 +185,5 @@ def _summarise(files: list[StoredFile]) -> Dataset:
         size_bytes=size,
         labels=tuple(labels),
         parts=tuple(part for part in PARTS if part in parts),
+        has_boxes=any(file.record.box for file in files),
     )

@@ -33,11 +33,16 @@ def split(
     }
 
     free_units = []
+    is_train_fixed = not all(record.part for record in records)
     for unit in _units(records, findings, problems):
         # The dataset's own held-out images stay; their relatives elsewhere would leak.
         given = max((records[i].part or TRAIN for i in unit), key=PARTS.index)
         if given == TRAIN:
-            free_units.append(unit)
+            if is_train_fixed and any(records[index].part for index in unit):
+                for index in unit:
+                    parts[index] = TRAIN
+            else:
+                free_units.append(unit)
             continue
         kept = next(records[i] for i in unit if records[i].part == given)
         for index in unit:
@@ -52,7 +57,8 @@ def split(
             parts[index] = part
 
     images = [
-        Image(r.path, r.label, *use) for r, *use in zip(records, parts, problems, strict=True)
+        Image(r.path, r.label, part, problem, box=r.box)
+        for r, part, problem in zip(records, parts, problems, strict=True)
     ]
     _require_every_class(images, [TRAIN, *(part for part in (VALIDATION, TEST) if shares[part])])
     return images

@@ -8,6 +8,7 @@ from swarmlens.errors import InvalidInputError
 from swarmlens.records import TEST
 from swarmlens_core.faces import FaceDetector
 from swarmlens_core.pictures import Picture
+from swarmlens_search.datasets.decoding import faces_of
 from swarmlens_search.datasets.library import StoredDataset
 
 _FILES = 48
@@ -29,7 +30,8 @@ def largest_input(dataset: StoredDataset, detector: FaceDetector | None) -> tupl
                 if detector is None:
                     sizes.append((picture.height, picture.width))
                 else:
-                    sizes += [(face.side, face.side) for face in detector.find(picture)[:1]]
+                    faces = filter(None, faces_of(picture, detector, [file.record]))
+                    sizes += [(face.side, face.side) for face in faces]
     sizes = sizes or [(64, 64)]
     area = min(median(h * w for h, w in sizes), _MOST_BYTES / 3 / dataset.summary.images)
     aspect = min(max(median(w / h for h, w in sizes), 1 / _MOST_STRETCHED), _MOST_STRETCHED)

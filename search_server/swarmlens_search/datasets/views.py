@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from swarmlens.records import CropRule
 from swarmlens.serial import from_plain
@@ -22,12 +23,14 @@ class ViewKey:
     dataset_id: str
     # Smallest first. They differ only in size.
     rules: tuple[CropRule, ...]
+    # In pixels. Smaller faces are left out.
+    least_face: int = 0
 
     def rule(self, shape: tuple[int, int]) -> CropRule:
         return next(rule for rule in self.rules if (rule.height, rule.width) == shape)
 
     def folder(self, datasets: Path) -> Path:
-        digest = hashlib.sha256(repr((_PREPROCESSING_VERSION, self.rules)).encode()).hexdigest()
+        digest = hashlib.sha256(repr((_PREPROCESSING_VERSION, self)).encode()).hexdigest()
         return datasets / self.dataset_id / "views" / digest[:16]
 
 
@@ -43,6 +46,7 @@ class Findings:
 
 
 class View:
+    MARKS = "marks.f32"
     FINDINGS = "findings.json"
 
     def __init__(self, datasets: Path, key: ViewKey) -> None:
@@ -57,6 +61,10 @@ class View:
         """A row for each file of the dataset; black where the file has a problem."""
         flat = np.memmap(self._folder / self.images_file(*shape), np.uint8, mode="r")
         return np.asarray(flat).reshape(-1, *shape, 3)
+
+    def marks(self) -> NDArray[np.float32]:
+        """Five points of each face, as shares of its crop. Empty if the view is not of faces."""
+        return np.fromfile(self._folder / self.MARKS, np.float32).reshape(-1, 5, 2)
 
     def findings(self) -> Findings:
         return from_plain(Findings, json.loads((self._folder / self.FINDINGS).read_bytes()))

@@ -54,10 +54,11 @@ def sized_for(
     batch = max(32 if images < 60_000 else 64 if images < 400_000 else 128, 32 * threads)
     like = replace(like, batch_size=batch)
     widest = 20 * train_images**0.25  # few images cannot fill a large network
+    each = work / images + like.drawing_work()  # a narrower network would not make drawing cheaper
     affordable = [
         width
         for width in space.widths()
-        if width <= widest and replace(like, width=width).work_per_image() * images <= work
+        if width <= widest and replace(like, width=width).work_per_image() <= each
     ]
     return replace(like, width=max([_LEAST_WIDTH, *affordable]))
 

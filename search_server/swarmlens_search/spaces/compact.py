@@ -26,6 +26,7 @@ _LAST_MAP = 6  # pooling stops at this side or less
 _LEAST_STAGES = 2
 # What else takes time, in multiply-adds; fitted to profiles of the training step.
 _WORK_PER_PIXEL = 400
+_WORK_PER_DRAWN_PIXEL, _WORK_PER_DRAWN_FACE = 1500, 1.2e7
 _WORK_PER_ACTIVATION = 100
 _WORK_PER_LAYER_CALL = 1e7
 _WORK_PER_WEIGHT_AND_FILTER = 5
@@ -62,6 +63,7 @@ class Compact(Candidate):
     aspect: float = 1.0
     label_smoothing: float = 0.1
     precision: str = "auto"
+    draw_masks: bool = False
 
     probed_images = 1200
 
@@ -87,6 +89,12 @@ class Compact(Candidate):
         numbers = {gene: getattr(self, gene) for gene in CompactSpace.genes if gene not in CHANGES}
         return numbers | {change: change in self.changes for change in CHANGES}
 
+    def fixed_settings(self) -> dict[str, str]:
+        """Those under which the space has this network alone, with the changes that it allowed."""
+        names = ("image_size", "aspect", "width", "depth", "draw_masks")
+        changes = {change: str(int(change in self.changes)) for change in CHANGES}
+        return {name: str(getattr(self, name)) for name in names} | changes
+
     def describe(self) -> str:
         height, width = self.shape
         return (
@@ -107,6 +115,10 @@ class Compact(Candidate):
     def multiply_adds(self) -> int:
         return sum(block.positions * block.weights for block in self.blocks())
 
+    def drawing_work(self) -> float:
+        pixels = math.prod(self.shape)
+        return self.draw_masks * (_WORK_PER_DRAWN_FACE + pixels * _WORK_PER_DRAWN_PIXEL)
+
     def work_per_image(self) -> float:
         blocks = self.blocks()
         activations = sum(block.positions * block.filters for block in blocks)
@@ -117,6 +129,7 @@ class Compact(Candidate):
         return (
             3 * self.multiply_adds()
             + math.prod(self.shape) * _WORK_PER_PIXEL
+            + self.drawing_work()
             + activations * _WORK_PER_ACTIVATION
             + per_step / self.batch_size
         )
@@ -137,6 +150,8 @@ class CompactSpace(Space):
         epochs: int = Field(10, ge=1, le=10_000)
         label_smoothing: float = Field(0.1, ge=0, lt=1)
         precision: Literal["auto", "float32", "bfloat16"] = "auto"
+        aspect: float | None = Field(None, ge=1 / 16, le=16)
+        draw_masks: bool = False
 
     genes = (
         *("image_size", "width", "depth", "learning_rate", "decay", "augmentation"),
@@ -176,6 +191,7 @@ class CompactSpace(Space):
             aspect=self._aspect(),
             label_smoothing=s.label_smoothing,
             precision=s.precision,
+            draw_masks=s.draw_masks,
         )
 
     def encode(self, values: dict[str, float]) -> list[float]:
@@ -200,7 +216,7 @@ class CompactSpace(Space):
 
     def _aspect(self) -> float:
         height, width = self.largest_input
-        return width / height
+        return float(self.settings.aspect or width / height)
 
 
 def _shape(size: int, aspect: float) -> Shape:

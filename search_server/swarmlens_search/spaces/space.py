@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from swarmlens_search import settings
 
@@ -51,7 +52,8 @@ class Candidate(ABC):
 
 class Space(ABC):
     class Settings(settings.Settings):
-        """Every space has an `image_size`."""
+        face_scale: float = Field(1.0, ge=0.5, le=3)
+        least_face: int = Field(0, ge=0)
 
     genes: tuple[str, ...]
 

@@ -48,7 +48,7 @@ class Variety:
         # An image takes its orientations in turn, which gives more variety than chance does.
         self._turns = rng.integers(0, 8, view_rows, np.uint8)
 
-    def __call__(self, images: Pixels, rows: NDArray[np.int32]) -> Pixels:
+    def __call__(self, images: Pixels, rows: NDArray[np.integer]) -> Pixels:
         strength, rng, (count, height, width, _) = self._strength, self._rng, images.shape
         self._turns[rows] += 1
         turns, mirrors = self._turns[rows], MIRROR in self._changes

@@ -10,6 +10,8 @@ from swarmlens_search.jobs import Classes, Logits
 _LEAST_SURE = 0.8
 _NEVER_CHECKED = 0.95  # for a label that no validation image was given with confidence
 _SURE_PRECISION = 0.95
+# For masks, where what matters is how many wrong or missing ones get a green light.
+_FALSE_SHARE, _LEAST_FOR_A_LIGHT = 0.02, 0.6
 
 
 def sharpness(logits: Logits, classes: Classes) -> float:
@@ -45,3 +47,9 @@ def sure_thresholds(probabilities: NDArray[np.floating], classes: Classes) -> li
         else:
             thresholds.append(float(confidences[answers[passing[-1]]]))
     return thresholds
+
+
+def rarely_given_wrongly(probabilities: NDArray[np.floating], classes: Classes) -> list[float]:
+    """For each label, a confidence that few images of the other classes reach for it."""
+    others = (probabilities[classes != label, label] for label in range(probabilities.shape[1]))
+    return [max(_LEAST_FOR_A_LIGHT, float(np.quantile(p, 1 - _FALSE_SHARE))) for p in others]

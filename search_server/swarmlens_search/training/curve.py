@@ -32,6 +32,8 @@ class Curve:
             self._mark(self._check() if is_due else None)
 
     def ending_at(self, accuracy: float) -> tuple[CurvePoint, ...]:
+        if not self._images:
+            return ()
         if self._images > self._last_point:
             self._mark(None)
         return (*self._points[:-1], replace(self._points[-1], validation_accuracy=accuracy))

@@ -63,13 +63,11 @@ class Muon:
         self._are_filters = [weight.name == "filters" for weight in weights]
         self._slots = [(w.value, _zeros(w)) for w in compress(weights, self._are_filters)]
         others = [weight for weight in weights if weight.name != "filters"]
-        self._adam = Adam(others, _ADAM_BESIDE_MUON, beta_2=0.99)
+        self._adam = CyclingAdam(others, _ADAM_BESIDE_MUON, beta_2=0.99)
         self._candidate = candidate
 
     def apply(self, gradients: Sequence[tf.Tensor], moment: Moment) -> None:
-        rising = _FIRST_SHARE + moment.progress / _WARM_UP
-        falling = _LAST_SHARE + (1 - _LAST_SHARE) * (1 - moment.progress) / (1 - _WARM_UP)
-        share = tf.minimum(1.0, tf.minimum(rising, falling))
+        share = _one_cycle(moment)
         kept = tf.exp(-2 * self._candidate.decay * share * moment.stride)  # the mean share is ½
         rate = self._candidate.learning_rate * share
         of_filters = compress(gradients, self._are_filters)
@@ -80,7 +78,18 @@ class Muon:
         others = [
             g for g, is_filter in zip(gradients, self._are_filters, strict=True) if not is_filter
         ]
-        self._adam.apply(others, moment, share)
+        self._adam.apply(others, moment)
+
+
+class CyclingAdam(Adam):
+    def apply(self, gradients: Sequence[tf.Tensor], moment: Moment, share: tf.Tensor = 1.0) -> None:
+        super().apply(gradients, moment, share * _one_cycle(moment))
+
+
+def _one_cycle(moment: Moment) -> tf.Tensor:
+    rising = _FIRST_SHARE + moment.progress / _WARM_UP
+    falling = _LAST_SHARE + (1 - _LAST_SHARE) * (1 - moment.progress) / (1 - _WARM_UP)
+    return tf.minimum(1.0, tf.minimum(rising, falling))
 
 
 def _orthogonal(matrix: tf.Tensor) -> tf.Tensor:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from math import ceil
+from math import ceil, inf
 from pathlib import Path
 
 import keras
@@ -12,11 +12,12 @@ import tensorflow as tf
 
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.jobs import Classes, TrainJob
+from swarmlens_search.masks.wardrobe import Wardrobe
 from swarmlens_search.spaces.compact import Compact
 from swarmlens_search.spaces.sections import Sections
 from swarmlens_search.training import networks, sampling
 from swarmlens_search.training.augmentation import Variety, shifted_and_flipped
-from swarmlens_search.training.optimisers import Adam, Momentum, Muon, Optimiser
+from swarmlens_search.training.optimisers import Adam, CyclingAdam, Momentum, Muon, Optimiser
 from swarmlens_search.training.trainer import Loss, Trainer
 
 _AVERAGED_FROM = 0.92  # of the schedule
@@ -69,25 +70,42 @@ class CompactRegimen:
         self._job, self._candidate, self._view = job, candidate, view
         data, self._rng = job.data, np.random.default_rng([job.seed, 1])
         self.precision = _best_precision() if candidate.precision == "auto" else candidate.precision
-        sample = view[data.train.rows[:_IMAGES_FOR_WHITENING]]
-        self.network = networks.compact_network(
-            candidate, len(data.labels), data.channel_means, sample, self.precision, self._rng
-        )
-        self.trainer = Trainer(
-            self.network,
-            Muon(self.network.trainable_weights, candidate),
-            candidate.batch_size,
-            _balanced_loss(sampling.class_shares(data.train), candidate.label_smoothing),
-            job.threads,
-        )
+        classes, means = len(data.labels), data.channel_means
+        optimiser: Optimiser
+        if data.start:
+            # Batch norm stays folded in: a few dozen frames would give it poor moments.
+            self.network = networks.stock_network(candidate, classes, means)
+            self.network.set_weights(data.start.arrays)
+            optimiser = CyclingAdam(self.network.trainable_weights, candidate.learning_rate)
+            self.precision = "float32"
+        else:
+            sample = view[data.train.rows[:_IMAGES_FOR_WHITENING]]
+            self.network = networks.compact_network(
+                candidate, classes, means, sample, self.precision, self._rng
+            )
+            optimiser = Muon(self.network.trainable_weights, candidate)
+        self._wardrobe, shares = None, sampling.class_shares(data.train, classes)
+        if candidate.draw_masks and data.marks is not None:
+            self._wardrobe = Wardrobe(view, data.marks, data.train, self._rng)
+            shares[:] = np.isin(range(classes), self._wardrobe.classes) / len(
+                self._wardrobe.classes
+            )
+        loss = _balanced_loss(shares, candidate.label_smoothing)
+        self.trainer = Trainer(self.network, optimiser, candidate.batch_size, loss, job.threads)
         self._average: list[np.ndarray] = []
         self._averaged = 0.0
 
     def chunks(self) -> Iterator[tuple[Pixels, Classes]]:
-        epochs = self._job.images / len(self._job.data.train)
+        # Drawn faces never come round again, and still need the variety of poses.
+        epochs = inf if self._wardrobe else self._job.images / len(self._job.data.train)
         vary = Variety(self._candidate, epochs, len(self._view), self._rng)
-        for chunk in sampling.balanced_stream(self._job):
-            yield vary(self._view[chunk.rows], chunk.rows), chunk.classes
+        if self._wardrobe:
+            for count in sampling.whole_batches(self._job):
+                images, classes = self._wardrobe.take(count)
+                yield vary(images, self._rng.integers(len(self._view), size=count)), classes
+        else:
+            for chunk in sampling.balanced_stream(self._job):
+                yield vary(self._view[chunk.rows], chunk.rows), chunk.classes
 
     def after_chunk(self, span: tuple[float, float]) -> None:
         if (covered := span[1] - max(span[0], _AVERAGED_FROM)) > 0:
@@ -111,11 +129,13 @@ def regimen_for(job: TrainJob, view: Pixels) -> PaperRegimen | CompactRegimen:
 
 def _balanced_loss(shares: np.ndarray, smoothing: float) -> Loss:
     """With each class's share added to its logit here, the network itself learns to ignore them."""
+    # A class that fine-tuning lacks drops out of the loss, and so is not unlearnt.
+    offsets = np.log(np.maximum(shares, 1e-12))
 
     def loss(classes: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         # Smoothing towards equal shares would teach it to prefer the rare classes.
         targets = tf.one_hot(classes, len(shares)) * (1 - smoothing) + smoothing * shares
-        return tf.nn.softmax_cross_entropy_with_logits(targets, logits + np.log(shares))
+        return tf.nn.softmax_cross_entropy_with_logits(targets, logits + offsets)
 
     return loss
 

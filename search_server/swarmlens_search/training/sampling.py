@@ -25,28 +25,35 @@ def shuffled_epochs(job: TrainJob) -> Iterator[Examples]:
 
 def balanced_stream(job: TrainJob) -> Iterator[Examples]:
     """Whole batches only, from epochs in which the images of rare classes come several times."""
-    train, batch = job.data.train, job.candidate.batch_size
+    train = job.data.train
     epoch = np.repeat(np.arange(len(train)), repeats(train)[train.classes])
-    size = min(_chunk_size(job), batch * max(1, job.images // _LEAST_CHUNKS // batch))
-    rng = np.random.default_rng(job.seed)
-    waiting, done = epoch[:0], 0
-    while done < job.images:
-        wanted = min(size, batch * -((done - job.images) // batch)) if done else batch
+    rng, waiting = np.random.default_rng(job.seed), epoch[:0]
+    for wanted in whole_batches(job):
         while len(waiting) < wanted:
             waiting = np.concatenate([waiting, rng.permutation(epoch)])
         yield train[waiting[:wanted]]
-        waiting, done = waiting[wanted:], done + wanted
+        waiting = waiting[wanted:]
+
+
+def whole_batches(job: TrainJob) -> Iterator[int]:
+    """How many images each chunk has."""
+    batch, done = job.candidate.batch_size, 0
+    size = min(_chunk_size(job), batch * max(1, job.images // _LEAST_CHUNKS // batch))
+    while done < job.images:
+        wanted = min(size, batch * -((done - job.images) // batch)) if done else batch
+        yield wanted
+        done += wanted
 
 
 def repeats(train: Examples) -> NDArray[np.intp]:
     """Half of the way to balance, on a log scale. The loss makes up the rest."""
     counts = np.bincount(train.classes)
-    return np.asarray(np.rint(np.sqrt(counts.max() / counts)), np.intp)
+    return np.asarray(np.rint(np.sqrt(counts.max() / counts.clip(1))), np.intp)
 
 
-def class_shares(train: Examples) -> NDArray[np.float32]:
+def class_shares(train: Examples, classes: int) -> NDArray[np.float32]:
     """Each class's share of `balanced_stream`."""
-    seen = np.bincount(train.classes) * repeats(train)
+    seen = np.bincount(train.classes, repeats(train)[train.classes], classes)
     return np.asarray(seen / seen.sum(), np.float32)
 
 

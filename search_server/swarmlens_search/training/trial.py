@@ -2,7 +2,10 @@
 
 import platform
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
 
 import keras
 import numpy as np
@@ -12,12 +15,15 @@ from scipy.special import softmax
 from swarmlens.errors import SwarmlensError
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.jobs import Examples, Logits, Trained, TrainJob, in_pieces
+from swarmlens_search.spaces.compact import Compact
 from swarmlens_search.training import calibration
 from swarmlens_search.training.curve import Curve
 from swarmlens_search.training.networks import stock_weights
 from swarmlens_search.training.regimens import regimen_for
 from swarmlens_search.training.tolerance import tolerated_changes
 from swarmlens_search.weights import Weights
+
+T = TypeVar("T")
 
 _IMAGES_FOR_CURVE = 256
 _DIVERGED = "training diverged: the loss is not a number; try a lower learning_rate"
@@ -39,7 +45,7 @@ def run_trial(job: TrainJob, view: Pixels) -> Trained:
         lambda: float(np.mean(logits_of(sample).argmax(axis=1) == sample.classes)),
     )
     clock = _Clock(job, hurries=regimen.is_modern)
-    for images, classes in regimen.chunks():
+    for images, classes in _ahead(regimen.chunks()) if job.threads > 1 else regimen.chunks():
         span = clock.next_span(len(images))
         loss = trainer.train(images, classes, span)
         if not np.isfinite(loss):
@@ -53,7 +59,8 @@ def run_trial(job: TrainJob, view: Pixels) -> Trained:
     logits = logits_of(validation)
     if not np.isfinite(logits).all():
         raise SwarmlensError(_DIVERGED)
-    sharpness = calibration.sharpness(logits, validation.classes)
+    # The few images of a fine-tuning would calibrate worse than the model's own did.
+    sharpness = 1.0 if job.data.start else calibration.sharpness(logits, validation.classes)
     right = logits.argmax(axis=1) == validation.classes
     balance, tolerates = None, tuple[str, ...]()
     if regimen.is_modern:
@@ -68,7 +75,7 @@ def run_trial(job: TrainJob, view: Pixels) -> Trained:
     *body, kernel, bias = stock_weights(regimen.network)
     weights = Weights(
         [*body, kernel * sharpness, bias * sharpness],
-        calibration.sure_thresholds(softmax(sharpness * logits, axis=1), validation.classes),
+        _sure_thresholds(job, softmax(sharpness * logits, axis=1)),
     )
     return Trained(
         weights=weights.dump(),
@@ -84,6 +91,23 @@ def run_trial(job: TrainJob, view: Pixels) -> Trained:
         platform=f"{_platform()}, {regimen.precision}, {job.threads} thread"
         + "s" * (job.threads > 1),
     )
+
+
+def _ahead(chunks: Iterator[T]) -> Iterator[T]:
+    """Prepares each while the one before is trained on, or all cores but one would wait."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, chunks, None)
+        while chunk := coming.result():
+            coming = thread.submit(next, chunks, None)
+            yield chunk
+
+
+def _sure_thresholds(job: TrainJob, probabilities: Logits) -> list[float]:
+    if job.data.start:
+        return job.data.start.sure_thresholds
+    if isinstance(job.candidate, Compact) and job.candidate.draw_masks:
+        return calibration.rarely_given_wrongly(probabilities, job.data.validation.classes)
+    return calibration.sure_thresholds(probabilities, job.data.validation.classes)
 
 
 class _Clock:

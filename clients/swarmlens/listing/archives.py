@@ -1,0 +1,118 @@
+"""Unpacks a ZIP or tar archive into a temporary folder, and never past its limits or its edge."""
+
+import lzma
+import shutil
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from tempfile import TemporaryDirectory
+from typing import IO, NamedTuple
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.limits import MAX_DATASET_BYTES, MAX_DATASET_IMAGES
+from swarmlens.listing.manifest import MANIFEST_NAME
+from swarmlens.listing.walking import image_paths, is_hidden, is_image, subfolders
+
+_TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_NAMES_ARE_UTF_8 = 0x800
+_MOST_ENTRIES = 3 * MAX_DATASET_IMAGES  # an image may have an annotation, and a macOS twin
+_DAMAGED = (
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
+    *(EOFError, ValueError, RuntimeError, OverflowError, KeyError),
+)
+
+
+class _Entry(NamedTuple):
+    name: str
+    size: int
+    is_link: bool
+    open: Callable[[], IO[bytes] | None]
+
+
+def is_archive(file: Path) -> bool:
+    return file.name.lower().endswith((".zip", *_TAR_SUFFIXES))
+
+
+def unpacked(archive: Path) -> tuple[TemporaryDirectory[str], Path]:
+    """The temporary folder, and the dataset's folder within it."""
+    scratch = TemporaryDirectory(prefix="swarmlens-")
+    room = min(MAX_DATASET_BYTES, shutil.disk_usage(scratch.name).free)
+    entries = (
+        _zip_entries(archive, room) if archive.suffix.lower() == ".zip" else _tar_entries(archive)
+    )
+    try:
+        total = 0
+        for count, entry in enumerate(entries, 1):
+            _require_within(archive, count, total := total + entry.size, room)
+            _write(archive, entry, Path(scratch.name))
+    except (*_DAMAGED, OSError) as error:
+        scratch.cleanup()
+        raise InvalidInputError(f"{archive} cannot be unpacked: {error}") from None
+    return scratch, _unwrapped(Path(scratch.name))
+
+
+def _zip_entries(archive: Path, room: int) -> Iterator[_Entry]:
+    with zipfile.ZipFile(archive) as opened:
+        files = [info for info in opened.infolist() if not info.is_dir()]
+        _require_within(archive, len(files), sum(info.file_size for info in files), room)
+        for info in files:
+            name = info.filename
+            if not info.flag_bits & _NAMES_ARE_UTF_8:  # macOS and Linux write it without saying so
+                with suppress(UnicodeError):
+                    name = name.encode("cp437").decode()
+            is_link = stat.S_ISLNK(info.external_attr >> 16)
+            yield _Entry(name, info.file_size, is_link, partial(opened.open, info))
+
+
+def _tar_entries(archive: Path) -> Iterator[_Entry]:
+    with tarfile.open(archive) as opened:
+        for info in opened:
+            if not info.isdir():
+                # A hard link names an earlier file of the archive, and is read from there.
+                size = opened.getmember(info.linkname).size if info.islnk() else info.size
+                is_link = not (info.isfile() or info.islnk())
+                yield _Entry(info.name, size, is_link, partial(opened.extractfile, info))
+
+
+def _require_within(archive: Path, entries: int, size: int, room: int) -> None:
+    if entries > _MOST_ENTRIES:
+        raise InvalidInputError(f"{archive} has more than {_MOST_ENTRIES:,} files")
+    if size > room:
+        raise InvalidInputError(
+            f"{archive} unpacks to more than {room / 1e9:,.1f} GB, which is the limit or all the "
+            "room in the temporary folder"
+        )
+
+
+def _write(archive: Path, entry: _Entry, folder: Path) -> None:
+    path = PureWindowsPath(entry.name)  # which takes either slash
+    if path.anchor or ".." in path.parts:
+        raise InvalidInputError(f"{entry.name} leads outside {archive}: pack it again")
+    if any(map(is_hidden, path.parts)):
+        return
+    if entry.is_link:
+        raise InvalidInputError(f"{entry.name} in {archive} is a link: pack the file itself")
+    file = folder.joinpath(*path.parts)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    if source := entry.open():
+        with source, file.open("xb") as target:
+            shutil.copyfileobj(source, target)
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Goes down through folders that only wrap another, but not into a lone class."""
+    while len(inner := subfolders(folder)) == 1:
+        names = [file.name for file in folder.iterdir()]
+        if any(is_image(name) or name.lower().endswith((MANIFEST_NAME, ".yaml")) for name in names):
+            break
+        below = [file.name.lower() for file in inner[0].iterdir()]
+        is_labelled = any(name.endswith((MANIFEST_NAME, ".xml", ".txt")) for name in below)
+        if not is_labelled and any("/" not in path for path in image_paths(inner[0])):
+            break
+        folder = inner[0]
+    return folder

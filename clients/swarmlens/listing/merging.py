@@ -1,0 +1,53 @@
+"""Makes one dataset of several, each in its role, and gives their labels the same names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.listing import list_dataset
+from swarmlens.listing.images import ListedImage, as_text
+from swarmlens.records import TRAIN
+
+
+def list_datasets(
+    sources: Sequence[tuple[str | Path, str]], labels: Mapping[str, str] | None = None
+) -> list[ListedImage]:
+    """Each source comes with a part, or "" to be split. A label mapped to "" is left out."""
+    if not sources:
+        raise InvalidInputError("name a dataset")
+    images, names = list[ListedImage](), list[str]()
+    for source, role in sources:
+        name = as_text(Path(source).resolve().name)
+        names.append(f"{name}-{len(names) + 1}" if name in names else name)
+        prefix = f"{names[-1]}/" if len(sources) > 1 else ""
+        images += [_in_role(image, prefix, role) for image in list_dataset(source)]
+    return _relabelled(images, {as_text(old): as_text(new) for old, new in (labels or {}).items()})
+
+
+def _in_role(image: ListedImage, prefix: str, role: str) -> ListedImage:
+    if not (prefix or role):
+        return image
+    record = image.record
+    # Among several datasets, only the role keeps an image from being drawn for the other parts.
+    part = role or ("" if record.part == TRAIN else record.part)
+    group = record.group and prefix + record.group
+    return replace(image, record=replace(record, path=prefix + record.path, group=group, part=part))
+
+
+def _relabelled(images: list[ListedImage], labels: Mapping[str, str]) -> list[ListedImage]:
+    if not labels:
+        return images
+    present = {image.record.label for image in images}
+    if unknown := sorted(set(labels) - present):
+        raise InvalidInputError(
+            f"no image has the label {unknown[0]!r}: the labels are {', '.join(sorted(present))}"
+        )
+    kept = [
+        replace(image, record=replace(image.record, label=label))
+        for image in images
+        if (label := labels.get(image.record.label, image.record.label))
+    ]
+    if not kept:
+        raise InvalidInputError("every label is left out")
+    return kept

@@ -1,0 +1,89 @@
+"""Makes equal numbers of faces with a mask, a wrong mask and none, from real and drawn masks."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.records import Visibility
+from swarmlens_core.pictures import Pixels
+from swarmlens_search.jobs import Classes, Examples
+from swarmlens_search.masks import conditions, distractions, drawing
+from swarmlens_search.masks.canvas import Canvas
+from swarmlens_search.masks.cloth import recolour_blue
+
+WRONG, MASKED, BARE = LABELS = ("incorrect_mask", "mask", "no_mask")
+VISIBILITY = Visibility(least_side=20, least_brightness=30, least_eye_gap=0.15)
+
+# How many are drawn on bare faces, if the dataset has photos of that class as well.
+_DRAWN_SHARE = {WRONG: 0.65, MASKED: 0.4, BARE: 0.0}
+_RECENT_FACES = 4096
+
+
+def require_mask_labels(labels: Sequence[str]) -> None:
+    if tuple(labels) != LABELS:
+        raise InvalidInputError(
+            f"drawing masks needs the labels {', '.join(LABELS)}, and the data has "
+            f"{', '.join(labels)}: rename them with --label OLD=NEW"
+        )
+
+
+class Wardrobe:
+    def __init__(
+        self, view: Pixels, marks: NDArray[np.float32], train: Examples, rng: np.random.Generator
+    ) -> None:
+        self._view, self._marks, self._rng = view, marks, rng
+        self._rows = {label: train.rows[train.classes == n] for n, label in enumerate(LABELS)}
+        self._recent: deque[tuple[Pixels, int]] = deque(maxlen=_RECENT_FACES)
+        # Fine-tuning may lack a class. Masks can be drawn, but only if there are bare faces.
+        self.classes = [
+            n for n, label in enumerate(LABELS) if len(self._rows[label]) or len(self._rows[BARE])
+        ]
+
+    def take(self, count: int) -> tuple[Pixels, Classes]:
+        """Drawing costs as much as training, so half are recent faces again."""
+        rng, recent = self._rng, self._recent
+        again = min(count // 2, len(recent))
+        faces = [recent[index] for index in rng.integers(0, len(recent) or 1, again)]
+        for number in rng.choice(self.classes, count - again):
+            recent.append((self._face(LABELS[number]), int(number)))
+            faces.append(recent[-1])
+        images, classes = zip(*(faces[index] for index in rng.permutation(count)), strict=True)
+        return np.stack(images), np.array(classes, np.int32)
+
+    def _face(self, label: str) -> Pixels:
+        rng, own, bare = self._rng, self._rows[label], self._rows[BARE]
+        is_drawn = len(bare) > 0 and (not len(own) or rng.random() < _DRAWN_SHARE[label])
+        rows = bare if is_drawn else own
+        row = rows[rng.integers(len(rows))]
+        canvas = Canvas(self._view[row], self._marks[row], rng)
+        if label == BARE or is_drawn:
+            _dress(canvas, label)
+        elif canvas.chance(0.75):
+            recolour_blue(canvas)
+        if canvas.chance(0.12):
+            distractions.glasses(canvas)
+        conditions.light(canvas)
+        return conditions.photograph(canvas)
+
+
+def _dress(canvas: Canvas, label: str) -> None:
+    """Whatever can go with any label does, so that only the mask tells them apart."""
+    if canvas.chance(0.2):
+        conditions.darken_skin(canvas)
+    skin = canvas.skin()
+    for probability, add in ((0.14, distractions.beard), (0.1, distractions.hat)):
+        if canvas.chance(probability):
+            add(canvas)
+    if canvas.chance(0.12 if label == BARE else 0.04):
+        distractions.scarf(canvas)
+    if label == MASKED:
+        drawing.wear_well(canvas)
+    elif label == WRONG:
+        drawing.wear_wrongly(canvas)
+    elif canvas.chance(0.22):
+        distractions.hand(canvas, skin)
+    elif canvas.chance(0.1):
+        distractions.cup(canvas, skin)

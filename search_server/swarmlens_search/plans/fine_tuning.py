@@ -1,0 +1,69 @@
+"""Trains a finished model a little further on new images, and keeps it if that does not help."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import Field
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.records import Model, SearchSpec, Trial
+from swarmlens_search import settings
+from swarmlens_search.lab import Lab, Proposal
+from swarmlens_search.plans.plan import Plan
+from swarmlens_search.plans.stages import ranked
+from swarmlens_search.spaces.compact import CompactSpace
+
+FINE_TUNE = "fine-tune"
+BEFORE, AFTER = "before", "after"
+
+_RATES = (1e-4, 3e-4, 1e-3)
+_BOUNDS = {
+    "learning_rate": "1e-5..1e-2",
+    "batch_size": "32",
+    "epochs": "10000",
+    "augmentation": "0.4",
+}
+
+
+def tuning_spec(spec: SearchSpec, model: Model) -> SearchSpec:
+    """The request, with all that the model fixes written into it."""
+    if model.recipe is None:
+        raise InvalidInputError("only a model of the space compact can be fine-tuned")
+    if spec.method not in ("", FINE_TUNE) or spec.space or spec.preset or spec.trials is not None:
+        raise InvalidInputError("fine-tuning takes no --method, --space, --preset or --trials")
+    if fixed := sorted(set(spec.settings) & set(model.recipe.settings)):
+        raise InvalidInputError(f"the model fixes {fixed[0]}: leave it out")
+    if spec.faces and not model.crop.faces:
+        raise InvalidInputError("the model was trained on whole images: leave out --faces")
+    chosen = _BOUNDS | spec.settings | model.recipe.settings
+    return replace(spec, method=FINE_TUNE, faces=model.crop.faces, settings=chosen)
+
+
+class FineTuning(Plan):
+    class Settings(settings.Settings):
+        images: int = Field(6000, ge=1)
+
+    most_references = 1
+
+    def __init__(self, for_space: Any, own: Any, seed: int) -> None:
+        self._space = CompactSpace(for_space)
+        super().__init__(self._space, own, seed, 1 + len(_RATES))
+
+    async def run(self, lab: Lab) -> Trial | None:
+        like = self._space.decode([0.5] * len(self._space.genes))
+        images = max(self.settings.images, 3 * lab.train_images)
+        effort = min(1.0, images / (like.epochs * lab.train_images))
+        points = [self._space.encode(like.hyperparameters() | {"learning_rate": r}) for r in _RATES]
+        rounds = -(-len(points) // lab.workers)
+        lab.tracked.update(
+            activity="fine-tuning", estimated_seconds=rounds * lab.seconds(like, effort)
+        )
+        trials = await lab.evaluate(BEFORE, 0, [Proposal(points[0], 0, self.seed)], lab.deadline)
+        proposals = [Proposal(point, effort, self.seed) for point in points]
+        trials += await lab.evaluate(AFTER, 0, proposals, lab.deadline)
+        return next(iter(ranked(trials)), None)
+
+    def references(self, trials: Sequence[Trial]) -> list[tuple[str, Trial]]:
+        best = {trial.stage: trial for trial in reversed(ranked(trials))}
+        return [(role, best[role]) for role in (BEFORE, AFTER) if role in best]
