@@ -5,7 +5,7 @@ PROTO_BIN := $(VENV)-protos/bin
 PROTOS := $(wildcard protos/swarmlens/v1/*.proto)
 STUBS ?= clients
 
-.PHONY: install demo test check format protos wheel constraints
+.PHONY: install demo test test-long check format protos wheel constraints
 
 install: $(VENV)/.installed
 
@@ -15,7 +15,10 @@ demo: install
 demo: export DEMO_DATA := $(patsubst ~/%,$(HOME)/%,$(value DATA))
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+test-long: install
+	$(BIN)/python -m pytest -m long
 
 check: install $(VENV)-protos/.installed
 	$(BIN)/ruff check

@@ -15,7 +15,7 @@ def tree(root, *paths):
 
 
 def rows(source):
-    return [tuple(vars(image.record).values()) for image in list_dataset(source)]
+    return [tuple(vars(image.record).values())[:4] for image in list_dataset(source)]
 
 
 def test_class_folders_with_nesting_and_clutter(tmp_path):

@@ -9,38 +9,13 @@ import psutil
 import pytest
 
 from samples import TINY, TINY_SPACE, eventually, plain, write_stripes
+from searching import ENDLESS, is_gone, outcomes, start, until, workers_of
 from swarmlens import SearchClient, SearchSpec, SearchState, SwarmlensError, TrialState, errors
 from swarmlens.launch import ServerProcess
 from swarmlens.listing import list_dataset
 from swarmlens.v1 import search_pb2
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.methods import METHODS
-
-ENDLESS = TINY | {"epochs": "10000", "batch_size": "1"}
-
-
-def start(client, data, settings=TINY, **fields):
-    fields = {"trials": 6, "space": TINY_SPACE} | fields
-    spec = SearchSpec(client.upload_dataset(data).name, settings=settings, **fields)
-    return client.create_search(spec).name
-
-
-def until(client, name, condition):
-    return next(search for search in client.watch(name) if condition(search))
-
-
-def outcomes(client, name):
-    return [(t.point, t.validation_accuracy, t.validation_loss) for t in client.list_trials(name)]
-
-
-def workers_of(server):
-    return [w for child in psutil.Process(server.process.pid).children() for w in child.children()]
-
-
-def is_gone(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 @pytest.fixture(scope="module")
@@ -259,3 +234,13 @@ def test_two_servers_share_neither_a_home_nor_a_port(search_server, search_home,
         ServerProcess("search", "--home", search_home)
     with pytest.raises(errors.UnavailableError, match="cannot listen"):
         ServerProcess("search", "--home", tmp_path, listen=search_server.address)
+
+
+def test_a_search_whose_trials_all_failed_says_why_and_resumes_afresh(searches, stripes):
+    name, ends = start(searches, stripes, trials=1, max_size_bytes=15_000, seed=1), set()
+    for _ in range(2):
+        searches.resume_search(name)
+        with pytest.raises(SwarmlensError, match=r"every trial failed.*over the limits"):
+            searches.wait(name)
+        ends |= {trial.end_time for trial in searches.list_trials(name)}
+    assert len(ends) == 2

@@ -1,46 +1,71 @@
-"""What both clients share: the channel, the token, paging, and errors in swarmlens's terms."""
+"""What both clients share: channels, the token, paging, and errors in swarmlens's terms."""
 
+import random
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import grpc
 
+from swarmlens.credentials import SERVER_NAME, Credentials
 from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.limits import MAX_MESSAGE_BYTES
 from swarmlens.status import error_of
 
 T = TypeVar("T")
 
-_CHANNEL_OPTIONS = [
-    ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
-    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+_CHANNEL_OPTIONS: dict[str, int | str] = {
+    "grpc.max_send_message_length": MAX_MESSAGE_BYTES,
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
     # Notices a server that vanished without closing the socket.
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 20_000),
-    ("grpc.http2.max_pings_without_data", 0),
+    "grpc.keepalive_time_ms": 10_000,
+    "grpc.keepalive_timeout_ms": 20_000,
+    "grpc.http2.max_pings_without_data": 0,
     # The default back-off grows to two minutes.
-    ("grpc.initial_reconnect_backoff_ms", 200),
-    ("grpc.max_reconnect_backoff_ms", 1000),
+    "grpc.initial_reconnect_backoff_ms": 200,
+    "grpc.max_reconnect_backoff_ms": 1000,
     # A new client must not inherit another one's back-off.
-    ("grpc.use_local_subchannel_pool", 1),
+    "grpc.use_local_subchannel_pool": 1,
     # Images and tokens are not for a web proxy named in the environment.
-    ("grpc.enable_http_proxy", 0),
-]
+    "grpc.enable_http_proxy": 0,
+}
+# With another replica to turn to, a silent one is given up much sooner.
+_IMPATIENT: dict[str, int | str] = {
+    "grpc.keepalive_time_ms": 1500,
+    "grpc.keepalive_timeout_ms": 2000,
+    "grpc.http2.ping_timeout_ms": 2000,
+    "grpc.min_reconnect_backoff_ms": 2000,  # which is also how long connecting may take
+}
 
 
 class Connection:
-    """A channel to one server. Close it, or use it in a `with` block."""
+    """A channel to a server, or to each of its replicas. Close it, or use it in a `with` block."""
 
-    _server_command = "the server"
+    _server_command: str
+    _default_address: str
 
-    def __init__(self, address: str, *, token: str = "") -> None:
-        self.address = address
-        self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+    def __init__(
+        self, address: str | None = None, *, connection: str | Path | None = None, token: str = ""
+    ) -> None:
+        """`connection` is a file from `swarmlens pair`. An `address` replaces the one in it."""
+        paired = Credentials.read(connection) if connection else None
+        self.address = address or (paired.address if paired else self._default_address)
+        port = self._default_address.rpartition(":")[2]
+        named = [one.strip() for one in self.address.split(",")]
+        targets = [one if re.search(r":\d+$", one) else f"{one}:{port}" for one in named]
+        options = _CHANNEL_OPTIONS | (_IMPATIENT if len(targets) > 1 else {})
+        self._channels = [_channel(target, paired, options) for target in targets]
+        random.shuffle(self._channels)  # so that clients spread over the replicas
+        self._channel = self._channels[0]
+        self._is_secure = paired is not None
+        token = paired.token if paired else token
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
 
     def close(self) -> None:
-        self._channel.close()
+        for channel in self._channels:
+            channel.close()
 
     def __enter__(self) -> Self:
         return self
@@ -54,8 +79,10 @@ class Connection:
             yield
         except grpc.RpcError as error:
             if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+                doubt = "with the keys of this" if self._is_secure else "or does it need a"
                 raise UnavailableError(
-                    f"no answer from {self.address}: is {self._server_command} running there?"
+                    f"no answer from {self.address}: is {self._server_command} running there, "
+                    f"{doubt} --connection file?"
                 ) from error
             if error.code() is grpc.StatusCode.UNIMPLEMENTED:
                 raise InvalidInputError(
@@ -99,3 +126,13 @@ class Connection:
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
+
+
+def _channel(
+    target: str, paired: Credentials | None, options: dict[str, int | str]
+) -> grpc.Channel:
+    if paired is None:
+        return grpc.insecure_channel(target, list(options.items()))
+    trust = grpc.ssl_channel_credentials(paired.certificate.encode())
+    named = options | {"grpc.ssl_target_name_override": SERVER_NAME}
+    return grpc.secure_channel(target, trust, list(named.items()))

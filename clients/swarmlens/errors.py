@@ -31,3 +31,7 @@ class UnavailableError(SwarmlensError):
 
 class UnauthenticatedError(SwarmlensError):
     """The token is missing or wrong."""
+
+
+class ForbiddenError(SwarmlensError):
+    """The token does not allow this call."""

@@ -7,8 +7,9 @@ from swarmlens.errors import NotReadyError
 _MODULES = {
     "camera": ("cv2",),
     "pi": ("gpiozero",),
-    "serve": ("cv2", "onnxruntime", "grpc_health"),
+    "serve": ("cv2", "onnxruntime", "grpc_health", "cryptography"),
     "search": ("cv2", "onnxruntime", "tensorflow", "tf2onnx", "optuna"),
+    "cluster": ("distributed", "psycopg"),
 }
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import filelock
@@ -13,17 +13,23 @@ import platformdirs
 from swarmlens.extras import require_extra
 from swarmlens.files import write_whole
 
+_MOST_LOG_BYTES = 5_000_000
+
 
 @dataclass(frozen=True)
 class Endpoint:
     address: str
-    token: str
+    token: str = field(repr=False)
+    has_keys: bool = False
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("SWARMLENS_HOME") or platformdirs.user_data_path("swarmlens"))
 
 
 class Home:
     def __init__(self, folder: str | Path | None = None) -> None:
-        default = os.environ.get("SWARMLENS_HOME") or platformdirs.user_data_path("swarmlens")
-        self.folder = Path(folder or default).absolute()
+        self.folder = Path(folder or default_home()).absolute()
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.log = self.folder / "server.log"
         self.lock = filelock.FileLock(self.folder / "server.lock")
@@ -54,6 +60,8 @@ class Home:
         """Starts a server that outlives this process until it has no work and no clients."""
         require_extra("search", "searching on this machine")
         command = [sys.executable, "-P", "-m", "swarmlens_search"]
+        if self.log.exists() and self.log.stat().st_size > _MOST_LOG_BYTES:
+            self.log.replace(self.log.with_suffix(".old.log"))
         with self.log.open("ab") as log:
             return subprocess.Popen(
                 [*command, "--home", str(self.folder), "--on-demand"],

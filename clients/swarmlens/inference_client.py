@@ -2,21 +2,24 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from swarmlens.batching import batches
 from swarmlens.connection import Connection
-from swarmlens.errors import InvalidInputError
+from swarmlens.errors import InvalidInputError, OverloadedError, UnavailableError
 from swarmlens.limits import INFERENCE_ADDRESS, MAX_IMAGE_BYTES, MIB
 from swarmlens.listing.images import read_image_file
+from swarmlens.outbox import Outbox
 from swarmlens.records import Frame, Model, Prediction, Verdict
 from swarmlens.serial import from_message
 from swarmlens.status import error_of
 from swarmlens.v1 import inference_pb2 as pb
 from swarmlens.v1.inference_pb2_grpc import InferenceServiceStub
 
+T = TypeVar("T")
 ImageOrFile = bytes | str | Path
 _Loaded = tuple[int, bytes | InvalidInputError]
 
@@ -25,24 +28,35 @@ _BATCHES_IN_FLIGHT = 3
 
 
 class InferenceClient(Connection):
-    """Classifies images and streams. `model` may be left out if the server has only one."""
+    """Classifies images and streams. `model` may be left out if the server has only one.
+
+    Given several addresses with commas, it uses one replica, and the next when that one fails.
+    """
 
     _server_command = "swarmlens-inference-server"
+    _default_address = INFERENCE_ADDRESS
 
     def __init__(
-        self, address: str = INFERENCE_ADDRESS, *, model: str = "", token: str = ""
+        self, address: str | None = None, *, model: str = "", connection: str | Path | None = None
     ) -> None:
-        super().__init__(address, token=token)
-        self._stub = InferenceServiceStub(self._channel)
+        super().__init__(address, connection=connection)
+        self._stubs = deque(map(InferenceServiceStub, self._channels))
         self.model = model
 
     def get_model(self) -> Model:
         request = pb.GetModelRequest(name=self.model)
-        return from_message(Model, self._call(self._stub.GetModel, request))
+        return from_message(Model, self._anywhere(lambda stub: self._call(stub.GetModel, request)))
 
     def list_models(self) -> list[Model]:
-        pages = self._pages(self._stub.ListModels, pb.ListModelsRequest())
+        pages = self._anywhere(lambda s: list(self._pages(s.ListModels, pb.ListModelsRequest())))
         return [from_message(Model, model) for page in pages for model in page.models]
+
+    def _anywhere(self, call: Callable[[InferenceServiceStub], T]) -> T:
+        for _ in range(len(self._stubs) - 1):
+            with suppress(UnavailableError):
+                return call(self._stubs[0])
+            self._stubs.rotate()
+        return call(self._stubs[0])
 
     def classify(self, image: ImageOrFile, *, cropped: bool = False) -> tuple[Prediction, ...]:
         """One prediction for each face, largest first, or one for the whole image."""
@@ -55,12 +69,16 @@ class InferenceClient(Connection):
         self, images: Iterable[ImageOrFile], *, cropped: bool = False
     ) -> Iterator[Verdict]:
         """A verdict for each image, in order. A bad image's verdict carries its error."""
-        in_flight: deque[tuple[list[_Loaded], Any]] = deque()
+        in_flight: deque[tuple[list[_Loaded], pb.ClassifyRequest, Any]] = deque()
 
         def oldest_verdicts() -> Iterator[Verdict]:
-            batch, call = in_flight.popleft()
-            with self._own_errors():
-                answers = iter(call.result().verdicts)
+            batch, request, call = in_flight.popleft()
+            try:
+                with self._own_errors():
+                    response = call.result()
+            except UnavailableError:
+                response = self._anywhere(lambda stub: self._call(stub.Classify, request))
+            answers = iter(response.verdicts)
             for index, data in batch:
                 if isinstance(data, bytes):
                     yield _verdict(index, next(answers))
@@ -71,7 +89,8 @@ class InferenceClient(Connection):
         for batch in batches(loaded, _bytes_sent, _IMAGES_PER_BATCH):
             sent = [data for _, data in batch if isinstance(data, bytes)]
             request = pb.ClassifyRequest(model=self.model, images=sent, cropped=cropped)
-            in_flight.append((batch, self._stub.Classify.future(request, metadata=self._metadata)))
+            call = self._stubs[0].Classify.future(request, metadata=self._metadata)
+            in_flight.append((batch, request, call))
             if len(in_flight) == _BATCHES_IN_FLIGHT:
                 yield from oldest_verdicts()
         while in_flight:
@@ -85,12 +104,27 @@ class InferenceClient(Connection):
         `frames` is read in another thread, and only while fewer than `in_flight` frames are
         unanswered, so a live source can hand over its newest frame.
         """
+        outbox, failures = Outbox(frames), 0
+        while True:
+            try:
+                for answer in self._stream_to(self._stubs[0], outbox.to_send(), cropped, in_flight):
+                    outbox.answered()
+                    failures = 0
+                    yield _verdict(answer.frame, answer)
+                return
+            except (UnavailableError, OverloadedError):
+                self._stubs.rotate()
+                if (failures := failures + 1) >= len(self._stubs) or outbox.has_failed:
+                    raise
+
+    def _stream_to(
+        self, stub: InferenceServiceStub, frames: Iterator[Frame], cropped: bool, in_flight: int
+    ) -> Iterator[pb.Verdict]:
         room = threading.Semaphore(in_flight)
         ended = threading.Event()
 
         def requests() -> Iterator[pb.StreamFramesRequest]:
-            source = iter(frames)
-            while room.acquire() and not ended.is_set() and (frame := next(source, None)):
+            while room.acquire() and not ended.is_set() and (frame := next(frames, None)):
                 yield pb.StreamFramesRequest(
                     model=self.model,
                     image=frame.image,
@@ -102,9 +136,9 @@ class InferenceClient(Connection):
 
         try:
             with self._sending(requests()) as guarded:
-                for answer in self._responses(self._stub.StreamFrames, guarded):
+                for answer in self._responses(stub.StreamFrames, guarded):
                     room.release()
-                    yield _verdict(answer.frame, answer)
+                    yield answer
         finally:
             ended.set()
             room.release()

@@ -9,6 +9,7 @@ MAX_DATASET_IMAGES = 2_000_000
 MAX_DATASET_BYTES = 256 * 1024 * MIB
 MAX_CLASSES = 1000
 MAX_BATCH_IMAGES = 4096
+MAX_QUEUED_SEARCHES = 1000
 MAX_PAGE_SIZE = 1000
 
 # A guess at starting workers, one short trial and the export, for when none could be measured.

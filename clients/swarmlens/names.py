@@ -39,6 +39,11 @@ def dataset_name(name_or_id: str) -> str:
     return _checked("datasets", name_or_id)
 
 
+def published_name(name_or_id: str) -> str:
+    """Stricter than other models' names, since each replica makes a file of it."""
+    return _checked("models", name_or_id)
+
+
 def model_name(name_or_stem: str) -> str:
     return f"models/{name_or_stem.removeprefix('models/')}"
 

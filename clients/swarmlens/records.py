@@ -252,6 +252,14 @@ class FrontModel:
 
 
 @dataclass(frozen=True)
+class PublishedModel:
+    name: str
+    sha256: str
+    size_bytes: int
+    search: str
+
+
+@dataclass(frozen=True)
 class ComparisonSpec:
     search: SearchSpec = field(default_factory=SearchSpec)
     methods: tuple[str, ...] = ()

@@ -18,6 +18,7 @@ from swarmlens.home import Home
 from swarmlens.limits import MAX_DATASET_IMAGES, SEARCH_ADDRESS, UNMEASURED_SEARCH_SECONDS
 from swarmlens.listing import ListedImage, list_dataset, name_of
 from swarmlens.names import is_comparison
+from swarmlens.publishing_client import PublishingCalls
 from swarmlens.records import (
     Comparison,
     Dataset,
@@ -40,11 +41,17 @@ class SearchClient(Connection):
     """Uploads datasets, runs searches and downloads their models."""
 
     _server_command = "swarmlens-search-server"
+    _default_address = SEARCH_ADDRESS
 
-    def __init__(self, address: str = SEARCH_ADDRESS, *, token: str = "") -> None:
-        super().__init__(address, token=token)
+    def __init__(
+        self, address: str | None = None, *, connection: str | Path | None = None, token: str = ""
+    ) -> None:
+        super().__init__(address, connection=connection, token=token)
+        if len(self._channels) > 1:
+            raise InvalidInputError("a search server has no replicas: give one address")
         self._stub = SearchServiceStub(self._channel)
         self.comparisons = ComparisonCalls(self, self._stub)
+        self.publishing = PublishingCalls(self, self._stub)
 
     @classmethod
     def at_home(cls, folder: str | Path | None = None) -> Self:
@@ -60,6 +67,11 @@ class SearchClient(Connection):
                 if started is None or started.poll() == 0:
                     started = home.start_server()
             elif endpoint := home.endpoint():
+                if endpoint.has_keys:
+                    raise NotReadyError(
+                        f"the server of {home.folder} uses keys: give a --connection file from "
+                        "`swarmlens pair --role owner`"
+                    )
                 client = cls(endpoint.address, token=endpoint.token)
                 with suppress(UnavailableError):  # it may be on its way out
                     client._keep_server_alive()

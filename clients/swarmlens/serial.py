@@ -43,3 +43,11 @@ def from_message(kind: type[R], message: Message) -> R:
         message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
     )
     return from_plain(kind, plain)
+
+
+def require_format(what: str, kind: str, found: int, newest: int) -> None:
+    if found > newest:
+        raise InvalidInputError(
+            f"{what} has {kind} format {found}, and this release reads up to {newest}: "
+            "upgrade swarmlens"
+        )

@@ -12,6 +12,7 @@ _CODES: dict[type[errors.SwarmlensError], grpc.StatusCode] = {
     errors.OverloadedError: grpc.StatusCode.RESOURCE_EXHAUSTED,
     errors.UnavailableError: grpc.StatusCode.UNAVAILABLE,
     errors.UnauthenticatedError: grpc.StatusCode.UNAUTHENTICATED,
+    errors.ForbiddenError: grpc.StatusCode.PERMISSION_DENIED,
 }
 _ERRORS = {code.value[0]: kind for kind, code in _CODES.items()}
 

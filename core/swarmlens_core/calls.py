@@ -1,6 +1,6 @@
 """What happens around every call: the token check, errors to status codes, and a count."""
 
-import hmac
+import errno
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
@@ -11,8 +11,9 @@ from typing import Any
 
 import grpc
 
-from swarmlens.errors import SwarmlensError, UnauthenticatedError
+from swarmlens.errors import NotReadyError, SwarmlensError
 from swarmlens.status import code_of
+from swarmlens_core.access import Access
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -20,8 +21,8 @@ _log = logging.getLogger(__name__)
 
 
 class CallGuard:
-    def __init__(self, token: str) -> None:
-        self._authorization = f"Bearer {token}".encode() if token else b""
+    def __init__(self, access: Access) -> None:
+        self._access = None if access.is_open else access
         self._open_calls = 0
         self._last_end = time.monotonic()
 
@@ -31,12 +32,15 @@ class CallGuard:
     def around(self, servicer: object) -> Any:
         """The servicer with each call guarded. An interceptor would cost more for every call."""
         calls = (name for name in dir(servicer) if name[0].isupper())
-        return SimpleNamespace(**{name: self._guard(getattr(servicer, name)) for name in calls})
+        return SimpleNamespace(
+            **{name: self._guard(name, getattr(servicer, name)) for name in calls}
+        )
 
-    def _guard(self, behaviour: Callable[..., Any]) -> Callable[..., Any]:
+    def _guard(self, name: str, behaviour: Callable[..., Any]) -> Callable[..., Any]:
         async def returning(request: object, context: Context) -> object:
             try:
-                self._begin(context)
+                self._open_calls += 1
+                self._admit(name, context)
                 return await behaviour(request, context)
             except Exception as error:
                 await _abort(context, error)
@@ -46,9 +50,11 @@ class CallGuard:
 
         async def yielding(request: object, context: Context) -> AsyncIterator[object]:
             try:
-                self._begin(context)
+                self._open_calls += 1
+                self._admit(name, context)
                 async with aclosing(behaviour(request, context)) as responses:
                     async for response in responses:
+                        self._admit(name, context)  # a stream ends when its token is revoked
                         yield response
             except Exception as error:
                 await _abort(context, error)
@@ -57,12 +63,10 @@ class CallGuard:
 
         return yielding if isasyncgenfunction(behaviour) else returning
 
-    def _begin(self, context: Context) -> None:
-        self._open_calls += 1
-        if self._authorization:
+    def _admit(self, name: str, context: Context) -> None:
+        if self._access:
             sent = dict(tuple(context.invocation_metadata() or ())).get("authorization", "")
-            if not hmac.compare_digest(str(sent).encode(), self._authorization):
-                raise UnauthenticatedError("this server needs its token: connect through its home")
+            self._access.require(name, str(sent))
 
     def _end(self) -> None:
         self._open_calls -= 1
@@ -80,5 +84,17 @@ def expected(error: Exception) -> SwarmlensError:
     """What to tell the client. An error that was not raised on purpose is logged too."""
     if isinstance(error, SwarmlensError):
         return error
+    if _is_of_full_disk(error):
+        return NotReadyError("the server's disk is full: free some space, then try again or resume")
     _log.error("unexpected error", exc_info=error)
     return SwarmlensError(f"the server failed: {str(error) or type(error).__name__}")
+
+
+def _is_of_full_disk(error: BaseException | None) -> bool:
+    while error is not None:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            return True
+        if getattr(error, "sqlite_errorname", None) == "SQLITE_FULL":
+            return True
+        error = error.__cause__ or error.__context__
+    return False

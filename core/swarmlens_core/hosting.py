@@ -12,6 +12,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.limits import MAX_MESSAGE_BYTES
+from swarmlens_core.access import Access
 from swarmlens_core.calls import CallGuard
 
 _OPTIONS = [
@@ -27,13 +28,17 @@ _OPTIONS = [
 class Host:
     """Create it inside the event loop, add services to `server` through `calls`, then `start`."""
 
-    def __init__(self, listen: str, *, token: str = "") -> None:
-        self.calls = CallGuard(token)
+    def __init__(self, listen: str, access: Access) -> None:
+        self.calls = CallGuard(access)
         self.server = grpc.aio.server(options=_OPTIONS)
         self._health = health.aio.HealthServicer()
         host, port = split_address(listen)
+        credentials = access.server_credentials()
         try:
-            port = self.server.add_insecure_port(f"{host}:{port}")
+            if credentials:
+                port = self.server.add_secure_port(f"{host}:{port}", credentials)
+            else:
+                port = self.server.add_insecure_port(f"{host}:{port}")
         except RuntimeError:
             raise UnavailableError(
                 f"cannot listen on {listen}: it is in use, or not an address of this machine"

@@ -8,9 +8,9 @@ from onnxruntime import InferenceSession
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.records import Model
-from swarmlens.serial import from_plain, to_plain
+from swarmlens.serial import from_plain, require_format, to_plain
 from swarmlens_core.pictures import Pixels
-from swarmlens_core.runtime import open_session
+from swarmlens_core.runtime import CPU, open_session
 
 FORMAT_VERSION = 1
 INPUT = "image"
@@ -31,9 +31,9 @@ def with_metadata(graph: bytes, model: Model) -> bytes:
 class Classifier:
     """A loaded model file. Safe to share between threads."""
 
-    def __init__(self, file: bytes) -> None:
+    def __init__(self, file: bytes, provider: str = CPU) -> None:
         try:
-            self._session = open_session(file)
+            self._session = open_session(file, provider)
         except Exception as error:  # onnxruntime's errors share no base class
             raise InvalidInputError("it is not a whole ONNX model") from error
         self.model = _read_metadata(self._session)
@@ -65,11 +65,7 @@ def _read_metadata(session: InferenceSession) -> Model:
         raise InvalidInputError("swarmlens did not make it: it has no labels or crop rule")
     try:
         plain = json.loads(text)
-        if plain["format_version"] > FORMAT_VERSION:
-            raise InvalidInputError(
-                f"it has model format {plain['format_version']}, and this release reads up to "
-                f"{FORMAT_VERSION}: upgrade swarmlens"
-            )
+        require_format("it", "model", plain["format_version"], FORMAT_VERSION)
         return from_plain(Model, plain)
     except (ValueError, KeyError, TypeError) as error:
         raise InvalidInputError("its metadata is damaged") from error

@@ -1,5 +1,6 @@
 """The `swarmlens-inference-server` command."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from swarmlens.cli import options
 from swarmlens.cli.running import run_command
+from swarmlens.errors import InvalidInputError
 from swarmlens.extras import require_extra
 from swarmlens.limits import INFERENCE_ADDRESS
 from swarmlens.models import MASK_MODEL
@@ -30,25 +32,52 @@ def inference_server(
     metrics: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Offer Prometheus metrics here.")
     ] = None,
+    follow: Annotated[
+        str | None,
+        typer.Option(metavar="SEARCH_SERVER", help="Serve what this search server publishes."),
+    ] = None,
+    connection: options.ConnectionFile = None,
+    keys: options.KeysFolder = None,
+    insecure: options.Insecure = False,
+    provider: Annotated[
+        str, typer.Option(metavar="NAME", help="The onnxruntime provider of the classifiers.")
+    ] = "CPUExecutionProvider",
     face_detector: options.FaceDetectorFile = None,
 ) -> None:
     """Classify images and camera streams with swarmlens models."""
     require_extra("serve", "the inference server")
     import asyncio
 
-    from swarmlens_core.hosting import log_to_stderr
+    from swarmlens_core.access import Access, is_loopback
+    from swarmlens_core.hosting import log_to_stderr, split_address
+    from swarmlens_core.runtime import require_provider
     from swarmlens_inference.server import serve
 
     log_to_stderr()
-    asyncio.run(
-        serve(
-            models or MASK_MODEL,
-            listen=listen,
-            thread_count=threads or usable_cores(),
-            metrics=metrics,
-            detector_file=face_detector,
+    require_provider(provider)
+    access = Access.for_host(split_address(listen)[0], keys, insecure=insecure)
+    if metrics and not (insecure or is_loopback(split_address(metrics)[0])):
+        raise InvalidInputError(
+            "metrics have no TLS or token: keep them on loopback, or add --insecure"
         )
-    )
+    with ExitStack() as stack:
+        if follow:
+            from swarmlens.search_client import SearchClient
+            from swarmlens_inference.follower import Follower, default_folder
+
+            models = models or default_folder(follow)
+            stack.callback(Follower(SearchClient(follow, connection=connection), models).close)
+        asyncio.run(
+            serve(
+                models or MASK_MODEL,
+                listen=listen,
+                access=access,
+                thread_count=threads or usable_cores(),
+                metrics=metrics,
+                detector_file=face_detector,
+                provider=provider,
+            )
+        )
 
 
 def main() -> None:

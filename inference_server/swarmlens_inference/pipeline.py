@@ -18,6 +18,7 @@ from swarmlens_core.crops import can_be_judged, crop
 from swarmlens_core.faces import Face, FaceDetector, shared_detector
 from swarmlens_core.model_file import Classifier
 from swarmlens_core.pictures import Picture, Pixels
+from swarmlens_core.runtime import CPU
 from swarmlens_inference import metrics
 from swarmlens_inference.tracker import FaceTracker
 from swarmlens_inference.turns import Turn
@@ -46,8 +47,8 @@ class _Cut(NamedTuple):
 class Pipeline:
     """One model in service. Safe to share between threads."""
 
-    def __init__(self, file: Path, detector_file: Path | None) -> None:
-        self._classifier = Classifier(file.read_bytes())
+    def __init__(self, file: Path, detector_file: Path | None, provider: str = CPU) -> None:
+        self._classifier = Classifier(file.read_bytes(), provider)
         self.model = replace(self._classifier.model, name=model_name(file.stem))
         self.seconds_per_crop = min(self._time_one_crop() for _ in range(3))
         self._detector: FaceDetector | None = None

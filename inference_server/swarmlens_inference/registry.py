@@ -22,13 +22,13 @@ _LOOKS_BETWEEN_DETECTOR_TRIES = 60
 
 
 class Registry:
-    def __init__(self, source: Path, detector_file: Path | None) -> None:
+    def __init__(self, source: Path, detector_file: Path | None, provider: str) -> None:
         """Loads a model file, or every model of a folder."""
         if not source.exists():
             raise NotFoundError(f"{source} does not exist: name a model file or a folder of them")
         self._source = source
         self._is_folder = source.is_dir()
-        self._detector_file = detector_file
+        self._detector_file, self._provider = detector_file, provider
         # Replaced whole and never changed, so that any thread may read it.
         self._pipelines: dict[str, Pipeline] = {}
         self._versions: dict[Path, object] = {}
@@ -52,7 +52,9 @@ class Registry:
             return next(iter(pipelines.values()))
         known = ", ".join(map(id_of, sorted(pipelines)))
         if not pipelines:
-            raise NotFoundError("the server has no model yet: put an .onnx file in its folder")
+            raise NotFoundError(
+                "the server has no model yet: publish one, or put one in its folder"
+            )
         if name:
             raise NotFoundError(f"the server has no model {name[:100]!r}: choose from {known}")
         raise InvalidInputError(
@@ -80,7 +82,7 @@ class Registry:
             self._last_seen[model_name(file.stem)] = now
             if version != self._versions.get(file):
                 try:
-                    pipeline = Pipeline(file, self._detector_file)
+                    pipeline = Pipeline(file, self._detector_file, self._provider)
                 except Exception as error:
                     metrics.BROKEN.inc()
                     problems.append(f"{file} cannot be served: {error}")

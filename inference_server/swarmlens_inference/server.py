@@ -10,6 +10,7 @@ import prometheus_client
 
 from swarmlens.errors import UnavailableError
 from swarmlens.v1 import inference_pb2, inference_pb2_grpc
+from swarmlens_core.access import Access
 from swarmlens_core.hosting import Host, split_address, stop_signal
 from swarmlens_inference import public_name
 from swarmlens_inference.open_inference import OpenInferenceServicer
@@ -24,12 +25,19 @@ _GRACE_SECONDS = 5
 
 
 async def serve(
-    models: Path, *, listen: str, thread_count: int, metrics: str | None, detector_file: Path | None
+    models: Path,
+    *,
+    listen: str,
+    access: Access,
+    thread_count: int,
+    metrics: str | None,
+    detector_file: Path | None,
+    provider: str,
 ) -> None:
     stopping = stop_signal()
     async with AsyncExitStack() as stack:
-        host = Host(listen)
-        registry = Registry(models, detector_file)
+        host = Host(listen, access)
+        registry = Registry(models, detector_file, provider)
         stack.callback(asyncio.create_task(registry.follow_files()).cancel)
         threads = Threads(thread_count)
         stack.callback(threads.close)

@@ -6,6 +6,7 @@ import typer
 
 from swarmlens.cli import options
 from swarmlens.cli.running import run_command
+from swarmlens.errors import InvalidInputError
 from swarmlens.extras import require_extra
 from swarmlens.limits import SEARCH_ADDRESS
 from swarmlens_core.cores import usable_cores
@@ -22,10 +23,27 @@ def search_server(
     workers: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Trials at once. Default: one a core.")
     ] = None,
+    dask: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run trials on this scheduler's workers.")
+    ] = None,
     storage: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="Optuna's storage. Default: SQLite in the home."),
+        typer.Option(
+            metavar="URL",
+            envvar="SWARMLENS_STORAGE",
+            help="postgresql://USER:PASSWORD@HOST/DATABASE. Default: SQLite in the home.",
+        ),
     ] = None,
+    keys: options.KeysFolder = None,
+    insecure: options.Insecure = False,
+    patience: Annotated[
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            min=1,
+            help="A trial has hung after this, plus ten times its forecast.",
+        ),
+    ] = 60,
     method: Annotated[
         list[str] | None,
         typer.Option(
@@ -40,16 +58,24 @@ def search_server(
     import asyncio
 
     from swarmlens.home import Home
-    from swarmlens_core.hosting import log_to_stderr
+    from swarmlens_core.access import Access
+    from swarmlens_core.hosting import log_to_stderr, split_address
     from swarmlens_search.server import serve
 
+    if dask and workers:
+        raise InvalidInputError("the cluster has its own workers: leave out --workers")
     log_to_stderr()
+    listen = listen or ("127.0.0.1:0" if on_demand else SEARCH_ADDRESS)
+    access = Access.for_host(split_address(listen)[0], keys, insecure=insecure)
     asyncio.run(
         serve(
             Home(home),
-            listen=listen or ("127.0.0.1:0" if on_demand else SEARCH_ADDRESS),
+            listen=listen,
+            access=access,
+            dask=dask,
+            patience=patience,
             workers=workers or usable_cores(),
-            storage=storage,
+            storage=None if on_demand else storage,
             detector_file=face_detector,
             method_files=method or [],
             on_demand=on_demand,

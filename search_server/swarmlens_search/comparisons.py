@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -11,7 +11,9 @@ from swarmlens.names import comparison_name, id_of, new_id
 from swarmlens.records import Comparison, ComparisonSpec, Search, SearchState
 from swarmlens_core.calls import expected
 from swarmlens_search import comparison_design as design
+from swarmlens_search.background import Background
 from swarmlens_search.coordinator import Coordinator
+from swarmlens_search.gate import Gate
 from swarmlens_search.methods.loading import files_digest
 from swarmlens_search.plans.schedule import too_little_time
 from swarmlens_search.store import Store, StoredComparison
@@ -25,13 +27,15 @@ class Comparisons:
         self._recipes = coordinator.recipes
         self._store = store
         self._stored: dict[str, StoredComparison] = {}
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._tasks = Background()
+        # One search a worker: none then idles at the end of another's generation.
+        self._lanes = Gate(coordinator.pool)
         self._running_since: dict[str, float] = {}
         self._changing = asyncio.Lock()
 
     @property
     def busy(self) -> bool:
-        return bool(self._tasks)
+        return bool(self._tasks.names())
 
     async def open(self) -> None:
         for stored in await self._store.comparisons():
@@ -42,7 +46,7 @@ class Comparisons:
 
     async def close(self) -> None:
         async with self._changing:
-            for name in list(self._tasks):
+            for name in self._tasks.names():
                 await self._interrupt(name, SearchState.QUEUED)
 
     def get(self, name: str) -> Comparison:
@@ -52,7 +56,7 @@ class Comparisons:
         if name not in self._running_since:
             return comparison
         seconds = comparison.seconds + time.monotonic() - self._running_since[name]
-        trials = sum(search.trials for _, search in self.searches(name))
+        trials = sum(tracked.search.trials for tracked in self._coordinator.all(name))
         left = comparison.estimated_seconds and max(0.0, comparison.estimated_seconds - seconds)
         if comparison.searches:  # by then its own pace is the better guide
             left = seconds * max(0, comparison.planned_trials - trials) / max(1, trials)
@@ -137,15 +141,11 @@ class Comparisons:
         yield comparison
 
     def _start(self, name: str) -> None:
-        task = self._tasks[name] = asyncio.create_task(self._run(name))
-        task.add_done_callback(lambda _: self._tasks.pop(name))
+        self._tasks.start(name, self._run(name))
 
     async def _interrupt(self, name: str, state: SearchState) -> None:
-        if task := self._tasks.get(name):
-            task.cancel()
-            await asyncio.wait([task])
-            if not self.get(name).ended:
-                await self._update(name, state=state)
+        if await self._tasks.interrupt([name]) and not self.get(name).ended:
+            await self._update(name, state=state)
 
     async def _cancel(self, name: str) -> Comparison:
         await self._interrupt(name, SearchState.CANCELLED)
@@ -159,7 +159,8 @@ class Comparisons:
                 await self._coordinator.cancel(search.name)
 
     async def _update(self, name: str, **changes: object) -> None:
-        comparison = replace(self.get(name), seconds_left=None, **changes)  # type: ignore[arg-type]
+        done = sum(t.search.state is SearchState.SUCCEEDED for t in self._coordinator.all(name))
+        comparison = replace(self.get(name), seconds_left=None, searches=done, **changes)  # type: ignore[arg-type]
         self._running_since.pop(name, None)
         if comparison.state is SearchState.RUNNING:
             self._running_since[name] = time.monotonic()
@@ -171,11 +172,11 @@ class Comparisons:
             await self._update(name, state=SearchState.RUNNING)
             if self.get(name).estimated_seconds is None:
                 await self._measure(name)
-            cells = iter(design.cells(self.get(name)))
-            # One search a worker: none then idles at the end of another's generation.
-            async with asyncio.TaskGroup() as lanes:
-                for _ in range(self._coordinator.workers):
-                    lanes.create_task(self._run_cells(name, cells))
+            async with asyncio.TaskGroup() as running:
+                for cell in design.cells(self.get(name)):
+                    await self._lanes.enter()
+                    task = running.create_task(self._run_cell(name, cell))
+                    task.add_done_callback(lambda _: self._lanes.leave())
         except Exception as error:
             cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
             await self._cancel_searches(name)
@@ -186,10 +187,11 @@ class Comparisons:
     async def _measure(self, name: str) -> None:
         """Finds the cost and, under a time limit, one effort for all searches."""
         comparison = self.get(name)
-        spec, workers = comparison.spec, self._coordinator.workers
+        spec = comparison.spec
         controls = [c for c in design.cells(comparison) if (c.run, c.method) == (0, design.CONTROL)]
         specs = [design.search_spec(comparison, cell, self._recipes) for cell in controls]
         measured = [await self._coordinator.measure(one) for one in specs]
+        workers = max(1, self._coordinator.pool.size)
         trials_each = comparison.planned_trials / comparison.planned_searches
 
         def seconds(effort: float) -> float:
@@ -204,28 +206,24 @@ class Comparisons:
             effort = (limit - seconds(0)) / (seconds(1) - seconds(0))
         await self._update(name, effort=effort, estimated_seconds=seconds(effort))
 
-    async def _run_cells(self, name: str, cells: Iterator[design.Cell]) -> None:
-        coordinator = self._coordinator
-        for cell in cells:
-            if files_digest(self.get(name).spec.methods) != self._stored[name].method_files_sha256:
-                raise SwarmlensError(
-                    "a method's file has changed during the comparison: restore it and resume, "
-                    "or compare afresh"
-                )
-            spec = design.search_spec(self.get(name), cell, self._recipes)
-            # Idempotent by request id, so a resumed comparison finds the searches that it has.
-            request_id = f"{cell.search} {self.get(name).create_time.isoformat()}"
-            search = await asyncio.shield(
-                coordinator.create(spec, cell.search, request_id, 0, name)
+    async def _run_cell(self, name: str, cell: design.Cell) -> None:
+        coordinator, stored = self._coordinator, self._stored[name]
+        if files_digest(stored.comparison.spec.methods) != stored.method_files_sha256:
+            raise SwarmlensError(
+                "a method's file has changed during the comparison: restore it and resume, "
+                "or compare afresh"
             )
-            if search.state is SearchState.SUCCEEDED:
-                continue
-            await asyncio.shield(coordinator.resume(search.name))
-            async for search, _ in coordinator.watch(cell.search, None):  # noqa: B007
-                pass
-            if search.state is not SearchState.SUCCEEDED:
-                raise SwarmlensError(
-                    f"{search.name} did not finish: {search.error or 'it was cancelled'}"
-                )
-            done = sum(one.state is SearchState.SUCCEEDED for _, one in self.searches(name))
-            await self._update(name, searches=done)
+        spec = design.search_spec(stored.comparison, cell, self._recipes)
+        # Idempotent by request id, so a resumed comparison finds the searches that it has.
+        request_id = f"{cell.search} {stored.comparison.create_time.isoformat()}"
+        search = await asyncio.shield(coordinator.create(spec, cell.search, request_id, 0, name))
+        if search.state is SearchState.SUCCEEDED:
+            return
+        await asyncio.shield(coordinator.resume(search.name))
+        async for search, _ in coordinator.watch(cell.search, None):  # noqa: B007
+            pass
+        if search.state is not SearchState.SUCCEEDED:
+            raise SwarmlensError(
+                f"{search.name} did not finish: {search.error or 'it was cancelled'}"
+            )
+        await self._update(name)

@@ -15,12 +15,16 @@ from swarmlens.errors import (
     InvalidInputError,
     NotFoundError,
     NotReadyError,
+    OverloadedError,
 )
+from swarmlens.limits import MAX_QUEUED_SEARCHES
 from swarmlens.names import comparison_name, dataset_name, id_of, new_id, search_name
 from swarmlens.records import Search, SearchSpec, SearchState, Trial
 from swarmlens_core.calls import expected
+from swarmlens_search.background import Background
 from swarmlens_search.costs import TypicalCost
 from swarmlens_search.datasets.library import Library
+from swarmlens_search.gate import Gate
 from swarmlens_search.pool import WorkerPool
 from swarmlens_search.preparation import Preparation
 from swarmlens_search.recipes import Recipes, for_dataset
@@ -32,33 +36,40 @@ from swarmlens_search.tracking import TrackedSearch
 
 _log = logging.getLogger(__name__)
 
+DATASETS = "datasets"
 _TRIALS_PER_UPDATE = 500
 _SECONDS_BETWEEN_UPDATES = 1
 
 
 class Coordinator:
     def __init__(
-        self, home: Path, store: Store, workers: int, recipes: Recipes, detector_file: Path | None
+        self,
+        home: Path,
+        store: Store,
+        pool: WorkerPool,
+        recipes: Recipes,
+        detector_file: Path | None,
     ) -> None:
-        self.workers, self.recipes = workers, recipes
-        self.library = Library(home / "datasets")
+        self.pool, self.recipes = pool, recipes
+        self.library = Library(home / DATASETS)
         self._folder = home / "searches"
         self._store = store
-        self.pool = WorkerPool(workers, self.library.folder)
         self.preparation = Preparation(self.library, detector_file)
         self._searches: dict[str, TrackedSearch] = {}
         self._reserved: dict[str, str] = {}
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._tasks = Background()
         # As many searches run at once as there are workers; the rest queue here, in order.
-        self._running = asyncio.Semaphore(workers)
+        self._running = Gate(pool)
         self._changing = asyncio.Lock()
 
     @property
     def busy(self) -> bool:
-        return bool(self._tasks)
+        return bool(self._tasks.names())
 
     async def open(self) -> None:
         """Loads the searches, and carries on with those that had not ended."""
+        for draft in self._folder.glob("*/.*.part"):  # of a write that a crash cut short
+            draft.unlink()
         for stored in await self._store.searches():
             tracked = self._searches[stored.search.name] = self._track(stored)
             if not stored.search.ended:
@@ -67,8 +78,7 @@ class Coordinator:
     async def close(self) -> None:
         """Stops all work, and leaves unfinished searches queued for the next start."""
         async with self._changing:
-            await self._interrupt(list(self._tasks), SearchState.QUEUED)
-        await self.pool.close()
+            await self._interrupt(self._tasks.names(), SearchState.QUEUED)
 
     def get(self, name: str) -> TrackedSearch:
         try:
@@ -103,7 +113,7 @@ class Coordinator:
         planned = self.recipes.plan_for(spec).planned_trials
         if spec.dataset:
             spec = for_dataset(spec, self.library.get(spec.dataset).summary, start)
-        self.pool.warm()
+        self.pool.executor.warm()
         now = datetime.now(UTC)
         return Search(
             name=name, spec=spec, state=SearchState.QUEUED, create_time=now, planned_trials=planned
@@ -134,6 +144,8 @@ class Coordinator:
             for earlier in self._searches.values():
                 if request_id and earlier.request_id == request_id:
                     return earlier.search
+            if not comparison and len(self._tasks.names()) >= MAX_QUEUED_SEARCHES + self.pool.size:
+                raise OverloadedError(f"{MAX_QUEUED_SEARCHES} searches are waiting: cancel some")
             stored = StoredSearch(
                 replace(
                     self.draft(spec, search_id, start_model),
@@ -167,7 +179,8 @@ class Coordinator:
             tracked = self.get(name)
             if tracked.search.state in (SearchState.CANCELLED, SearchState.FAILED):
                 await self._interrupt([tracked.name], SearchState.QUEUED)
-                if tracked.search.state is SearchState.FAILED and not tracked.search.best:
+                await tracked.load_trials()
+                if tracked.search.state is SearchState.FAILED and tracked.has_only_failures():
                     await self._store.delete(tracked.name)  # only failures: train them afresh
                 await tracked.stop(SearchState.QUEUED, error="")
                 self._enqueue(tracked)
@@ -223,27 +236,24 @@ class Coordinator:
 
     def _enqueue(self, tracked: TrackedSearch) -> None:
         tracked.update(state=SearchState.QUEUED, activity="")
-        task = self._tasks[tracked.name] = asyncio.create_task(self._run(tracked))
-        task.add_done_callback(lambda _: self._tasks.pop(tracked.name))
+        self._tasks.start(tracked.name, self._run(tracked))
 
     async def _interrupt(self, names: Sequence[str], state: SearchState) -> None:
-        tasks = {name: self._tasks[name] for name in names if name in self._tasks}
-        for task in tasks.values():
-            task.cancel()
-        for name, task in tasks.items():
-            await asyncio.wait([task])
+        for name in await self._tasks.interrupt(names):
             if not self._searches[name].search.ended:
                 await self._searches[name].stop(state)
 
     async def _run(self, tracked: TrackedSearch) -> None:
-        async with self._running:
-            try:
-                await tracked.begin()
-                result = await self._run_of(tracked).run()
-            except Exception as error:
-                await tracked.stop(SearchState.FAILED, error=str(expected(error)))
-                _log.error("%s failed: %s", tracked.name, error)
-            else:
-                await tracked.stop(SearchState.SUCCEEDED, **result)
-                tracked.files.keep_only_weights([trial.number for trial in tracked.front])
-                _log.info("%s succeeded", tracked.name)
+        await self._running.enter()
+        try:
+            await tracked.begin()
+            await tracked.succeed(**await self._run_of(tracked).run())
+        except Exception as error:
+            told = str(expected(error))
+            _log.error("%s failed: %s", tracked.name, told)
+            await tracked.stop(SearchState.FAILED, error=told)
+        else:
+            tracked.files.keep_only_weights([trial.number for trial in tracked.front])
+            _log.info("%s succeeded", tracked.name)
+        finally:
+            self._running.leave()

@@ -36,9 +36,9 @@ class Exporter:
         )
         file = self._tracked.files.weights(trial.number if trial.same_as is None else trial.same_as)
         weights = await asyncio.to_thread(file.read_bytes)
-        async with self._pool.lend(self._tracked.name) as lent:
+        async with self._pool.lend(self._tracked.name):
             job = ExportJob(self._data, candidate, weights, model, self._test)
-            return await lent.run(worker.export, job)
+            return await self._pool.run(worker.export, job)
 
     def bare_model(self, candidate: Candidate) -> Model:
         spec, crop = self._tracked.search.spec, self._data.view.rule(candidate.shape)

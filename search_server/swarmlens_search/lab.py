@@ -47,6 +47,7 @@ class Lab:
         self.limits = limits
         self.train_images, self.validation_images = len(data.train), len(data.validation)
         self.workers = pool.share()
+        self.most_threads = min(self.workers, pool.executor.widest())
         # When all training must be over, on `time.monotonic`'s clock.
         self.deadline = deadline
         self.typical = costs.typical(space.typical_candidates(), len(data.train))
@@ -147,10 +148,11 @@ class Lab:
         try:
             async with asyncio.timeout_at(self.deadline and self.deadline + GRACE_SECONDS):
                 await self.limits.require(candidate)
-                async with self._pool.lend(self.tracked.name, trial.threads) as lent:
+                async with self._pool.lend(self.tracked.name, trial.threads):
                     if until is not None:
                         job = replace(job, stop_at=self._stopping_time(candidate, trial, until))
-                    trained = await lent.run(worker.train, job)
+                    predicted = self.seconds(candidate, trial.effort, trial.threads)
+                    trained = await self._pool.run(worker.train, job, predicted)
         except TimeoutError:
             trial = replace(trial, state=TrialState.SKIPPED)
         except Exception as error:

@@ -29,8 +29,10 @@ class ModelLimits:
         network = (candidate.shape, *candidate.layers())
         async with self._measuring[network]:
             if network not in self._measured:
-                async with self._pool.lend(self._search) as lent:
-                    graph = await lent.run(worker.measure, FootprintJob(candidate, self._classes))
+                async with self._pool.lend(self._search):
+                    graph = await self._pool.run(
+                        worker.measure, FootprintJob(candidate, self._classes)
+                    )
                 size = graph.size_bytes + self._metadata_bytes
                 self._measured[network] = Footprint(size, graph.latency_ms)
         return self._measured[network]

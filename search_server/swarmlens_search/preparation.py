@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import cv2
 import numpy as np
@@ -35,7 +36,9 @@ class Preparation:
     def __init__(self, library: Library, detector_file: Path | None) -> None:
         self._library = library
         self._detector_file = detector_file
-        self._building: dict[ViewKey, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._building: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+        # A view is in use for as long as something holds its key.
+        self._in_use: WeakValueDictionary[Path, ViewKey] = WeakValueDictionary()
 
     async def prepare(self, tracked: TrackedSearch, space: Space) -> tuple[TrainingData, Examples]:
         """Fits the space to the images, and splits them unless an earlier run has."""
@@ -64,8 +67,11 @@ class Preparation:
             for shape in space.shapes()
         )
         key = ViewKey(id_of(spec.dataset), rules, space.settings.least_face)
-        async with self._building[key]:
-            if not key.folder(self._library.folder).exists():
+        folder = key.folder(self._library.folder)
+        key = self._in_use.setdefault(folder, key)
+        async with self._building[folder]:
+            if not folder.exists():
+                self._library.trim_views(folder.parent, keep=set(self._in_use))
                 await self._build(told, self._library.get(spec.dataset), key)
         return View(self._library.folder, key)
 

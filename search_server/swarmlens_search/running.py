@@ -11,6 +11,7 @@ from swarmlens.records import Reference, Trial
 from swarmlens_search import worker
 from swarmlens_search.costs import Costs, TypicalCost
 from swarmlens_search.datasets.splits import with_predictions
+from swarmlens_search.executors.local import FORKS_WORKERS
 from swarmlens_search.exporter import Exporter
 from swarmlens_search.jobs import (
     WORK_PER_CHUNK,
@@ -23,7 +24,7 @@ from swarmlens_search.lab import GRACE_SECONDS, Lab
 from swarmlens_search.model_limits import ModelLimits
 from swarmlens_search.plans.plan import Plan
 from swarmlens_search.plans.schedule import too_little_time
-from swarmlens_search.pool import FORKS_WORKERS, WorkerPool
+from swarmlens_search.pool import WorkerPool
 from swarmlens_search.preparation import Preparation
 from swarmlens_search.tracking import TrackedSearch
 
@@ -48,7 +49,7 @@ class SearchRun:
         """Returns the fields of the search that hold its result."""
         tracked, plan = self._tracked, self._plan
         tracked.expected_end = self._deadline
-        self._pool.warm()
+        self._pool.executor.warm()
         # A resumed search that has a winner gets its export, however little time is left.
         try:
             async with asyncio.timeout_at(None if tracked.search.best else self._deadline):
@@ -105,14 +106,14 @@ class SearchRun:
         few = replace(data, validation=data.validation[:_REHEARSAL_IMAGES])
         images = max(3 * candidate.batch_size, int(3 * WORK_PER_CHUNK / candidate.work_per_image()))
         job = TrainJob(few, candidate, min(images, 100 * candidate.batch_size), self._spec.seed)
-        async with self._pool.lend(self._tracked.name) as lent:
+        async with self._pool.lend(self._tracked.name):
             asked = time.monotonic()
-            trained = await lent.run(worker.train, job)
+            trained = await self._pool.run(worker.train, job)
             began = time.monotonic()
             export = ExportJob(
                 few, candidate, trained.weights, exporter.bare_model(candidate), few.validation
             )
-            await lent.run(worker.export, export)
+            await self._pool.run(worker.export, export)
             measured = time.monotonic() - began
         costs = Costs(len(data.validation), test_images)
         costs.learn(job, trained)

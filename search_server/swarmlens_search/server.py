@@ -9,15 +9,22 @@ from pathlib import Path
 import filelock
 
 from swarmlens.errors import NotReadyError
+from swarmlens.extras import require_extra
 from swarmlens.home import Endpoint, Home
 from swarmlens.v1 import search_pb2, search_pb2_grpc
+from swarmlens_core.access import Access
 from swarmlens_core.hosting import Host, stop_signal
 from swarmlens_search.comparisons import Comparisons
-from swarmlens_search.coordinator import Coordinator
+from swarmlens_search.coordinator import DATASETS, Coordinator
+from swarmlens_search.executors.local import LocalExecutor
+from swarmlens_search.executors.seam import Executor
 from swarmlens_search.methods.loading import MethodCatalogue
+from swarmlens_search.pool import WorkerPool
+from swarmlens_search.publishing import Published
 from swarmlens_search.recipes import Recipes
 from swarmlens_search.servicer import SearchServicer
-from swarmlens_search.store import Store, sqlite_url
+from swarmlens_search.storages import open_storage
+from swarmlens_search.store import Store
 
 _log = logging.getLogger(__name__)
 
@@ -29,7 +36,10 @@ async def serve(
     home: Home,
     *,
     listen: str,
+    access: Access,
     workers: int,
+    dask: str | None,
+    patience: float,
     storage: str | None,
     detector_file: Path | None,
     method_files: list[str],
@@ -44,29 +54,32 @@ async def serve(
                 f"another search server is using {home.folder}: stop it or choose another --home"
             ) from None
         # Nobody chose to open this port, so only the home's owner may use it.
-        token = secrets.token_urlsafe(32) if on_demand else ""
-        host = Host(listen, token=token)
+        access = Access(home_token=secrets.token_urlsafe(32)) if on_demand else access
+        host = Host(listen, access)
         recipes = Recipes(MethodCatalogue(method_files, any_file=on_demand))
-        store = Store(storage or sqlite_url(home.folder / "searches.db"))
+        store = Store(stack.enter_context(open_storage(storage, home.folder)))
         stack.callback(store.close)
-        coordinator = Coordinator(home.folder, store, workers, recipes, detector_file)
+        executor = await _executor(dask, workers, home.folder / DATASETS)
+        stack.push_async_callback(executor.close)
+        pool = WorkerPool(executor, patience)
+        coordinator = Coordinator(home.folder, store, pool, recipes, detector_file)
         stack.push_async_callback(coordinator.close)
         await coordinator.open()
         comparisons = Comparisons(coordinator, store)
         stack.push_async_callback(comparisons.close)
         await comparisons.open()
 
+        published = Published(home.folder / "published")
         search_pb2_grpc.add_SearchServiceServicer_to_server(
-            host.calls.around(SearchServicer(coordinator, comparisons)),
+            host.calls.around(SearchServicer(coordinator, comparisons, published)),
             host.server,
         )
         await host.start([search_pb2.DESCRIPTOR.services_by_name["SearchService"].full_name])
         stack.push_async_callback(host.stop, grace_seconds=0.5)
-        home.announce(Endpoint(host.address, token))
+        home.announce(Endpoint(host.address, access.home_token, has_keys=bool(access.keys)))
         stack.callback(home.withdraw)
-        _log.info(
-            "listening on %s, with home %s and %d workers", host.address, home.folder, workers
-        )
+        where = f"the workers of {dask}" if dask else f"{workers} workers"
+        _log.info("listening on %s, with home %s and %s", host.address, home.folder, where)
 
         while not stopping.is_set():
             busy = coordinator.busy or comparisons.busy
@@ -74,3 +87,12 @@ async def serve(
                 break
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), 0.5)
+
+
+async def _executor(dask: str | None, workers: int, datasets: Path) -> Executor:
+    if dask is None:
+        return LocalExecutor(workers, datasets)
+    require_extra("cluster", "a Dask cluster")
+    from swarmlens_search.executors.cluster import DaskExecutor
+
+    return await DaskExecutor.connect(dask, datasets)

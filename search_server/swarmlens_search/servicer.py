@@ -8,7 +8,7 @@ from google.protobuf.empty_pb2 import Empty
 
 from swarmlens.limits import MIB
 from swarmlens.listing import Record
-from swarmlens.records import ComparisonSpec, SearchSpec
+from swarmlens.records import ComparisonSpec, PublishedModel, SearchSpec
 from swarmlens.serial import from_message, to_message
 from swarmlens.v1 import search_pb2 as pb
 from swarmlens_core.calls import Context
@@ -16,10 +16,14 @@ from swarmlens_core.paging import page_of
 from swarmlens_search.comparisons import Comparisons
 from swarmlens_search.coordinator import Coordinator
 from swarmlens_search.front import list_front, model_file
+from swarmlens_search.publishing import Published
 
 
 class SearchServicer:
-    def __init__(self, coordinator: Coordinator, comparisons: Comparisons) -> None:
+    def __init__(
+        self, coordinator: Coordinator, comparisons: Comparisons, published: Published
+    ) -> None:
+        self._published = published
         self._comparisons = comparisons
         self._coordinator = coordinator
         self._library = coordinator.library
@@ -177,6 +181,31 @@ class SearchServicer:
         await asyncio.shield(self._comparisons.delete(request.name))
         return Empty()
 
+    async def PublishModel(
+        self, request: pb.PublishModelRequest, context: Context
+    ) -> pb.PublishedModel:
+        trial = request.trial if request.HasField("trial") else None
+        file = await model_file(self._coordinator, request.search, trial)
+        published = await asyncio.shield(self._published.publish(request.name, file))
+        return to_message(pb.PublishedModel, published)
+
+    async def ListPublishedModels(
+        self, request: pb.ListPublishedModelsRequest, context: Context
+    ) -> pb.ListPublishedModelsResponse:
+        return _listed(self._published.all())
+
+    async def WatchPublishedModels(
+        self, request: pb.WatchPublishedModelsRequest, context: Context
+    ) -> AsyncIterator[pb.ListPublishedModelsResponse]:
+        async for models in self._published.watch():
+            yield _listed(models)
+
+    async def DownloadPublishedModel(
+        self, request: pb.DownloadPublishedModelRequest, context: Context
+    ) -> AsyncIterator[pb.DownloadModelResponse]:
+        for piece in _pieces(await asyncio.to_thread(self._published.file, request.name)):
+            yield pb.DownloadModelResponse(data=piece)
+
     async def DownloadReport(
         self, request: pb.DownloadReportRequest, context: Context
     ) -> AsyncIterator[pb.DownloadReportResponse]:
@@ -191,6 +220,10 @@ class SearchServicer:
         )
         for piece in _pieces(report):
             yield pb.DownloadReportResponse(data=piece)
+
+
+def _listed(models: list[PublishedModel]) -> pb.ListPublishedModelsResponse:
+    return pb.ListPublishedModelsResponse(models=[to_message(pb.PublishedModel, m) for m in models])
 
 
 def _pieces(file: bytes) -> Iterator[bytes]:

@@ -1,23 +1,19 @@
 """Searches and their trials in Optuna's storage: one study for each search."""
 
 import asyncio
-import sqlite3
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import TypeVar
 
 import optuna
 from optuna.distributions import FloatDistribution
-from sqlalchemy import URL
 
-from swarmlens.errors import AlreadyExistsError, NotReadyError
+from swarmlens.errors import AlreadyExistsError
 from swarmlens.names import id_of
 from swarmlens.records import Comparison, Search, Trial, TrialState
-from swarmlens.serial import from_plain, to_plain
+from swarmlens.serial import from_plain, require_format, to_plain
 
 T = TypeVar("T")
 
@@ -52,18 +48,11 @@ class StoredComparison:
     format_version: int = FORMAT_VERSION
 
 
-def sqlite_url(file: Path) -> str:
-    # With a write-ahead log, readers such as optuna-dashboard do not block the search.
-    with closing(sqlite3.connect(file)) as connection:
-        connection.execute("PRAGMA journal_mode=WAL")
-    return URL.create("sqlite", database=str(file), query={"timeout": "60"}).render_as_string()
-
-
 class Store:
     """The only writer. All its work runs in order on one thread, off the event loop."""
 
-    def __init__(self, url: str) -> None:
-        self._storage = optuna.storages.RDBStorage(url)
+    def __init__(self, storage: optuna.storages.BaseStorage) -> None:
+        self._storage = storage
         self._thread = ThreadPoolExecutor(1)
         self._study_ids: dict[str, int] = {}
 
@@ -80,11 +69,7 @@ class Store:
         studies = await self._run(self._storage.get_all_studies)
         records = {s.study_name: s.user_attrs[_KEY] for s in studies if _KEY in s.user_attrs}
         for name, plain in records.items():
-            if plain["format_version"] > FORMAT_VERSION:
-                raise NotReadyError(
-                    f"{name} has store format {plain['format_version']}, "
-                    f"and this release reads up to {FORMAT_VERSION}: upgrade swarmlens"
-                )
+            require_format(name, "store", plain["format_version"], FORMAT_VERSION)
         return [plain for plain in records.values() if kind in plain]
 
     async def create(self, stored: StoredSearch) -> None:
@@ -151,7 +136,6 @@ class Store:
 
     def close(self) -> None:
         self._thread.shutdown()
-        self._storage.engine.dispose()
 
     def _study(self, search: str) -> int:
         if search not in self._study_ids:

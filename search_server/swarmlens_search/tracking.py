@@ -1,6 +1,7 @@
 """The live state of one search: what watchers see, and what is written to the store."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,8 +10,11 @@ from typing import Any
 
 from swarmlens.files import write_whole
 from swarmlens.records import Search, SearchState, Trial, TrialState
+from swarmlens_core.calls import expected
 from swarmlens_search.search_files import SearchFiles
 from swarmlens_search.store import Store, StoredSearch
+
+_log = logging.getLogger(__name__)
 
 # Their trials are there to be compared with, and cannot win.
 PLAIN, RETRAINED = REFERENCE_STAGES = ("plain", "retrained")
@@ -74,15 +78,28 @@ class TrackedSearch:
         for trial in self.ended_trials:
             self._count(trial)
 
-    async def stop(self, state: SearchState, **changes: Any) -> None:
-        """Stops the clock. Watchers hear of the new state only once it is stored."""
+    async def succeed(self, **result: Any) -> None:
+        """Watchers hear of a success only once it is stored."""
         async with self._writing:
-            changes |= {"state": state, "activity": "", "seconds": self.search.seconds}
+            ended = self._stopped(SearchState.SUCCEEDED, result)
+            await self._save(replace(self._search, **ended))
+            self._running_since = self.expected_end = None
+            self.update(**ended)
+
+    async def stop(self, state: SearchState, **changes: Any) -> None:
+        """If that cannot be stored, as on a full disk, the next server carries the search on."""
+        async with self._writing:
+            ended = self._stopped(state, changes)
             try:
-                await self._save(replace(self._search, **changes))
+                await self._save(replace(self._search, **ended))
+            except Exception as error:
+                _log.error("the state of %s was not stored: %s", self.name, expected(error))
             finally:
                 self._running_since = self.expected_end = None
-                self.update(**changes)
+                self.update(**ended)
+
+    def _stopped(self, state: SearchState, changes: dict[str, Any]) -> dict[str, Any]:
+        return changes | {"state": state, "activity": "", "seconds": self.search.seconds}
 
     async def save(self) -> None:
         await self._save(replace(self.search, seconds_left=None))
@@ -94,6 +111,9 @@ class TrackedSearch:
                 ended = [(t.end_time, t.number) for t in self.trials if t.end_time]
                 self.ended_trials = [self.trials[number] for _, number in sorted(ended)]
                 self._has_trials = True
+
+    def has_only_failures(self) -> bool:
+        return not self._search.best and any(trial.error for trial in self.trials)
 
     def has_result(self, stage: str) -> bool:
         return any(trial.stage == stage for trial in self._kept.values())

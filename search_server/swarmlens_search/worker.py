@@ -14,15 +14,16 @@ PRELOAD = ["swarmlens_search.training.trial", "swarmlens_search.training.export"
 _datasets = Path()
 
 
-def start(datasets: Path, threads: int) -> None:
+def start(datasets: Path, threads: int, number: int) -> None:
     global _datasets
     _datasets = datasets
     # A Python handler would have to wait for TensorFlow to return.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with_server, daemon=True).start()
-    from swarmlens_search.training import use_threads
+    from swarmlens_search.training import use_gpu, use_threads
 
     use_threads(threads)
+    use_gpu(number)
 
 
 def train(job: TrainJob) -> Trained:

@@ -1,15 +1,14 @@
 """Streams a source to the inference server, and pairs each verdict with its frame."""
 
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import count
 
 from swarmlens.cameras.source import Shot, Source
 from swarmlens.errors import NotFoundError, OverloadedError, UnavailableError
 from swarmlens.inference_client import InferenceClient
-from swarmlens.records import Frame, Model, Verdict
+from swarmlens.outbox import Outbox
+from swarmlens.records import Model, Verdict
 
 _LIVE_IN_FLIGHT = 2
 _RECORDED_IN_FLIGHT = 8
@@ -46,25 +45,18 @@ class Feed:
         self, client: InferenceClient, shots: Iterable[Shot], *, live: bool, cropped: bool = False
     ) -> None:
         self._client = client
-        self._shots = iter(shots)
+        self._shots = Outbox(shots)
         self._live = live
         self._cropped = cropped
-        # A lost stream's thread may still be waiting for a shot, which the next stream then sends.
-        self._taking = threading.Lock()
-        self._unanswered: dict[int, Shot] = {}
-        self._taken = self._answered = 0
 
     def sightings(self) -> Iterator[Sighting]:
         """Until the source ends. Raises if the server is lost; it may then be called again."""
         if self._live:
-            for position in range(self._answered, self._taken):
-                del self._unanswered[position]
-                self._answered += 1
+            self._shots.drop_unanswered()
         in_flight = _LIVE_IN_FLIGHT if self._live else _RECORDED_IN_FLIGHT
-        frames = self._frames(self._answered)
+        frames = (shot.frame for shot in self._shots.to_send())
         for verdict in self._client.stream(frames, cropped=self._cropped, in_flight=in_flight):
-            shot = self._unanswered.pop(self._answered)
-            self._answered += 1
+            shot = self._shots.answered()
             yield Sighting(shot, verdict, time.monotonic() - shot.taken)
 
     def reconnecting(
@@ -81,14 +73,3 @@ class Feed:
             except (UnavailableError, OverloadedError, NotFoundError) as error:
                 on_loss(str(error))
                 time.sleep(_SECONDS_BEFORE_RECONNECTING)
-
-    def _frames(self, start: int) -> Iterator[Frame]:
-        for position in count(start):
-            with self._taking:
-                if position == self._taken and (new := next(self._shots, None)):
-                    self._unanswered[position] = new
-                    self._taken += 1
-                shot = self._unanswered.get(position)
-            if shot is None:
-                return
-            yield shot.frame

@@ -2,7 +2,7 @@
 
 import typer
 
-from swarmlens.cli import camera, classify, manage, search
+from swarmlens.cli import camera, classify, manage, pair, search
 from swarmlens.cli.running import run
 
 app = typer.Typer(
@@ -23,11 +23,13 @@ app.command()(manage.cancel)
 app.command()(manage.resume)
 app.command()(manage.download)
 app.command()(manage.report)
+app.command()(manage.publish)
 app.command()(manage.delete)
 app.command()(classify.classify)
 app.command()(classify.evaluate)
 app.command()(camera.camera)
 app.command()(camera.pi)
+app.command()(pair.pair)
 
 
 def main() -> None:

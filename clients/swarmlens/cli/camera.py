@@ -54,6 +54,7 @@ def camera(
             help=f"Default: {INFERENCE_ADDRESS}; with --save, no server at all.",
         ),
     ] = None,
+    connection: options.ConnectionFile = None,
     model: options.ModelName = "",
     cropped: options.Cropped = False,
     fps: Rate = None,
@@ -80,10 +81,12 @@ def camera(
         port = preview_port if preview else None
         audience = Audience(opened, MASK_COLOURS, as_json, port, video, save, label)
         stack.enter_context(closing(audience))
-        if save and not server:
+        if save and not (server or connection):
             sightings: Iterator[Sighting] = (Sighting(shot, None) for shot in shots)
         else:
-            client = stack.enter_context(InferenceClient(server or INFERENCE_ADDRESS, model=model))
+            client = stack.enter_context(
+                InferenceClient(server, model=model, connection=connection)
+            )
             client.get_model()  # a wrong address is an error, where a server lost later is not
             feed = Feed(client, shots, live=opened.live, cropped=cropped)
             sightings = (
@@ -97,7 +100,8 @@ def camera(
 
 def pi(
     source: Annotated[str, typer.Option("--source", metavar="SOURCE", help=_SOURCES)] = "picamera",
-    server: options.InferenceServer = INFERENCE_ADDRESS,
+    server: options.InferenceServer = None,
+    connection: options.ConnectionFile = None,
     model: options.ModelName = "",
     light: Annotated[
         list[str] | None,
@@ -162,7 +166,9 @@ def pi(
     ):
         try:
             opened = stack.enter_context(open_source(source, fps=fps))
-            client = stack.enter_context(InferenceClient(server, model=model))
+            client = stack.enter_context(
+                InferenceClient(server, model=model, connection=connection)
+            )
             port = preview_port if preview else None
             audience = Audience(opened, colours, as_json, port, None, save, label, quiet=terminal)
             stack.enter_context(closing(audience))

@@ -9,7 +9,6 @@ import typer
 from swarmlens.cli import options
 from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
-from swarmlens.limits import INFERENCE_ADDRESS
 from swarmlens.names import id_of, search_name
 from swarmlens.records import TEST
 from swarmlens.text import printable
@@ -20,7 +19,8 @@ if TYPE_CHECKING:
 
 def classify(
     paths: Annotated[list[Path], typer.Argument(metavar="FILE_OR_DIR...", help="Images.")],
-    server: options.InferenceServer = INFERENCE_ADDRESS,
+    server: options.InferenceServer = None,
+    connection: options.ConnectionFile = None,
     model: options.ModelName = "",
     cropped: options.Cropped = False,
     as_json: options.AsJson = False,
@@ -31,7 +31,7 @@ def classify(
 
     files = list(_files(paths))
     failed = 0
-    with InferenceClient(server, model=model) as client:
+    with InferenceClient(server, model=model, connection=connection) as client:
         for file, verdict in zip(files, client.classify_many(files, cropped=cropped), strict=True):
             failed += verdict.error is not None
             if as_json:
@@ -44,7 +44,8 @@ def classify(
 
 def evaluate(
     data: options.Data,
-    server: options.InferenceServer = INFERENCE_ADDRESS,
+    server: options.InferenceServer = None,
+    connection: options.ConnectionFile = None,
     model: options.ModelName = "",
     cropped: options.Cropped = False,
     labels: options.Labels = None,
@@ -69,7 +70,7 @@ def evaluate(
 
     listed = options.list_images(labels, [data])
     chosen = [image for image in listed if image.record.part == TEST] or listed
-    with InferenceClient(server, model=model) as client:
+    with InferenceClient(server, model=model, connection=connection) as client:
         served = client.get_model()
         if not test_of and chosen is listed and served.dataset == name_of(listed):
             say(
@@ -83,7 +84,9 @@ def evaluate(
                     f"the served model is from {served.search}, which may have trained on the test "
                     f"images of {test_of}: serve that search's model"
                 )
-            with options.search_client(search_server, home) as searches:
+            with options.search_client(
+                search_server, home, connection if search_server else None
+            ) as searches:
                 used = searches.list_images(test_of)
             expected = {(i.path, i.box): i.predicted for i in used if i.part == TEST}
             chosen = _only(listed, set(expected), data)

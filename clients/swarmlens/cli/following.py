@@ -9,7 +9,7 @@ import typer
 from swarmlens.cli import options, results
 from swarmlens.cli.progress import JobProgress, clock_text
 from swarmlens.cli.running import say
-from swarmlens.errors import SwarmlensError
+from swarmlens.errors import SwarmlensError, UnavailableError
 from swarmlens.names import id_of, is_comparison
 from swarmlens.records import Comparison, Search, succeeded
 from swarmlens.search_client import SearchClient
@@ -23,16 +23,23 @@ class Follower:
         self._compares = is_comparison(name)
         self._watch = client.comparisons.watch if self._compares else client.watch
 
-    def see_through(self, out: Path | None, server: str | None, home: Path | None) -> None:
+    def see_through(
+        self, out: Path | None, server: str | None, home: Path | None, connection: Path | None
+    ) -> None:
         """Writes the model or report. Ctrl-C cancels the work."""
+        given = {"--server": server, "--home": home, "--connection": connection, "--out": out}
+        again = [word for key, value in given.items() if value for word in (key, str(value))]
+        advice = f"to carry on: swarmlens resume {shlex.join([id_of(self._name), *again])}"
         try:
             self.follow(out or Path(id_of(self._name) + (".html" if self._compares else ".onnx")))
         except KeyboardInterrupt:
             self._client.cancel(self._name)
-            given = {"--server": server, "--home": home, "--out": out}
-            again = [word for key, value in given.items() if value for word in (key, str(value))]
-            say(f"stopped; to carry on: swarmlens resume {shlex.join([id_of(self._name), *again])}")
+            say(f"stopped; {advice}")
             raise typer.Exit(130) from None
+        except UnavailableError:
+            raise UnavailableError(
+                f"the server went away, and has kept the work; {advice}"
+            ) from None
 
     def follow(self, out: Path | None) -> None:
         with JobProgress() as progress:

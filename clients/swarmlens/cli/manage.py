@@ -12,16 +12,21 @@ from swarmlens.errors import NotReadyError
 from swarmlens.names import id_of, search_name
 from swarmlens.records import Comparison, Search
 
+FrontTrial = Annotated[
+    int | None, typer.Option(metavar="N", min=0, help="One that `swarmlens front` lists.")
+]
+
 
 def list_jobs(
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List searches and comparisons, oldest first."""
     from swarmlens.cli import results
 
-    with options.search_client(server, home) as client:
+    with options.search_client(server, home, connection) as client:
         jobs: list[Search | Comparison] = [*client.list_searches(), *client.comparisons.all()]
     jobs.sort(key=lambda job: job.create_time)
     if as_json:
@@ -35,12 +40,13 @@ def watch(
     name: options.SearchId,
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Follow a search or comparison and show its result. Ctrl-C leaves it running."""
     from swarmlens.cli.following import Follower
 
-    with options.search_client(server, home) as client:
+    with options.search_client(server, home, connection) as client:
         Follower(client, client.find(name).name, as_json).follow(None)
 
 
@@ -49,14 +55,17 @@ def resume(
     out: options.OutFile = None,
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Carry on a cancelled or failed search or comparison, and write its model or report."""
     from swarmlens.cli.following import Follower
 
     options.require_writable(out or Path("model.onnx"))
-    with options.search_client(server, home) as client:
-        Follower(client, client.resume(name).name, as_json).see_through(out, server, home)
+    with options.search_client(server, home, connection) as client:
+        Follower(client, client.resume(name).name, as_json).see_through(
+            out, server, home, connection
+        )
 
 
 def report(
@@ -65,9 +74,10 @@ def report(
     table: Annotated[str, typer.Option(metavar="NAME", help="For .csv: which table.")] = "trials",
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
 ) -> None:
     """Write the report of a search or comparison."""
-    with options.search_client(server, home) as client:
+    with options.search_client(server, home, connection) as client:
         name = client.find(name).name
         out = out or Path(f"{id_of(name)}.html")
         client.download_report(name, out, options.report_format(out), table)
@@ -78,12 +88,13 @@ def trials(
     name: options.SearchId,
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List the trials of a search."""
     from swarmlens.cli import results
 
-    with options.search_client(server, home) as client:
+    with options.search_client(server, home, connection) as client:
         found = client.list_trials(name)
     (results.print_records if as_json else results.print_trials)(found)
 
@@ -92,12 +103,13 @@ def front(
     name: options.SearchId,
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List the models of a search that no quicker one beats. `download --trial` writes them."""
     from swarmlens.cli import results
 
-    with options.search_client(server, home) as client:
+    with options.search_client(server, home, connection) as client:
         found = client.list_front(name)
     (results.print_records if as_json else results.print_front)(found)
 
@@ -106,40 +118,62 @@ def images(
     name: options.SearchId,
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List how a search used each image, or why it did not."""
     from swarmlens.cli import results
 
-    with options.search_client(server, home) as client:
+    with options.search_client(server, home, connection) as client:
         found = client.list_images(name)
     (results.print_records if as_json else results.print_images)(found)
 
 
 def cancel(
-    name: options.SearchId, server: options.SearchServer = None, home: options.HomeFolder = None
+    name: options.SearchId,
+    server: options.SearchServer = None,
+    home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
 ) -> None:
     """Stop a search or comparison. It can be resumed."""
-    with options.search_client(server, home) as client:
+    with options.search_client(server, home, connection) as client:
         search = client.cancel(name)
     say(f"{id_of(search.name)}: {search.state.lower()} after {search.trials} trials")
 
 
 def download(
     name: options.SearchId,
-    trial: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="One that `swarmlens front` lists.")
-    ] = None,
+    trial: FrontTrial = None,
     out: options.OutFile = None,
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
 ) -> None:
     """Write the model of a finished search."""
     out = out or Path(f"{id_of(search_name(name))}{'' if trial is None else f'-{trial}'}.onnx")
     options.require_writable(out)
-    with options.search_client(server, home) as client:
+    with options.search_client(server, home, connection) as client:
         client.download_model(name, out, trial=trial)
     say(f"wrote {out}")
+
+
+def publish(
+    name: options.SearchId,
+    as_name: Annotated[
+        str, typer.Option("--as", metavar="NAME", help="The name to serve it under.")
+    ],
+    trial: FrontTrial = None,
+    server: options.SearchServer = None,
+    home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
+) -> None:
+    """Send a search's model to every inference server that follows the search server."""
+    with options.search_client(server, home, connection) as client:
+        before = {model.name: model for model in client.publishing.all()}
+        published = client.publishing.publish(name, as_name, trial=trial)
+    say(f"published {id_of(published.search)} as {id_of(published.name)}")
+    if (old := before.get(published.name)) and old.search != published.search:
+        say(f"to roll back, publish {id_of(old.search)} again")
 
 
 def delete(
@@ -149,9 +183,10 @@ def delete(
     ] = False,
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
 ) -> None:
     """Delete a search or comparison, and the server's copy of its images if nothing uses them."""
-    with options.search_client(server, home) as client:
+    with options.search_client(server, home, connection) as client:
         job = client.find(name)
         client.delete(job.name)
         if not keep_data:

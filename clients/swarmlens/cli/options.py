@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from swarmlens.errors import InvalidInputError
+from swarmlens.limits import INFERENCE_ADDRESS
 from swarmlens.records import PARTS
 
 if TYPE_CHECKING:
@@ -36,7 +37,26 @@ HomeFolder = Annotated[
         metavar="DIR", help="Where searches are kept. Default: SWARMLENS_HOME, or your data folder."
     ),
 ]
-InferenceServer = Annotated[str, typer.Option(metavar="HOST:PORT", help="The inference server.")]
+InferenceServer = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT",
+        help=f"The inference server, or replicas with commas. Default: {INFERENCE_ADDRESS}.",
+    ),
+]
+ConnectionFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="From `swarmlens pair`, for a server with keys.")
+]
+KeysFolder = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        help="The certificate and tokens. Default, beyond loopback: keys/ in your home.",
+    ),
+]
+Insecure = Annotated[
+    bool, typer.Option("--insecure", help="Listen beyond loopback without TLS or tokens.")
+]
 ModelName = Annotated[
     str, typer.Option(metavar="NAME", help="The model to use, if the server has several.")
 ]
@@ -124,9 +144,11 @@ def report_format(file: Path) -> str:
     return form
 
 
-def search_client(server: str | None, home: Path | None) -> "SearchClient":
+def search_client(server: str | None, home: Path | None, connection: Path | None) -> "SearchClient":
     from swarmlens.search_client import SearchClient
 
-    if server and home:
+    if not (server or connection):
+        return SearchClient.at_home(home)
+    if home:
         raise InvalidInputError("give either a search server or --home, not both")
-    return SearchClient(server) if server else SearchClient.at_home(home)
+    return SearchClient(server, connection=connection)

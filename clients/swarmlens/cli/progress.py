@@ -107,7 +107,7 @@ def _activity(job: Job) -> str:
     if isinstance(job, Comparison):
         return f"{job.searches}/{job.planned_searches} searches" if job.effort else "measuring"
     assert isinstance(job, Search)
-    return "waiting for other searches" if job.state is SearchState.QUEUED else job.activity
+    return "waiting for a free worker" if job.state is SearchState.QUEUED else job.activity
 
 
 def _status(job: Job) -> str:

@@ -20,6 +20,7 @@ def run(app: Callable[[], object]) -> None:
     os.environ.setdefault(
         "GRPC_ENABLE_FORK_SUPPORT", "0"
     )  # children never use an inherited channel
+    os.environ.setdefault("GRPC_DNS_RESOLVER", "native")  # its own cannot find HOST.local
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

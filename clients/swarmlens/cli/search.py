@@ -85,6 +85,7 @@ def search(
     estimate: EstimateOnly = False,
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
     face_detector: options.FaceDetectorFile = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -104,13 +105,13 @@ def search(
     start_model = b"" if start is None else _model_file(start)
     images = options.list_images(labels, data, train, validation, test)
     _offer(face_detector)
-    with options.search_client(server, home) as client:
+    with options.search_client(server, home, connection) as client:
         with counting("uploading", len(images)) as shown:
             created = client.start_search(
                 images, spec, name=name, start_model=start_model, began=STARTED, on_progress=shown
             )
         follower = Follower(client, created.name, as_json)
-        follower.estimate() if estimate else follower.see_through(out, server, home)
+        follower.estimate() if estimate else follower.see_through(out, server, home, connection)
 
 
 def compare(
@@ -144,6 +145,7 @@ def compare(
     estimate: EstimateOnly = False,
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
     face_detector: options.FaceDetectorFile = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -158,13 +160,13 @@ def compare(
     options.report_format(out or Path("report.html"))
     images = options.list_images(labels, data, train, validation, test)
     _offer(face_detector)
-    with options.search_client(server, home) as client:
+    with options.search_client(server, home, connection) as client:
         client.comparisons.create(spec, name=name, validate_only=True)
         with counting("uploading", len(images)) as shown:
             shared = replace(shared, dataset=client.upload_dataset(images, shown).name)
         created = client.comparisons.create(replace(spec, search=shared), name=name)
         follower = Follower(client, created.name, as_json)
-        follower.estimate() if estimate else follower.see_through(out, server, home)
+        follower.estimate() if estimate else follower.see_through(out, server, home, connection)
 
 
 def _spec(

@@ -146,6 +146,26 @@ class SearchServiceStub(object):
                 request_serializer=swarmlens_dot_v1_dot_search__pb2.DeleteComparisonRequest.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                 _registered_method=True)
+        self.PublishModel = channel.unary_unary(
+                '/swarmlens.v1.SearchService/PublishModel',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.PublishModelRequest.SerializeToString,
+                response_deserializer=swarmlens_dot_v1_dot_search__pb2.PublishedModel.FromString,
+                _registered_method=True)
+        self.ListPublishedModels = channel.unary_unary(
+                '/swarmlens.v1.SearchService/ListPublishedModels',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.ListPublishedModelsRequest.SerializeToString,
+                response_deserializer=swarmlens_dot_v1_dot_search__pb2.ListPublishedModelsResponse.FromString,
+                _registered_method=True)
+        self.WatchPublishedModels = channel.unary_stream(
+                '/swarmlens.v1.SearchService/WatchPublishedModels',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.WatchPublishedModelsRequest.SerializeToString,
+                response_deserializer=swarmlens_dot_v1_dot_search__pb2.ListPublishedModelsResponse.FromString,
+                _registered_method=True)
+        self.DownloadPublishedModel = channel.unary_stream(
+                '/swarmlens.v1.SearchService/DownloadPublishedModel',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.DownloadPublishedModelRequest.SerializeToString,
+                response_deserializer=swarmlens_dot_v1_dot_search__pb2.DownloadModelResponse.FromString,
+                _registered_method=True)
         self.DownloadReport = channel.unary_stream(
                 '/swarmlens.v1.SearchService/DownloadReport',
                 request_serializer=swarmlens_dot_v1_dot_search__pb2.DownloadReportRequest.SerializeToString,
@@ -311,6 +331,34 @@ class SearchServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PublishModel(self, request, context):
+        """Copies a search's model to a name that inference servers follow, replacing what was there.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPublishedModels(self, request, context):
+        """Lists the published models by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchPublishedModels(self, request, context):
+        """Sends that list now, and again whenever it changes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DownloadPublishedModel(self, request, context):
+        """Sends a published model's ONNX file.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DownloadReport(self, request, context):
         """Sends the report of a search or a comparison, as far as it has come.
         """
@@ -430,6 +478,26 @@ def add_SearchServiceServicer_to_server(servicer, server):
                     servicer.DeleteComparison,
                     request_deserializer=swarmlens_dot_v1_dot_search__pb2.DeleteComparisonRequest.FromString,
                     response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
+            ),
+            'PublishModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.PublishModel,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.PublishModelRequest.FromString,
+                    response_serializer=swarmlens_dot_v1_dot_search__pb2.PublishedModel.SerializeToString,
+            ),
+            'ListPublishedModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPublishedModels,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.ListPublishedModelsRequest.FromString,
+                    response_serializer=swarmlens_dot_v1_dot_search__pb2.ListPublishedModelsResponse.SerializeToString,
+            ),
+            'WatchPublishedModels': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchPublishedModels,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.WatchPublishedModelsRequest.FromString,
+                    response_serializer=swarmlens_dot_v1_dot_search__pb2.ListPublishedModelsResponse.SerializeToString,
+            ),
+            'DownloadPublishedModel': grpc.unary_stream_rpc_method_handler(
+                    servicer.DownloadPublishedModel,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.DownloadPublishedModelRequest.FromString,
+                    response_serializer=swarmlens_dot_v1_dot_search__pb2.DownloadModelResponse.SerializeToString,
             ),
             'DownloadReport': grpc.unary_stream_rpc_method_handler(
                     servicer.DownloadReport,
@@ -1032,6 +1100,114 @@ class SearchService(object):
             '/swarmlens.v1.SearchService/DeleteComparison',
             swarmlens_dot_v1_dot_search__pb2.DeleteComparisonRequest.SerializeToString,
             google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PublishModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/PublishModel',
+            swarmlens_dot_v1_dot_search__pb2.PublishModelRequest.SerializeToString,
+            swarmlens_dot_v1_dot_search__pb2.PublishedModel.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPublishedModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/ListPublishedModels',
+            swarmlens_dot_v1_dot_search__pb2.ListPublishedModelsRequest.SerializeToString,
+            swarmlens_dot_v1_dot_search__pb2.ListPublishedModelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchPublishedModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/WatchPublishedModels',
+            swarmlens_dot_v1_dot_search__pb2.WatchPublishedModelsRequest.SerializeToString,
+            swarmlens_dot_v1_dot_search__pb2.ListPublishedModelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DownloadPublishedModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/DownloadPublishedModel',
+            swarmlens_dot_v1_dot_search__pb2.DownloadPublishedModelRequest.SerializeToString,
+            swarmlens_dot_v1_dot_search__pb2.DownloadModelResponse.FromString,
             options,
             channel_credentials,
             insecure,

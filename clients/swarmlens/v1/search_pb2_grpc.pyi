@@ -78,6 +78,14 @@ class SearchServiceStub:
     """Carries on a cancelled or failed comparison."""
     DeleteComparison: _grpc.UnaryUnaryMultiCallable[_search_pb2.DeleteComparisonRequest, _empty_pb2.Empty]
     """Deletes a comparison with all its searches."""
+    PublishModel: _grpc.UnaryUnaryMultiCallable[_search_pb2.PublishModelRequest, _search_pb2.PublishedModel]
+    """Copies a search's model to a name that inference servers follow, replacing what was there."""
+    ListPublishedModels: _grpc.UnaryUnaryMultiCallable[_search_pb2.ListPublishedModelsRequest, _search_pb2.ListPublishedModelsResponse]
+    """Lists the published models by name."""
+    WatchPublishedModels: _grpc.UnaryStreamMultiCallable[_search_pb2.WatchPublishedModelsRequest, _search_pb2.ListPublishedModelsResponse]
+    """Sends that list now, and again whenever it changes."""
+    DownloadPublishedModel: _grpc.UnaryStreamMultiCallable[_search_pb2.DownloadPublishedModelRequest, _search_pb2.DownloadModelResponse]
+    """Sends a published model's ONNX file."""
     DownloadReport: _grpc.UnaryStreamMultiCallable[_search_pb2.DownloadReportRequest, _search_pb2.DownloadReportResponse]
     """Sends the report of a search or a comparison, as far as it has come."""
 
@@ -130,6 +138,14 @@ class SearchServiceAsyncStub(SearchServiceStub):
     """Carries on a cancelled or failed comparison."""
     DeleteComparison: _aio.UnaryUnaryMultiCallable[_search_pb2.DeleteComparisonRequest, _empty_pb2.Empty]  # type: ignore[assignment]
     """Deletes a comparison with all its searches."""
+    PublishModel: _aio.UnaryUnaryMultiCallable[_search_pb2.PublishModelRequest, _search_pb2.PublishedModel]  # type: ignore[assignment]
+    """Copies a search's model to a name that inference servers follow, replacing what was there."""
+    ListPublishedModels: _aio.UnaryUnaryMultiCallable[_search_pb2.ListPublishedModelsRequest, _search_pb2.ListPublishedModelsResponse]  # type: ignore[assignment]
+    """Lists the published models by name."""
+    WatchPublishedModels: _aio.UnaryStreamMultiCallable[_search_pb2.WatchPublishedModelsRequest, _search_pb2.ListPublishedModelsResponse]  # type: ignore[assignment]
+    """Sends that list now, and again whenever it changes."""
+    DownloadPublishedModel: _aio.UnaryStreamMultiCallable[_search_pb2.DownloadPublishedModelRequest, _search_pb2.DownloadModelResponse]  # type: ignore[assignment]
+    """Sends a published model's ONNX file."""
     DownloadReport: _aio.UnaryStreamMultiCallable[_search_pb2.DownloadReportRequest, _search_pb2.DownloadReportResponse]  # type: ignore[assignment]
     """Sends the report of a search or a comparison, as far as it has come."""
 
@@ -311,6 +327,38 @@ class SearchServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
         """Deletes a comparison with all its searches."""
+
+    @_abc_1.abstractmethod
+    def PublishModel(
+        self,
+        request: _search_pb2.PublishModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_search_pb2.PublishedModel, _abc.Awaitable[_search_pb2.PublishedModel]]:
+        """Copies a search's model to a name that inference servers follow, replacing what was there."""
+
+    @_abc_1.abstractmethod
+    def ListPublishedModels(
+        self,
+        request: _search_pb2.ListPublishedModelsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_search_pb2.ListPublishedModelsResponse, _abc.Awaitable[_search_pb2.ListPublishedModelsResponse]]:
+        """Lists the published models by name."""
+
+    @_abc_1.abstractmethod
+    def WatchPublishedModels(
+        self,
+        request: _search_pb2.WatchPublishedModelsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_search_pb2.ListPublishedModelsResponse], _abc.AsyncIterator[_search_pb2.ListPublishedModelsResponse]]:
+        """Sends that list now, and again whenever it changes."""
+
+    @_abc_1.abstractmethod
+    def DownloadPublishedModel(
+        self,
+        request: _search_pb2.DownloadPublishedModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_search_pb2.DownloadModelResponse], _abc.AsyncIterator[_search_pb2.DownloadModelResponse]]:
+        """Sends a published model's ONNX file."""
 
     @_abc_1.abstractmethod
     def DownloadReport(

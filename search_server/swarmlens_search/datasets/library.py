@@ -7,7 +7,7 @@ import mmap
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
@@ -19,9 +19,12 @@ from swarmlens.limits import MAX_CLASSES, MAX_DATASET_BYTES, MAX_DATASET_IMAGES
 from swarmlens.listing import Record, name_by_content
 from swarmlens.names import dataset_name, id_of
 from swarmlens.records import PARTS, Dataset
-from swarmlens.serial import from_plain, to_plain
+from swarmlens.serial import from_plain, require_format, to_plain
+
+FORMAT_VERSION = 1
 
 _MAX_TEXT_LENGTH = 4096
+_MOST_SPARE_VIEWS = 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,9 @@ class StoredFile:
 class StoredDataset:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.summary = from_plain(Dataset, json.loads((folder / "dataset.json").read_bytes()))
+        plain = json.loads((folder / "dataset.json").read_bytes())
+        require_format(f"dataset {folder.name}", "dataset", plain["format_version"], FORMAT_VERSION)
+        self.summary = from_plain(Dataset, plain)
 
     @cached_property
     def files(self) -> list[StoredFile]:
@@ -92,7 +97,8 @@ class Upload:
         self.close()
         rows = [(astuple(f.record), f.sha256, f.offset, f.size) for f in files]
         write_whole(self._draft / "records.json", json.dumps(rows).encode())
-        write_whole(self._draft / "dataset.json", json.dumps(to_plain(summary)).encode())
+        plain = to_plain(summary) | {"format_version": FORMAT_VERSION}
+        write_whole(self._draft / "dataset.json", json.dumps(plain).encode())
         folder = self._draft.with_name(id_of(summary.name))
         try:
             self._draft.rename(folder)
@@ -132,9 +138,18 @@ class Library:
         return [StoredDataset(folder).summary for folder in sorted(self.folder.glob("[!.]*/"))]
 
     def delete(self, name: str) -> None:
-        # Moved aside first, so that a crash cannot leave half a dataset.
+        self._remove(self.get(name).folder)
+
+    def trim_views(self, views: Path, keep: Container[Path]) -> None:
+        """Makes room for one more view of a dataset."""
+        spare = [view for view in views.glob("[!.]*/") if view not in keep]
+        for view in sorted(spare, key=lambda view: -view.stat().st_mtime)[_MOST_SPARE_VIEWS:]:
+            self._remove(view)
+
+    def _remove(self, folder: Path) -> None:
+        # Moved aside first, so that a crash cannot leave half of it.
         with tempfile.TemporaryDirectory(prefix=".deleted", dir=self.folder) as trash:
-            self.get(name).folder.rename(Path(trash) / "dataset")
+            folder.rename(Path(trash) / "folder")
 
 
 def _require_within_limits(images: int, size: int) -> None:

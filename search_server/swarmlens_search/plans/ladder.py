@@ -132,7 +132,7 @@ class Ladder(Plan):
         return ranked(await self._evaluate(lab, PROMOTED, 0, candidates, images, until))
 
     async def _finish(self, lab: Lab, budget: Budget, best: Trial | None) -> Trial | None:
-        threads = min(lab.workers, _MOST_THREADS) if lab.deadline else _UNTIMED_THREADS
+        threads = min(lab.most_threads, _MOST_THREADS) if lab.deadline else _UNTIMED_THREADS
         like = replace(self._nearest(_START), image_size=self._sizes(lab)[0])
         work = (lab.seconds_left() or 0) * threads * lab.costs.work_per_second or budget.final_work
         if best:

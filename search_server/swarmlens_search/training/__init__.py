@@ -8,6 +8,7 @@ import sys
 import swarmlens_core  # noqa: F401 (its settings must come before numpy's import)
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # workers share a GPU's memory
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 if platform.machine().lower() in ("x86_64", "amd64"):
     # TensorFlow leaves oneDNN off on CPUs without AVX-512, where it is also several times faster.
@@ -42,6 +43,15 @@ def use_threads(count: int) -> None:
 
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(count)
+
+
+def use_gpu(worker_number: int) -> None:
+    """Workers take the GPUs in turn, if TensorFlow sees any."""
+    import tensorflow as tf
+
+    if gpus := tf.config.list_physical_devices("GPU"):
+        tf.config.set_visible_devices(gpus[worker_number % len(gpus)], "GPU")
+        tf.config.experimental.enable_tensor_float_32_execution(False)  # or the export would differ
 
 
 _import_tensorflow()

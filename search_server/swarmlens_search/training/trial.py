@@ -30,6 +30,13 @@ _DIVERGED = "training diverged: the loss is not a number; try a lower learning_r
 
 
 def run_trial(job: TrainJob, view: Pixels) -> Trained:
+    try:
+        return _run(job, view)
+    except (MemoryError, tf.errors.ResourceExhaustedError):
+        raise SwarmlensError("it ran out of memory: lower image_size or batch_size") from None
+
+
+def _run(job: TrainJob, view: Pixels) -> Trained:
     began = time.monotonic()
     regimen, validation = regimen_for(job, view), job.data.validation
     trainer = regimen.trainer
@@ -143,7 +150,11 @@ def _mean(values: np.ndarray, weights: np.ndarray | None) -> float:
 
 @cache
 def _platform() -> str:
-    extensions = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
+    extensions = [*np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])]
+    gpus = tf.config.get_visible_devices("GPU")
+    extensions += [
+        tf.config.experimental.get_device_details(g).get("device_name", "GPU") for g in gpus
+    ]
     return (
         f"{platform.machine()} ({' '.join(extensions)}), TensorFlow {tf.__version__}, "
         f"Keras {keras.__version__}"

@@ -1,0 +1,38 @@
+"""A connection file: all that a client needs to reach a server over a network."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Self
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.files import write_whole
+
+# Clients trust the one certificate in their file, under this name, at whatever address.
+SERVER_NAME = "swarmlens"
+
+
+@dataclass(frozen=True)
+class Credentials:
+    address: str
+    certificate: str = field(repr=False)
+    token: str = field(repr=False)
+
+    @classmethod
+    def read(cls, file: str | Path) -> Self:
+        # Nothing of the content goes into the message: it may hold a token.
+        fault = f"{file} is not a connection file: copy the one that `swarmlens pair` wrote"
+        try:
+            fields = json.loads(Path(file).read_bytes())
+            address, certificate, token = (fields[name] for name in cls.__match_args__)
+            is_sound = (
+                "BEGIN CERTIFICATE" in certificate and token.isascii() and token.isprintable()
+            )
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise InvalidInputError(fault) from None
+        if not (is_sound and isinstance(address, str) and isinstance(certificate, str)):
+            raise InvalidInputError(fault)
+        return cls(address, certificate, token)
+
+    def write(self, file: Path) -> None:
+        write_whole(file, json.dumps(asdict(self), indent=2).encode() + b"\n", mode=0o600)

@@ -1,0 +1,155 @@
+"""Runs jobs on a Dask cluster, whose workers may come and go and share no disk with the server."""
+
+import asyncio
+import logging
+import time
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import distributed
+
+from swarmlens.errors import UnavailableError
+from swarmlens.limits import MIB
+from swarmlens_search.datasets.views import ViewKey
+from swarmlens_search.executors import cluster_member as member
+from swarmlens_search.executors.seam import Executor, J, R, WorkerLostError, threads_of
+
+_log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_TO_CONNECT = 10
+_PIECE_BYTES = 16 * MIB
+
+
+class DaskExecutor(Executor):
+    """It places each job itself, so that it knows which worker needs which dataset."""
+
+    def __init__(self, address: str, client: Any, datasets: Path) -> None:
+        super().__init__()
+        self.size = 0
+        self._address, self._client, self._datasets = address, client, datasets
+        self._threads: dict[str, int] = {}
+        self._refused: set[str] = set()
+        self._busy: Counter[str] = Counter()
+        self._gone: dict[str, asyncio.Event] = {}
+        self._has_members = asyncio.Event()
+        self._views: dict[str, set[ViewKey]] = defaultdict(set)
+        self._sending: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._watching = asyncio.create_task(self._watch_members())
+
+    @classmethod
+    async def connect(cls, address: str, datasets: Path) -> Self:
+        try:
+            return cls(address, await _client_of(address), datasets)
+        except (OSError, ValueError):
+            raise UnavailableError(f"no Dask scheduler answers at {address}: start one") from None
+
+    async def run(self, function: Callable[[J], R], job: J, seconds: float) -> R:
+        while not self._threads:
+            await self._has_members.wait()
+        address = max(self._threads, key=lambda one: self._threads[one] - self._busy[one])
+        self._busy[address] += threads_of(job)
+        gone = asyncio.create_task(self._gone[address].wait())
+        running = asyncio.create_task(self._run_on(address, function, job, seconds))
+        try:
+            await asyncio.wait([gone, running], return_when=asyncio.FIRST_COMPLETED)
+            if running.done():
+                return running.result()
+            raise WorkerLostError("left the cluster")
+        finally:
+            self._busy -= Counter({address: threads_of(job)})
+            for task in (gone, running):
+                task.cancel()
+
+    def widest(self) -> int:
+        return max(self._threads.values(), default=1)
+
+    def warm(self) -> None:
+        """Members warm up as they join."""
+
+    async def close(self) -> None:
+        self._watching.cancel()
+        await self._client.close()
+
+    async def _run_on(self, address: str, function: Callable[[J], R], job: J, seconds: float) -> R:
+        try:
+            if data := getattr(job, "data", None):
+                await self._send_view(address, data.view)
+            key = f"swarmlens_{function.__name__}-{uuid.uuid4().hex}"
+            parcel = member.Parcel(
+                key, function, member.with_clock_moved(job, -time.monotonic()), seconds
+            )
+            future = self._client.submit(member.run, parcel, key=key, workers=[address])
+            try:
+                result: R = await future
+                return result
+            finally:
+                future.release()  # if it still runs, its member sees that and kills it
+        except (OSError, distributed.CancelledError, distributed.KilledWorker):
+            await asyncio.sleep(
+                2 * _SECONDS_BETWEEN_LOOKS
+            )  # so that the next try knows who is left
+            raise WorkerLostError("left the cluster") from None
+
+    async def _send_view(self, address: str, view: ViewKey) -> None:
+        async with self._sending[address]:
+            if view in self._views[address]:
+                return
+            if not await self._ask(address, member.has_view, view):
+                _log.info("sending dataset %s to %s", view.dataset_id, address)
+                for path in view.folder(self._datasets).glob("*.u8"):
+                    with path.open("rb") as file:
+                        while piece := await asyncio.to_thread(file.read, _PIECE_BYTES):
+                            start = file.tell() - len(piece)
+                            await self._ask(
+                                address, member.take_piece, view, path.name, start, piece
+                            )
+            self._views[address] = await self._ask(address, member.keep_view, view)
+
+    async def _ask(self, address: str, function: Callable[..., Any], *arguments: object) -> Any:
+        return (await self._client.run(function, *arguments, workers=[address]))[address]
+
+    async def _watch_members(self) -> None:
+        while True:
+            try:
+                present = await self._client.nthreads()
+            except Exception:  # Dask has no one error for a lost scheduler
+                present = {}
+                with suppress(OSError):
+                    fresh = await _client_of(self._address)
+                    await self._client.close()
+                    self._client = fresh
+            for address in set(self._threads) - set(present):
+                _log.warning("%s has left the cluster", address)
+                del self._threads[address]
+                self._views.pop(address, None)
+                self._gone.pop(address).set()
+            new = set(present) - set(self._threads) - self._refused
+            await asyncio.gather(*(self._admit(address, present[address]) for address in new))
+            (self._has_members.set if self._threads else self._has_members.clear)()
+            if self.size != (size := sum(self._threads.values())):
+                self.size = size
+                self.on_resize()
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+
+    async def _admit(self, address: str, threads: int) -> None:
+        try:
+            await self._ask(address, member.join, member.VERSIONS)
+        except OSError:
+            return  # on its way out, or not ready yet
+        except Exception as error:
+            self._refused.add(address)
+            _log.error("%s needs the same swarmlens[cluster] as this server: %s", address, error)
+        else:
+            self._threads[address], self._gone[address] = threads, asyncio.Event()
+            _log.info("%s has joined with %d threads", address, threads)
+
+
+async def _client_of(address: str) -> Any:
+    return await distributed.Client(
+        address, asynchronous=True, set_as_default=False, timeout=_SECONDS_TO_CONNECT
+    )

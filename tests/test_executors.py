@@ -1,0 +1,112 @@
+"""What every executor must do, and a search on a Dask cluster that loses a worker."""
+
+import asyncio
+import math
+import os
+import time
+from contextlib import closing
+
+import psutil
+import pytest
+
+from samples import eventually
+from searching import ENDLESS, is_gone, outcomes, start, until
+from services import Cluster
+from swarmlens import SearchClient, SearchState
+from swarmlens.errors import UnavailableError
+from swarmlens.launch import ServerProcess
+from swarmlens_search.executors.cluster import DaskExecutor
+from swarmlens_search.executors.local import LocalExecutor
+from swarmlens_search.executors.seam import WorkerLostError
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with closing(Cluster(tmp_path_factory.mktemp("dask"))) as started:
+        started.first_worker = started.add_worker()
+        yield started
+
+
+@pytest.fixture(scope="module", params=["local", "dask"])
+def running(request, tmp_path_factory):
+    """An executor, and a function that runs a coroutine on its loop."""
+    folder = tmp_path_factory.mktemp("datasets")
+    with asyncio.Runner() as runner:
+        if request.param == "local":
+            executor = LocalExecutor(1, folder)
+        else:
+            address = request.getfixturevalue("cluster").address
+            executor = runner.run(DaskExecutor.connect(address, folder))
+        yield executor, runner.run
+        runner.run(executor.close())
+
+
+def process_of(executor, run):
+    return psutil.Process(int(run(executor.run(os.readlink, "/proc/self", 200))))
+
+
+def test_a_job_returns_or_raises_in_another_process(running):
+    executor, run = running
+    assert run(executor.run(math.sqrt, 9, 200)) == 3
+    with pytest.raises(ValueError, match="math domain"):
+        run(executor.run(math.sqrt, -1, 200))
+    assert process_of(executor, run).pid != os.getpid()
+    assert executor.size == executor.widest() == 1
+
+
+@pytest.mark.parametrize(
+    ("function", "seconds", "how"), [(os._exit, 200, "died"), (time.sleep, 0.5, "hung")]
+)
+def test_a_job_that_dies_or_hangs_is_lost_alone(running, function, seconds, how):
+    executor, run = running
+    process = process_of(executor, run)
+    with pytest.raises(WorkerLostError, match=how):
+        run(executor.run(function, 250, seconds))
+    assert run(executor.run(math.sqrt, 4, 200)) == 2
+    eventually(lambda: is_gone(process))
+
+
+def test_cancelling_really_stops_a_job(running, tmp_path):
+    executor, run = running
+    process = process_of(executor, run)
+    os.mkfifo(pipe := tmp_path / "pipe")
+
+    async def cancel_midway():
+        job = asyncio.create_task(executor.run(type(pipe).read_bytes, pipe, 200))
+        with await asyncio.to_thread(pipe.open, "wb"):  # returns once the job has opened it too
+            job.cancel()
+            await asyncio.to_thread(eventually, lambda: is_gone(process))
+        return job
+
+    assert run(cancel_midway()).cancelled()
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_result(cluster, searches, stripes, tmp_path):
+    local, doomed = start(searches, stripes, trials=9, seed=5), cluster.add_worker()
+    with (
+        ServerProcess("search", "--home", tmp_path, "--dask", cluster.address) as server,
+        SearchClient(server.address) as client,
+    ):
+        eventually(lambda: sum("has joined" in line for line in server.log) == 2)
+        name = start(client, stripes, trials=9, seed=5)
+        until(client, name, lambda search: search.trials >= 4)
+        family = doomed.children(recursive=True)
+        cluster.kill(doomed)
+        assert client.wait(name).test == searches.wait(local).test
+        assert outcomes(client, name) == outcomes(searches, local)
+        assert sum("sending dataset" in line for line in server.log) == 2
+        eventually(lambda: all(map(is_gone, family)))
+
+        endless = start(client, stripes, ENDLESS)
+        assert (
+            until(client, endless, lambda s: s.activity == "searching").state is SearchState.RUNNING
+        )
+        everyone = cluster.first_worker.children
+        busy = eventually(lambda: [p for p in everyone(recursive=True) if p.cpu_percent(0.1) > 20])
+        server.process.kill()
+        eventually(lambda: any(map(is_gone, busy)))
+
+
+def test_a_bad_scheduler_address_is_named(tmp_path):
+    with pytest.raises(UnavailableError, match="no Dask scheduler answers at nothing://here"):
+        ServerProcess("search", "--home", tmp_path, "--dask", "nothing://here")

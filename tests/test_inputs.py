@@ -1,0 +1,217 @@
+"""Archives, boxes and several datasets, as people bring them, and damaged at random."""
+
+import gc
+import io
+import shutil
+import tarfile
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from samples import plain, write_colour_model
+from swarmlens.credentials import Credentials
+from swarmlens.errors import InvalidInputError
+from swarmlens.listing import archives, list_dataset, name_of
+from swarmlens.listing.merging import list_datasets
+from swarmlens.overlap import match
+from swarmlens_core.model_file import Classifier
+from swarmlens_core.pictures import Picture
+
+PHOTOS = {"café/1.JPG": "one", "café/2023/2.png": "two", "猫 dog/3.webp": "three"}
+CLUTTER = {"__MACOSX/café/._1.JPG": "", ".DS_Store": "", "café/Thumbs.db": ""}
+VOC = """<annotation><size><width>200</width><height>100</height></size>
+<object><name>mask</name><bndbox><xmin>50</xmin><ymin>25</ymin><xmax>100</xmax><ymax>75.0</ymax>
+</bndbox></object><object><name>no</name><bndbox><xmin>0</xmin><ymin>0</ymin><xmax>50</xmax>
+<ymax>50</ymax></bndbox></object></annotation>"""
+YOLO = "1 0.375 0.5 0.25 0.5\r\n\r\n0 0 0 0.25 0 0.25 0.5 0 0.5\r\n"
+BOXES = [("mask", (0.25, 0.25, 0.5, 0.75)), ("no", (0, 0, 0.25, 0.5))]
+
+
+def folder_of(root, files):
+    for path, text in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return root
+
+
+def zipped(file, files):
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path, text in files.items():
+            archive.writestr(path, text)
+    return file
+
+
+@pytest.mark.parametrize("wrapping", ["", "photos/", "Downloads/photos/"])
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "xztar"])
+def test_an_archive_is_the_same_dataset_as_its_folder(tmp_path, kind, wrapping):
+    files = {wrapping + path: text for path, text in (PHOTOS | CLUTTER).items()}
+    packed = shutil.make_archive(tmp_path / "a", kind, folder_of(tmp_path / "packed", files))
+    images = list_dataset(packed)
+    assert name_of(images) == name_of(list_dataset(folder_of(tmp_path / "clean", PHOTOS)))
+    unpacked = Path(images[0].file)
+    del images
+    gc.collect()
+    assert not unpacked.exists()
+
+
+def test_a_zip_from_windows_or_without_its_utf_8_flag(tmp_path):
+    file = zipped(tmp_path / "a.ZIP", {"cafXX\\1.jpg": "1", "b\\2.jpg": "2"})
+    file.write_bytes(file.read_bytes().replace(b"cafXX", "café".encode()))
+    assert [image.record.path for image in list_dataset(file)] == ["b/2.jpg", "café/1.jpg"]
+
+
+@pytest.mark.parametrize("name", ["../out.jpg", "{}/out.jpg", "a\\..\\..\\out.jpg", "C:out.jpg"])
+def test_no_archive_writes_outside_its_folder(tmp_path, name):
+    with pytest.raises(InvalidInputError, match="leads outside"):
+        list_dataset(zipped(tmp_path / "a.zip", {name.format(tmp_path): "x"}))
+    assert not (tmp_path / "out.jpg").exists()
+
+
+def test_a_link_in_an_archive_is_refused(tmp_path):
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        link = tarfile.TarInfo("a/1.jpg")
+        link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path / "private.jpg")
+        archive.addfile(link)
+    with pytest.raises(InvalidInputError, match="is a link"):
+        list_dataset(tmp_path / "a.tar")
+
+
+def test_an_archive_past_the_limit_or_with_a_fault_is_named(tmp_path, monkeypatch):
+    with pytest.raises(InvalidInputError, match=r"a\.zip/loose\.jpg has no label"):
+        list_dataset(zipped(tmp_path / "a.zip", {"loose.jpg": "", "a/1.jpg": ""}))
+    monkeypatch.setattr(archives, "MAX_DATASET_BYTES", 1000)
+    with pytest.raises(InvalidInputError, match="unpacks to more than"):
+        list_dataset(zipped(tmp_path / "b.zip", {"a/1.jpg": "x" * 600, "b/2.jpg": "x" * 600}))
+
+
+@pytest.mark.parametrize(
+    ("files", "part"),
+    [
+        ({"images/a.jpg": "", "annotations/a.xml": VOC, "images/empty.jpg": ""}, ""),
+        ({"valid/a.jpg": "", "valid/a.xml": "\ufeff" + VOC, "README.txt": ""}, "validation"),
+        (
+            {"data.yaml": "names: [no, mask]", "test/images/a.jpg": "", "test/labels/a.txt": YOLO},
+            "test",
+        ),
+        (
+            {
+                "d.yml": "names:\n  1: mask\n  0: no",
+                "images/val/a.jpg": "",
+                "labels/val/a.txt": YOLO,
+            }
+            | {"images/train/a.jpg": ""},
+            "validation",
+        ),
+        ({"train/_darknet.labels": "no\nmask\n", "train/a.jpg": "", "train/a.txt": YOLO}, "train"),
+    ],
+)
+def test_voc_and_yolo_layouts_give_the_same_boxes(tmp_path, files, part):
+    records = [image.record for image in list_dataset(folder_of(tmp_path, files))]
+    assert [(r.label, r.box) for r in records] == BOXES
+    assert {(r.part, r.group) for r in records} == {(part, records[0].path)}
+
+
+def test_roboflows_copies_of_a_photo_share_a_group_and_captions_are_no_boxes(tmp_path):
+    copies = {f"x_jpg.rf.{n}.{kind}": VOC for n in "12" for kind in ("jpg", "xml")}
+    assert {i.record.group for i in list_dataset(folder_of(tmp_path / "a", copies))} == {"x_jpg"}
+    captioned = folder_of(tmp_path / "b", {"cat/1.jpg": "", "cat/1.txt": "a cat", "dog/2.jpg": ""})
+    assert [image.record.label for image in list_dataset(captioned)] == ["cat", "dog"]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.xml": VOC[:99]}, r"a\.xml is not a Pascal VOC"),
+        ({"a.xml": VOC.replace(">100</xmax", ">10</xmax")}, "out of order"),
+        ({"labels/a.txt": YOLO}, "no class names"),
+        ({"a.txt": YOLO, "classes.txt": "only"}, "line 1.*no class 1"),
+        ({"a.txt": "0 50 50 20 20", "classes.txt": "only"}, "from 0 to 1"),
+        ({"a.txt": YOLO, "data.yaml": "names: 3"}, "does not list the class names"),
+        ({"a.xml": VOC, "a.png": ""}, "could describe"),
+    ],
+)
+def test_a_bad_annotation_names_its_fault(tmp_path, files, message):
+    with pytest.raises(InvalidInputError, match=message):
+        list_dataset(folder_of(tmp_path, files | {"a.jpg": ""}))
+
+
+def test_datasets_merge_with_their_roles_and_new_labels(tmp_path):
+    one = folder_of(tmp_path / "one", {"train/a/1.jpg": "", "test/b/2.jpg": "", "test/c/3.jpg": ""})
+    two = folder_of(tmp_path / "two", {"x/4.jpg": ""})
+    merged = list_datasets([(one, ""), (two, "train")], {"x": "a", "c": ""})
+    assert {(i.record.path, i.record.label, i.record.part) for i in merged} == {
+        ("one/train/a/1.jpg", "a", ""),
+        ("one/test/b/2.jpg", "b", "test"),
+        ("two/x/4.jpg", "a", "train"),
+    }
+    with pytest.raises(InvalidInputError, match="no image has the label 'y'"):
+        list_datasets([(two, "")], {"y": "a"})
+
+
+def test_each_face_goes_to_the_box_that_it_overlaps_most():
+    assert match([(0, 0, 10, 10), (2, 0, 10, 10), (50, 50, 9, 9)], [(3, 0, 10, 10)]) == {1: 0}
+
+
+def test_a_model_cannot_read_its_weights_from_other_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("secret").write_bytes(np.float32(0.05).tobytes())
+    model = onnx.load(write_colour_model(tmp_path / "m.onnx"))
+    del model.graph.node[2]
+    scale = model.graph.initializer.add(name="scale", data_type=1, data_location=1)
+    entry = scale.external_data.add(key="location")
+    for entry.value in ("secret", str(tmp_path / "secret"), f"../..{tmp_path}/secret"):
+        with pytest.raises(InvalidInputError, match="not a whole ONNX model"):
+            Classifier(model.SerializeToString())
+
+
+def tarred(files):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w:gz", compresslevel=0) as archive:
+        for path in files:
+            archive.addfile(tarfile.TarInfo(path))
+    return file.getvalue()
+
+
+def listing(name):
+    def read(root, data):
+        folder_of(root, {"a.jpg": "", "a.txt": YOLO, "classes.txt": "a\nb"} | {name: data})
+        list_dataset(root / name if name.startswith("packed") else root)
+
+    return read
+
+
+READERS = {
+    "manifest": (b'path,label,group\r\n"a.jpg",b,c\r\n', listing("manifest.csv")),
+    "voc": (b'<?xml version="1.0" encoding="utf-8"?>' + VOC.encode(), listing("a.xml")),
+    "yolo": (YOLO.encode(), listing("a.txt")),
+    "yaml": (b"names:\n  0: a\n  1: 'b'\n", listing("data.yaml")),
+    "zip": (zipped(io.BytesIO(), PHOTOS).getvalue(), listing("packed.zip")),
+    "tar": (tarred(PHOTOS), listing("packed.tgz")),
+    "connection": (
+        b'{"address": "a", "certificate": "BEGIN CERTIFICATE", "token": "t"}',
+        lambda root, data: Credentials.read(folder_of(root, {"c": data}) / "c"),
+    ),
+    **{
+        kind: (plain("red", kind, (9, 7)), lambda root, data: Picture(data).resized(4, 4))
+        for kind in ("JPEG", "PNG", "TIFF")
+    },
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+@given(st.lists(st.tuples(st.floats(0, 1), st.integers(0, 4), st.binary(max_size=4)), max_size=4))
+def test_a_damaged_file_is_read_or_refused_and_never_a_crash(tmp_path_factory, reader, edits):
+    sound, read = READERS[reader]
+    root = tmp_path_factory.mktemp("fuzz")
+    read(root, sound)
+    damaged = bytearray(sound)
+    for place, length, new in edits:
+        start = int(place * len(damaged))
+        damaged[start : start + length] = new
+    with suppress(InvalidInputError):
+        read(root, bytes(damaged))
