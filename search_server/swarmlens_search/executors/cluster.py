@@ -44,6 +44,7 @@ class DaskExecutor(Executor):
     @classmethod
     async def connect(cls, address: str, datasets: Path) -> Self:
         try:
+            distributed.comm.get_address_host_port(address, strict=False)  # a client would leak
             return cls(address, await _client_of(address), datasets)
         except (OSError, ValueError):
             raise UnavailableError(f"no Dask scheduler answers at {address}: start one") from None
