@@ -10,7 +10,7 @@ masks() {
     swarmlens compare "$data/maskedface" --faces --preset mask-paper --name masks \
         --method pso --method gwo --method woa --method bat --runs 2 \
         --test-share 0.1 --test-share 0.3 --test-share 0.5 --test-share 0.7 --test-share 0.9 \
-        --set agents=6 --set iterations=5 --set image_size=32 --set epochs=5..20 \
+        --set agents=5 --set iterations=5 --set image_size=32 --set epochs=5..20 \
         --home "$out/home" --out "$out/masks.html"
 }
 

@@ -82,6 +82,7 @@ class Dataset:
     labels: tuple[str, ...]
     parts: tuple[str, ...]
     has_boxes: bool = False
+    images_without_part: int = 0
 
 
 @dataclass(frozen=True)

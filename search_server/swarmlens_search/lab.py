@@ -8,6 +8,8 @@ from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
 from swarmlens.names import trial_name
 from swarmlens.records import Trial, TrialState
 from swarmlens_core.calls import expected
@@ -45,7 +47,10 @@ class Lab:
         self.space = space
         self.costs = costs
         self.limits = limits
-        self.train_images, self.validation_images = len(data.train), len(data.validation)
+        self.train_images, self.classes = len(data.train), len(data.labels)
+        # A balanced accuracy on the validation images is as certain as a plain one on this many.
+        counts = np.bincount(data.validation.classes, minlength=self.classes)
+        self.evidence = self.classes**2 / float(np.sum(1 / np.maximum(counts, 1)))
         self.workers = pool.share()
         self.most_threads = min(self.workers, pool.executor.widest())
         # When all training must be over, on `time.monotonic`'s clock.
@@ -79,6 +84,16 @@ class Lab:
 
     def has_begun(self, stage: str, generation: int) -> bool:
         return bool(self._numbers[stage, generation])
+
+    async def abandon(self, stage: str, generation: int) -> bool:
+        """Skips what an earlier run left pending. True if that generation has come to nothing."""
+        trials = [self.tracked.trials[number] for number in self._numbers[stage, generation]]
+        for trial in trials:
+            if trial.state is TrialState.PENDING:
+                await self.tracked.end_trial(replace(trial, state=TrialState.SKIPPED))
+        return bool(trials) and all(
+            trial.state in (TrialState.PENDING, TrialState.SKIPPED) for trial in trials
+        )
 
     async def evaluate(
         self, stage: str, generation: int, proposals: Sequence[Proposal], until: float | None
@@ -152,6 +167,7 @@ class Lab:
                     if until is not None:
                         job = replace(job, stop_at=self._stopping_time(candidate, trial, until))
                     predicted = self.seconds(candidate, trial.effort, trial.threads)
+                    predicted = min(predicted, self.seconds_left() or predicted)
                     trained = await self._pool.run(worker.train, job, predicted)
         except TimeoutError:
             trial = replace(trial, state=TrialState.SKIPPED)

@@ -9,7 +9,7 @@ from typing import TypeVar
 from swarmlens.errors import InvalidInputError
 from swarmlens.names import method_file
 from swarmlens.records import TEST, VALIDATION, Dataset, Model, Search, SearchSpec
-from swarmlens_search.masks.wardrobe import require_mask_labels
+from swarmlens_search.masks.wardrobe import BARE, require_mask_labels
 from swarmlens_search.methods.bayes import Bayes
 from swarmlens_search.methods.bees import Bees
 from swarmlens_search.methods.loading import MethodCatalogue
@@ -103,7 +103,10 @@ class Recipes:
         inherited = {key: value for key, value in preset.settings.items() if key in known}
         inherited = (_LADDER_BOUNDS if method == LADDER else {}) | inherited
         spec = replace(spec, time_limit_seconds=seconds, settings=inherited | spec.settings)
-        return replace(spec, faces=spec.faces or _draws_masks(spec))
+        spec = replace(spec, faces=spec.faces or _draws_masks(spec))
+        if spec.faces and space == COMPACT and _compact_settings(spec).aspect not in (None, 1):
+            raise InvalidInputError("faces are cropped square: leave out aspect")
+        return spec
 
     def keys(self, spec: SearchSpec) -> list[str]:
         return [key for kind in self._kinds(spec) for key in kind.model_fields]
@@ -167,7 +170,8 @@ def for_dataset(spec: SearchSpec, dataset: Dataset, start: Model | None = None) 
     def share(part: str, asked: float | None) -> float | None:
         if part not in dataset.parts:
             is_capped = (part, spec.space) == (VALIDATION, COMPACT)
-            less = min(1, _MOST_IMAGES_AT_DEFAULT_SHARE / dataset.images) if is_capped else 1
+            drawn_from = dataset.images_without_part or dataset.images
+            less = min(1, _MOST_IMAGES_AT_DEFAULT_SHARE / drawn_from) if is_capped else 1
             return asked or DEFAULT_SHARE * less
         if asked is not None:
             raise InvalidInputError(
@@ -182,6 +186,10 @@ def for_dataset(spec: SearchSpec, dataset: Dataset, start: Model | None = None) 
         )
     if _draws_masks(spec):
         require_mask_labels(start.labels if start else dataset.labels)
+        if BARE not in dataset.labels:
+            raise InvalidInputError(
+                f"without {BARE} frames, nothing would check that a bare face stays red: add some"
+            )
     if dataset.has_boxes and not spec.faces:
         raise InvalidInputError("boxes are matched to the faces that serving finds: add --faces")
     return replace(
@@ -193,7 +201,11 @@ def for_dataset(spec: SearchSpec, dataset: Dataset, start: Model | None = None) 
 
 
 def _draws_masks(spec: SearchSpec) -> bool:
-    return spec.space == COMPACT and read_settings(CompactSpace.Settings, spec.settings).draw_masks
+    return spec.space == COMPACT and _compact_settings(spec).draw_masks
+
+
+def _compact_settings(spec: SearchSpec) -> CompactSpace.Settings:
+    return read_settings(CompactSpace.Settings, spec.settings)
 
 
 def _check_numbers(spec: SearchSpec) -> None:

@@ -33,6 +33,7 @@ class Dataset(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     PARTS_FIELD_NUMBER: _builtins.int
     HAS_BOXES_FIELD_NUMBER: _builtins.int
+    IMAGES_WITHOUT_PART_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`datasets/{id}`. The id is a digest of the files and their records."""
     images: _builtins.int
@@ -41,6 +42,8 @@ class Dataset(_message.Message):
     """Their size together."""
     has_boxes: _builtins.bool
     """Whether any label belongs to a box. Such a dataset is searched with `faces`."""
+    images_without_part: _builtins.int
+    """How many of its images lie in no train, validation or test folder."""
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Class names, sorted."""
@@ -58,10 +61,11 @@ class Dataset(_message.Message):
         labels: _abc.Iterable[_builtins.str] | None = ...,
         parts: _abc.Iterable[_builtins.str] | None = ...,
         has_boxes: _builtins.bool = ...,
+        images_without_part: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_boxes", b"has_boxes", "images", b"images", "labels", b"labels", "name", b"name", "parts", b"parts", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_boxes", b"has_boxes", "images", b"images", "images_without_part", b"images_without_part", "labels", b"labels", "name", b"name", "parts", b"parts", "size_bytes", b"size_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -201,4 +201,5 @@ def _summarise(files: list[StoredFile]) -> Dataset:
         labels=tuple(labels),
         parts=tuple(part for part in PARTS if part in parts),
         has_boxes=any(file.record.box for file in files),
+        images_without_part=sum(not file.record.part for file in files),
     )

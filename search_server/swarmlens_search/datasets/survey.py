@@ -21,7 +21,8 @@ _MOST_BYTES = 2e9
 def largest_input(dataset: StoredDataset, detector: FaceDetector | None) -> tuple[int, int]:
     """Height and width of the median image, or face; less if the view would be too large."""
     # Files are ordered by a hash of their content, so the first ones are a fair sample.
-    sample = [file for file in dataset.files if file.record.part != TEST][:_FILES]
+    photos = {file.sha256: file for file in dataset.files if file.record.part != TEST}
+    sample = list(photos.values())[:_FILES]
     sizes: list[tuple[float, float]] = []
     with dataset.pack() as pack:
         for file in sample:

@@ -37,17 +37,13 @@ class Wardrobe:
         self._view, self._marks, self._rng = view, marks, rng
         self._rows = {label: train.rows[train.classes == n] for n, label in enumerate(LABELS)}
         self._recent: deque[tuple[Pixels, int]] = deque(maxlen=_RECENT_FACES)
-        # Fine-tuning may lack a class. Masks can be drawn, but only if there are bare faces.
-        self.classes = [
-            n for n, label in enumerate(LABELS) if len(self._rows[label]) or len(self._rows[BARE])
-        ]
 
     def take(self, count: int) -> tuple[Pixels, Classes]:
         """Drawing costs as much as training, so half are recent faces again."""
         rng, recent = self._rng, self._recent
         again = min(count // 2, len(recent))
         faces = [recent[index] for index in rng.integers(0, len(recent) or 1, again)]
-        for number in rng.choice(self.classes, count - again):
+        for number in rng.integers(len(LABELS), size=count - again):
             recent.append((self._face(LABELS[number]), int(number)))
             faces.append(recent[-1])
         images, classes = zip(*(faces[index] for index in rng.permutation(count)), strict=True)
@@ -55,7 +51,7 @@ class Wardrobe:
 
     def _face(self, label: str) -> Pixels:
         rng, own, bare = self._rng, self._rows[label], self._rows[BARE]
-        is_drawn = len(bare) > 0 and (not len(own) or rng.random() < _DRAWN_SHARE[label])
+        is_drawn = not len(own) or rng.random() < _DRAWN_SHARE[label]
         rows = bare if is_drawn else own
         row = rows[rng.integers(len(rows))]
         canvas = Canvas(self._view[row], self._marks[row], rng)

@@ -35,12 +35,15 @@ def fit_budget(lab: Lab, trials: int | None, overhead_seconds: float) -> Budget:
     seconds = max(1.0, lab.deadline - time.monotonic())
     # A longer search needs hardly more trials to find its way, so the final gets more of it.
     share = min(0.3, max(0.1, 0.3 * (75 / seconds) ** 0.35))
-    exploring = share * seconds * lab.workers * lab.costs.work_per_second
+    exploring = share * seconds * lab.costs.work_per_second  # of each worker
     overhead = overhead_seconds * lab.costs.work_per_second
     most = max(DEFAULT_TRIALS, 3 * lab.workers) if trials is None else trials
     for count in range(most - 1, 0, -1):
         promoted = max(2, count // 5) if count >= _LEAST_SCOUTS_FOR_PROMOTION + 2 else 0
-        each = (exploring - count * overhead) / (count - promoted + promoted * PROMOTION)
+        # With many workers, the sizes and the moves cannot fill one round together.
+        rounds = math.ceil((count - promoted) / lab.workers) + (lab.workers > 2)
+        long_rounds = math.ceil(promoted / lab.workers)
+        each = (exploring - (rounds + long_rounds) * overhead) / (rounds + long_rounds * PROMOTION)
         if each >= _LEAST_SCOUT_WORK:
             return Budget(count - promoted, promoted, each, 0)
     return Budget(0, 0, 0, 0)
@@ -63,7 +66,7 @@ def sized_for(
     return replace(like, width=max([_LEAST_WIDTH, *affordable]))
 
 
-def is_clearly_better(one: float, other: float, images: int) -> bool:
+def is_clearly_better(one: float, other: float, images: float) -> bool:
     """By more than the chance difference between two accuracies on so many images."""
     error = (images * (2 - one - other) / 2 + 1) / (images + 2)
     return one - other > 2 * math.sqrt(error * (1 - error) / images)

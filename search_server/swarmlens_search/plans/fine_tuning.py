@@ -23,6 +23,8 @@ _BOUNDS = {
     "batch_size": "32",
     "epochs": "10000",
     "augmentation": "0.4",
+    # The model is calibrated, and keeps its thresholds: smoothing would put it under them.
+    "label_smoothing": "0",
 }
 
 
@@ -59,6 +61,11 @@ class FineTuning(Plan):
         lab.tracked.update(
             activity="fine-tuning", estimated_seconds=rounds * lab.seconds(like, effort)
         )
+        data = lab.tracked.search.data
+        if data and len(data.labels) < lab.classes:
+            lab.tracked.update(
+                cuts=(f"before and after are scored on {', '.join(data.labels)} alone",)
+            )
         trials = await lab.evaluate(BEFORE, 0, [Proposal(points[0], 0, self.seed)], lab.deadline)
         proposals = [Proposal(point, effort, self.seed) for point in points]
         trials += await lab.evaluate(AFTER, 0, proposals, lab.deadline)

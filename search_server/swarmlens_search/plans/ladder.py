@@ -1,5 +1,6 @@
 """The default: cheap scouts, the best of them for longer, then one network on every core."""
 
+import asyncio
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -37,8 +38,10 @@ _MOVES = (
 _SCOUTS_AT_ONCE = 4
 _LEAST_SIZE = 28  # smaller inputs are tried only to meet a limit
 _MOST_THREADS, _UNTIMED_THREADS = 8, 2
+_LEAST_IMAGES_PER_THREAD = 16_000
+_LEAST_EPOCHS_FOR_VARIETY = 4  # a trial that sees each image less often cannot judge augmentation
 _HEADROOM = 1.4  # the final is given more images than should fit, and its schedule is hurried
-_PROOF_OF_PERFECTION = 1000  # validation images
+_PROOF_OF_PERFECTION = 1000  # validation images, as `Lab.evidence` counts them
 _WORK_AFTER_PERFECTION = 12  # times that of the trial that made no mistake
 
 
@@ -85,13 +88,15 @@ class Ladder(Plan):
             tracked.update(activity="training the best for longer")
             trials = await self._promote(lab, budget, trials, until) or trials
         best = trials[0] if trials else None
-        if best and self._is_perfect(trials) and lab.validation_images >= _PROOF_OF_PERFECTION:
+        if best and self._is_perfect(trials) and lab.evidence >= _PROOF_OF_PERFECTION:
             return best
         final = await self._finish(lab, budget, best)
+        if not final:
+            tracked.update(cuts=("the final network gave no result, so a short trial has won",))
         if not (final and best):
-            return final or tracked.search.best
+            return final or best or tracked.search.best
         # The final has had far more training, so it loses only to more than luck.
-        is_beaten = is_clearly_better(best.score, final.score, lab.validation_images)
+        is_beaten = is_clearly_better(best.score, final.score, lab.evidence)
         return best if is_beaten else final
 
     async def _scout(self, lab: Lab, budget: Budget, until: float | None) -> list[Trial]:
@@ -103,7 +108,8 @@ class Ladder(Plan):
             lab, [replace(self._nearest(_START), image_size=s) for s in sizes], budget.scout_work
         )
         trials = await self._evaluate(lab, SCOUT, 0, starts, images, until)
-        moves = self._moves()
+        judges_variety = images >= _LEAST_EPOCHS_FOR_VARIETY * lab.train_images
+        moves = (move for move in self._moves() if judges_variety or "augmentation" not in move)
         at_once = max(_SCOUTS_AT_ONCE, lab.workers if lab.deadline else 0)
         for generation, done in enumerate(range(len(starts), budget.scouts, at_once), 1):
             if not ranked(trials) or self._is_perfect(ranked(trials)):
@@ -129,21 +135,28 @@ class Ladder(Plan):
         )
         chosen = list(dict.fromkeys(alike))[: budget.promoted]
         candidates, images = self._equalised(lab, chosen, PROMOTION * budget.scout_work)
-        return ranked(await self._evaluate(lab, PROMOTED, 0, candidates, images, until))
+        promoted = ranked(await self._evaluate(lab, PROMOTED, 0, candidates, images, until))
+        # One that the clock cut short knows less than the scouts did.
+        return [trial for trial in promoted if trial.epochs >= scouts[0].epochs]
 
     async def _finish(self, lab: Lab, budget: Budget, best: Trial | None) -> Trial | None:
         threads = min(lab.most_threads, _MOST_THREADS) if lab.deadline else _UNTIMED_THREADS
         like = replace(self._nearest(_START), image_size=self._sizes(lab)[0])
-        work = (lab.seconds_left() or 0) * threads * lab.costs.work_per_second or budget.final_work
+        # Each thread makes the batch larger, and so leaves a small dataset fewer steps.
+        threads = min(threads, max(2, like.epochs * lab.train_images // _LEAST_IMAGES_PER_THREAD))
+        most = math.inf if lab.deadline else budget.final_work
         if best:
             like = replace(self._candidate(best), changes=best.tolerates)
             spent = best.epochs * lab.train_images * like.work_per_image()
             if self._is_perfect([best]):
-                work = min(work, _WORK_AFTER_PERFECTION * spent)
-        candidate = await self._within_limits(
-            lab, sized_for(max(1, work), like, self._space, lab.train_images, threads)
-        )
-        if candidate is None:
+                most = min(most, _WORK_AFTER_PERFECTION * spent)
+        sized = like
+        for _ in range(2):  # scoring a network takes its time from training, by its size
+            left = lab.seconds_left() or math.inf
+            seconds = max(left / 4, left - lab.costs.overhead(sized) - lab.costs.testing(sized))
+            work = max(1, min(most, seconds * threads * lab.costs.work_per_second))
+            sized = sized_for(work, like, self._space, lab.train_images, threads)
+        if (candidate := await self._within_limits(lab, sized)) is None:
             return None
         lab.later_seconds = 0
         lab.tracked.update(
@@ -152,7 +165,11 @@ class Ladder(Plan):
         images = work / candidate.work_per_image() * (_HEADROOM if lab.deadline else 1)
         until = lab.deadline and lab.deadline - lab.costs.testing(candidate)
         proposal = self._proposal(lab, candidate, images)._replace(threads=threads)
-        return next(iter(ranked(await lab.evaluate(FINAL, 0, [proposal], until))), None)
+        # An interrupted final was sized for more time than is left now.
+        generation = 0
+        while lab.deadline and await lab.abandon(FINAL, generation):
+            generation += 1
+        return next(iter(ranked(await lab.evaluate(FINAL, generation, [proposal], until))), None)
 
     async def _evaluate(
         self,
@@ -163,14 +180,14 @@ class Ladder(Plan):
         images: float,
         until: float | None,
     ) -> list[Trial]:
-        fitting = [await self._within_limits(lab, candidate) for candidate in candidates]
+        fitting = await asyncio.gather(*(self._within_limits(lab, one) for one in candidates))
         if not any(fitting) and not generation:
             fitting = [self._space.decode([0] * len(self._space.genes))]
         proposals = [self._proposal(lab, one, images) for one in dict.fromkeys(fitting) if one]
         return await lab.evaluate(stage, generation, proposals, until)
 
     async def _within_limits(self, lab: Lab, candidate: Compact) -> Compact | None:
-        """Narrower, and then shallower, until it fits."""
+        """Narrower, then shallower, then with a smaller input, until it fits."""
         while (excess := await lab.limits.excess(candidate := self._nearest(candidate))) > 1:
             # Size and latency grow with about the square of the width.
             narrower = [width for width in self._space.widths() if width < candidate.width]
@@ -179,6 +196,8 @@ class Ladder(Plan):
                 candidate = replace(candidate, width=max(enough, default=narrower[0]))
             elif candidate.depth > self._space.settings.depth.low:
                 candidate = replace(candidate, depth=candidate.depth - 1)
+            elif smaller := [size for size in self._space.sizes() if size < candidate.image_size]:
+                candidate = replace(candidate, image_size=smaller[-1])
             else:
                 return None
         return candidate

@@ -38,7 +38,7 @@ def sure_thresholds(probabilities: NDArray[np.floating], classes: Classes) -> li
         answers = answers[np.argsort(-confidences[answers], kind="stable")]
         precisions = np.cumsum(classes[answers] == label) / np.arange(1, len(answers) + 1)
         passing = np.flatnonzero(precisions >= _SURE_PRECISION)
-        if not len(answers):
+        if not len(answers) or label not in classes:
             thresholds.append(_NEVER_CHECKED)
         elif not len(passing):
             thresholds.append(1.0)
@@ -51,5 +51,7 @@ def sure_thresholds(probabilities: NDArray[np.floating], classes: Classes) -> li
 
 def rarely_given_wrongly(probabilities: NDArray[np.floating], classes: Classes) -> list[float]:
     """For each label, a confidence that few images of the other classes reach for it."""
+    if len(set(classes)) < probabilities.shape[1]:  # the absent class may reach any confidence
+        return [_NEVER_CHECKED] * probabilities.shape[1]
     others = (probabilities[classes != label, label] for label in range(probabilities.shape[1]))
     return [max(_LEAST_FOR_A_LIGHT, float(np.quantile(p, 1 - _FALSE_SHARE))) for p in others]

@@ -87,9 +87,7 @@ class CompactRegimen:
         self._wardrobe, shares = None, sampling.class_shares(data.train, classes)
         if candidate.draw_masks and data.marks is not None:
             self._wardrobe = Wardrobe(view, data.marks, data.train, self._rng)
-            shares[:] = np.isin(range(classes), self._wardrobe.classes) / len(
-                self._wardrobe.classes
-            )
+            shares[:] = 1 / classes
         loss = _balanced_loss(shares, candidate.label_smoothing)
         self.trainer = Trainer(self.network, optimiser, candidate.batch_size, loss, job.threads)
         self._average: list[np.ndarray] = []
