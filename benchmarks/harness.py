@@ -28,13 +28,13 @@ def real_data(name: str) -> Path:
     return path
 
 
-def swarmlens(*arguments: object) -> Any:
-    """Runs a command as a user would, and returns its one JSON object."""
+def swarmlens(*arguments: object, lines: bool = False) -> Any:
+    """Runs a command as a user would, and returns its JSON object, or that of each line."""
     command = [sys.executable, "-m", "swarmlens", *map(str, arguments), "--json"]
     done = subprocess.run(command, capture_output=True, text=True, env=PLAIN_ENVIRONMENT)
     if done.returncode:
         sys.exit(done.stderr)
-    return json.loads(done.stdout)
+    return list(map(json.loads, done.stdout.splitlines())) if lines else json.loads(done.stdout)
 
 
 def mask_model() -> Path:

@@ -14,7 +14,7 @@ from harness import HERE, PLAIN_ENVIRONMENT, real_data
 
 ROOT = HERE.parent
 UV = ROOT / ".venv/bin/uv"
-QUICK = ("--set=image_size=32", "--set=epochs=3", "--trials=2", "--home=home")
+QUICK = ("--set=image_size=32", "--set=epochs=1", "--trials=2", "--home=home")
 
 
 def run(*command: object, folder: Path) -> str:

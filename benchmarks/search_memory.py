@@ -21,6 +21,7 @@ def main() -> None:
         spec = SearchSpec(
             dataset=client.upload_dataset(real_data("maskedface")).name,
             method="random",
+            space="conv-dense",
             trials=TRIALS,
             test_share=0.6,
             settings={"epochs": "1", "image_size": "48", "stop_when_perfect": "false"},

@@ -32,3 +32,9 @@ def is_gone(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE
     return True
+
+
+def is_busy(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.cpu_percent(0.2) > 20
+    return False

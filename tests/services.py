@@ -20,8 +20,11 @@ _LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "12
 class Cluster:
     def __init__(self, folder):
         self._folder, self._processes = folder, []
-        announcement = folder / "scheduler.json"
-        self._start("scheduler", "--port", "0", "--scheduler-file", announcement)
+        self.start_scheduler("0")
+
+    def start_scheduler(self, port):
+        announcement = self._folder / f"scheduler-{port}.json"
+        self.scheduler = self._start("scheduler", "--port", port, "--scheduler-file", announcement)
         eventually(lambda: announcement.exists() and announcement.read_text().endswith("}"))
         self.address = json.loads(announcement.read_text())["address"]
 

@@ -118,3 +118,16 @@ def test_beyond_loopback_the_homes_keys_are_used_unless_the_operator_opts_out(pa
     assert all(Access.for_host(h, None, insecure=False).is_open for h in ("[::1]", "localhost"))
     with pytest.raises(errors.UnavailableError, match="metrics have no TLS"):
         ServerProcess("inference", "--metrics", "0.0.0.0:0")
+
+
+@pytest.mark.parametrize("words", [("pi",), ("camera", "0"), ("camera",)])
+def test_a_misplaced_or_mistyped_url_does_not_show_its_password(words, colour_server):
+    slashes = "/" if words == ("camera",) else "//"
+    done = run(
+        *words,
+        f"rtsp:{slashes}127.0.0.1/user=me&password=hunter2",
+        "--server",
+        colour_server.address,
+    )
+    assert done.returncode and "error" in done.stderr.lower()
+    assert "hunter2" not in done.stderr

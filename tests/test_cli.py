@@ -77,6 +77,9 @@ def test_ctrl_c_stops_the_search_and_says_how_to_resume(stripes, search_server, 
         stderr=subprocess.PIPE,
         text=True,
         cwd=tmp_path,
+        preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        ),  # background jobs ignore it
     ) as command:
         assert command.stderr.readline().startswith("search halted")
         command.send_signal(signal.SIGINT)

@@ -179,7 +179,7 @@ def test_a_flawless_small_sample_does_not_claim_certainty():
 def test_a_label_is_sure_only_from_where_it_is_right():
     confidences = np.linspace(0.8, 0.99, 20)
     answers = [np.roll([c, 1 - c, 0, 0], label) for label in range(3) for c in confidences]
-    classes = np.array([0] * 20 + [3] * 10 + [1] * 10 + [3] * 20)
+    classes = np.array([0] * 20 + [3] * 10 + [1] * 10 + [2] + [3] * 19)
     assert calibration.sure_thresholds(np.array(answers), classes) == [
         0.8,
         confidences[10],

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from samples import eventually
-from searching import ENDLESS, is_gone, outcomes, start, until
+from searching import ENDLESS, is_busy, is_gone, outcomes, start, until
 from services import Cluster
 from swarmlens import SearchClient, SearchState
 from swarmlens.errors import UnavailableError
@@ -102,9 +102,24 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(cluster, searches,
             until(client, endless, lambda s: s.activity == "searching").state is SearchState.RUNNING
         )
         everyone = cluster.first_worker.children
-        busy = eventually(lambda: [p for p in everyone(recursive=True) if p.cpu_percent(0.1) > 20])
+        busy = eventually(lambda: [p for p in everyone(recursive=True) if is_busy(p)])
         server.process.kill()
         eventually(lambda: any(map(is_gone, busy)))
+
+
+def test_jobs_run_again_when_a_lost_scheduler_is_back(tmp_path):
+    with closing(Cluster(tmp_path)) as cluster, asyncio.Runner() as runner:
+        worker = cluster.add_worker()
+        executor = runner.run(DaskExecutor.connect(cluster.address, tmp_path))
+        assert runner.run(executor.run(abs, -1, 200)) == 1
+        cluster.kill(cluster.scheduler)
+        with pytest.raises(WorkerLostError):
+            runner.run(executor.run(abs, -2, 200))
+        worker.wait(120)  # Dask closes it, and our processes must not hold it back
+        cluster.start_scheduler(cluster.address.rpartition(":")[2])
+        cluster.add_worker()
+        assert runner.run(executor.run(abs, -3, 200)) == 3
+        runner.run(executor.close())
 
 
 def test_a_bad_scheduler_address_is_named(tmp_path):

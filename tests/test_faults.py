@@ -122,6 +122,12 @@ def small_disk(tmp_path, require):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+def fill(disk):
+    with suppress(OSError), (disk / "filler").open("wb", buffering=0) as filler:
+        while True:
+            filler.write(bytes(4096))
+
+
 def test_a_full_disk_fails_the_search_and_it_resumes(searches, stripes, small_disk, tmp_path):
     calm = start(searches, stripes)
     with (
@@ -130,9 +136,7 @@ def test_a_full_disk_fails_the_search_and_it_resumes(searches, stripes, small_di
     ):
         name = start(client, stripes)
         until(client, name, lambda search: search.trials >= 1)
-        with suppress(OSError), (small_disk / "filler").open("wb", buffering=0) as filler:
-            while True:
-                filler.write(bytes(4096))
+        fill(small_disk)
         with pytest.raises(SwarmlensError, match="disk is full"):
             client.wait(name)
         with pytest.raises(errors.NotReadyError, match="disk is full"):
@@ -141,6 +145,10 @@ def test_a_full_disk_fails_the_search_and_it_resumes(searches, stripes, small_di
         assert client.wait(client.resume(name).name).test == searches.wait(calm).test
         assert outcomes(client, name) == outcomes(searches, calm)
         assert not list(small_disk.rglob(".*"))
+        fill(small_disk)
+        client.delete(name)
+        client.delete_dataset(client.list_datasets()[0].name)
+        assert client.list_searches() == client.list_datasets() == []
 
 
 def test_views_do_not_pile_up(tmp_path, searches, search_home):

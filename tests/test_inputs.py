@@ -61,7 +61,7 @@ def test_an_archive_is_the_same_dataset_as_its_folder(tmp_path, kind, wrapping):
 
 
 def test_a_zip_from_windows_or_without_its_utf_8_flag(tmp_path):
-    file = zipped(tmp_path / "a.ZIP", {"cafXX\\1.jpg": "1", "b\\2.jpg": "2"})
+    file = zipped(tmp_path / "a.ZIP", {"b\\": "", "cafXX\\1.jpg": "1", "b\\2.jpg": "2"})
     file.write_bytes(file.read_bytes().replace(b"cafXX", "café".encode()))
     assert [image.record.path for image in list_dataset(file)] == ["b/2.jpg", "café/1.jpg"]
 
@@ -215,3 +215,26 @@ def test_a_damaged_file_is_read_or_refused_and_never_a_crash(tmp_path_factory, r
         damaged[start : start + length] = new
     with suppress(InvalidInputError):
         read(root, bytes(damaged))
+
+
+def test_a_tar_cut_between_two_files_is_refused(tmp_path):
+    packed = Path(shutil.make_archive(tmp_path / "a", "tar", folder_of(tmp_path / "in", PHOTOS)))
+    with tarfile.open(packed) as archive:
+        last = archive.getmembers()[-1].offset
+    packed.write_bytes(packed.read_bytes()[:last])
+    with pytest.raises(InvalidInputError, match="cut short"):
+        list_dataset(packed)
+
+
+def test_a_chain_of_hard_links_counts_in_full(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "MAX_DATASET_BYTES", 2500)
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        for number in range(3):
+            info = tarfile.TarInfo(f"a/{number}.jpg")
+            if number:
+                info.type, info.linkname = tarfile.LNKTYPE, f"a/{number - 1}.jpg"
+            else:
+                info.size = 1000
+            archive.addfile(info, io.BytesIO(bytes(1000)))
+    with pytest.raises(InvalidInputError, match="unpacks to more than"):
+        list_dataset(tmp_path / "a.tar")

@@ -126,6 +126,8 @@ class Pi:
                 self.shown.append(line.removeprefix("leds:").strip())
                 if self.shown[-1] == leds:
                     return
+            else:
+                print(line, end="")  # pytest shows it if the test fails
         raise AssertionError(f"the LEDs never showed {leds!r}: {self.shown}")
 
     def final_leds(self):

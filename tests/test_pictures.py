@@ -108,7 +108,9 @@ def test_the_detector_gives_opencvs_boxes(detector, detector_file, real_data):
         theirs = cv2.FaceDetectorYN.create(str(detector_file), "", pixels.shape[1::-1], 0.6, 0.3)
         _, rows = theirs.detect(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
         expected = [] if rows is None else sorted(rows[:, [0, 1, 2, 3, 14]].tolist())
-        np.testing.assert_allclose(sorted(detector.detect(pixels)), expected, atol=0.01)
+        np.testing.assert_allclose(
+            sorted(face[:5] for face in detector.detect(pixels)), expected, atol=0.01
+        )
         found += len(expected)
     assert found > 50
 

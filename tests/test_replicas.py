@@ -48,6 +48,10 @@ def test_replicas_follow_what_is_published_and_outlive_the_search_server(stripes
         with back, SearchClient(back.address) as client:
             client.publishing.publish(newer, "door")
             eventually(lambda: served(again.address) == newer)
+            assert "models/door" in run("list", "--stored", "--server", back.address).stdout
+            run("delete", "models/door", "--server", back.address, check=True)
+            assert client.publishing.all() == []
+            eventually(lambda: not (tmp_path / "a/door.onnx").exists())
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -67,6 +71,13 @@ def test_a_client_fails_over_and_loses_no_frame(colour_model, first):
         replicas[1 - first].process.wait()
         with pytest.raises(errors.UnavailableError, match=both):
             list(clients[0].stream([Frame(0, plain(GREEN))]))
+
+
+def test_a_replica_without_the_model_is_passed_over(colour_server, tmp_path):
+    with ServerProcess("inference", tmp_path) as empty:
+        for both in ((empty, colour_server), (colour_server, empty)):
+            with InferenceClient(",".join(replica.address for replica in both)) as client:
+                assert client.classify(plain(GREEN))[0].label == "mask"
 
 
 def test_a_provider_that_is_missing_is_named(colour_model):

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from samples import TINY, TINY_SPACE, eventually, plain, write_stripes
-from searching import ENDLESS, is_gone, outcomes, start, until, workers_of
+from searching import ENDLESS, is_busy, is_gone, outcomes, start, until, workers_of
 from swarmlens import SearchClient, SearchSpec, SearchState, SwarmlensError, TrialState, errors
 from swarmlens.launch import ServerProcess
 from swarmlens.listing import list_dataset
@@ -127,7 +127,7 @@ def test_searches_queue_and_cancelling_kills_their_workers(searches, search_serv
 
     assert searches.cancel_search(first).state is SearchState.CANCELLED
     assert searches.wait(third).trials == 1
-    busy = eventually(lambda: [w for w in workers_of(search_server) if w.cpu_percent(0.2) > 20])
+    busy = eventually(lambda: [w for w in workers_of(search_server) if is_busy(w)])
     searches.cancel_search(second)
     eventually(lambda: all(map(is_gone, busy)))
 

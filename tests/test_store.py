@@ -112,6 +112,13 @@ def test_a_server_on_postgresql_keeps_it_to_itself_and_its_password_too(
     assert PASSWORD not in "".join(server.log)
 
 
+def test_a_home_refuses_a_storage_that_lacks_its_searches(tmp_path):
+    (tmp_path / "searches/old").mkdir(parents=True)
+    (tmp_path / "searches/old/images.json").write_text("[]")
+    with pytest.raises(errors.UnavailableError, match="the storage lacks the search in"):
+        ServerProcess("search", "--home", tmp_path)
+
+
 def test_a_home_of_format_1_opens_whole(tmp_path):
     with tarfile.open(FIXTURES / "home-1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")

@@ -1,7 +1,8 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Writing a file and removing a folder, each whole or not at all."""
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,3 +25,8 @@ def writing_whole(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 def write_whole(path: Path, data: bytes, mode: int = 0o666) -> None:
     with writing_whole(path, mode) as file:
         file.write(data)
+
+
+def remove_whole(folder: Path) -> None:
+    """Hides it first, so that a crash cannot leave half of it in sight. It needs no free space."""
+    shutil.rmtree(folder.rename(folder.with_name(f".deleted-{secrets.token_hex(4)}")))

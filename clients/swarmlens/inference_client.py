@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from swarmlens.batching import batches
 from swarmlens.connection import Connection
-from swarmlens.errors import InvalidInputError, OverloadedError, UnavailableError
+from swarmlens.errors import InvalidInputError, NotFoundError, OverloadedError, UnavailableError
 from swarmlens.limits import INFERENCE_ADDRESS, MAX_IMAGE_BYTES, MIB
 from swarmlens.listing.images import read_image_file
 from swarmlens.outbox import Outbox
@@ -25,6 +25,8 @@ _Loaded = tuple[int, bytes | InvalidInputError]
 
 _IMAGES_PER_BATCH = 64
 _BATCHES_IN_FLIGHT = 3
+# A new replica may not have fetched the model yet.
+_ANOTHER_MAY_SERVE = (UnavailableError, OverloadedError, NotFoundError)
 
 
 class InferenceClient(Connection):
@@ -53,7 +55,7 @@ class InferenceClient(Connection):
 
     def _anywhere(self, call: Callable[[InferenceServiceStub], T]) -> T:
         for _ in range(len(self._stubs) - 1):
-            with suppress(UnavailableError):
+            with suppress(*_ANOTHER_MAY_SERVE):
                 return call(self._stubs[0])
             self._stubs.rotate()
         return call(self._stubs[0])
@@ -76,7 +78,7 @@ class InferenceClient(Connection):
             try:
                 with self._own_errors():
                     response = call.result()
-            except UnavailableError:
+            except _ANOTHER_MAY_SERVE:
                 response = self._anywhere(lambda stub: self._call(stub.Classify, request))
             answers = iter(response.verdicts)
             for index, data in batch:
@@ -112,7 +114,7 @@ class InferenceClient(Connection):
                     failures = 0
                     yield _verdict(answer.frame, answer)
                 return
-            except (UnavailableError, OverloadedError):
+            except _ANOTHER_MAY_SERVE:
                 self._stubs.rotate()
                 if (failures := failures + 1) >= len(self._stubs) or outbox.has_failed:
                     raise

@@ -22,12 +22,17 @@ class PublishingCalls:
             PublishedModel, self._connection._call(self._stub.PublishModel, request)
         )
 
+    def withdraw(self, name: str) -> None:
+        """Takes the model off every inference server that follows."""
+        request = pb.DeletePublishedModelRequest(name=name)
+        self._connection._call(self._stub.DeletePublishedModel, request)
+
     def all(self) -> list[PublishedModel]:
         request = pb.ListPublishedModelsRequest()
         return _models(self._connection._call(self._stub.ListPublishedModels, request))
 
     def watch(self) -> Iterator[list[PublishedModel]]:
-        """All of them now, and again after each change."""
+        """All of them and the withdrawn names now, and again after each change."""
         request = pb.WatchPublishedModelsRequest()
         return map(_models, self._connection._responses(self._stub.WatchPublishedModels, request))
 

@@ -255,9 +255,10 @@ class FrontModel:
 @dataclass(frozen=True)
 class PublishedModel:
     name: str
-    sha256: str
-    size_bytes: int
-    search: str
+    sha256: str = ""
+    size_bytes: int = 0
+    search: str = ""
+    withdrawn: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
+from functools import partial
 from inspect import isasyncgenfunction
 from types import SimpleNamespace
 from typing import Any
@@ -40,7 +41,6 @@ class CallGuard:
         async def returning(request: object, context: Context) -> object:
             try:
                 self._open_calls += 1
-                self._admit(name, context)
                 return await behaviour(request, context)
             except Exception as error:
                 await _abort(context, error)
@@ -51,7 +51,6 @@ class CallGuard:
         async def yielding(request: object, context: Context) -> AsyncIterator[object]:
             try:
                 self._open_calls += 1
-                self._admit(name, context)
                 async with aclosing(behaviour(request, context)) as responses:
                     async for response in responses:
                         self._admit(name, context)  # a stream ends when its token is revoked
@@ -65,12 +64,34 @@ class CallGuard:
 
     def _admit(self, name: str, context: Context) -> None:
         if self._access:
-            sent = dict(tuple(context.invocation_metadata() or ())).get("authorization", "")
-            self._access.require(name, str(sent))
+            self._access.require(name, _authorization(context.invocation_metadata()))
 
     def _end(self) -> None:
         self._open_calls -= 1
         self._last_end = time.monotonic()
+
+
+class Door(grpc.aio.ServerInterceptor):
+    """Checks the token before a message is read, so that a stranger's costs no memory."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    async def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
+        call = handler_call_details.method.rpartition("/")[2]
+        try:
+            self._access.require(call, _authorization(handler_call_details.invocation_metadata))
+        except SwarmlensError as error:
+            return grpc.stream_stream_rpc_method_handler(partial(_refuse, error))
+        return await continuation(handler_call_details)
+
+
+async def _refuse(error: SwarmlensError, requests: object, context: Context) -> None:
+    await _abort(context, error)
+
+
+def _authorization(metadata: Any) -> str:
+    return str(dict(tuple(metadata or ())).get("authorization", ""))
 
 
 async def _abort(context: Context, error: Exception) -> None:
@@ -95,6 +116,8 @@ def _is_of_full_disk(error: BaseException | None) -> bool:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             return True
         if getattr(error, "sqlite_errorname", None) == "SQLITE_FULL":
+            return True
+        if getattr(error, "sqlstate", None) == "53100":  # PostgreSQL's disk_full
             return True
         error = error.__cause__ or error.__context__
     return False

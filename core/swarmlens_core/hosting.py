@@ -13,7 +13,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.limits import MAX_MESSAGE_BYTES
 from swarmlens_core.access import Access
-from swarmlens_core.calls import CallGuard
+from swarmlens_core.calls import CallGuard, Door
 
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server would silently share the port
@@ -30,7 +30,8 @@ class Host:
 
     def __init__(self, listen: str, access: Access) -> None:
         self.calls = CallGuard(access)
-        self.server = grpc.aio.server(options=_OPTIONS)
+        doors = [] if access.is_open else [Door(access)]
+        self.server = grpc.aio.server(options=_OPTIONS, interceptors=doors)
         self._health = health.aio.HealthServicer()
         host, port = split_address(listen)
         credentials = access.server_credentials()

@@ -57,6 +57,9 @@ class Follower:
 
     def _fetch(self, published: PublishedModel) -> None:
         file = self._folder / f"{id_of(published_name(published.name))}.onnx"
+        if published.withdrawn:
+            file.unlink(missing_ok=True)
+            return
         is_here = file.exists() and _digest(file.read_bytes()) == published.sha256
         if is_here or published.sha256 in self._refused:
             return

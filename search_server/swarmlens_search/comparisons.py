@@ -1,6 +1,7 @@
 """Keeps the comparisons. Each feeds its searches to the coordinator, a few at a time."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
@@ -17,6 +18,8 @@ from swarmlens_search.gate import Gate
 from swarmlens_search.methods.loading import files_digest
 from swarmlens_search.plans.schedule import too_little_time
 from swarmlens_search.store import Store, StoredComparison
+
+_log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_UPDATES = 0.5
 
@@ -165,7 +168,13 @@ class Comparisons:
         if comparison.state is SearchState.RUNNING:
             self._running_since[name] = time.monotonic()
         self._stored[name] = replace(self._stored[name], comparison=comparison)
-        await asyncio.shield(self._store.save_comparison(self._stored[name]))
+        try:
+            await asyncio.shield(self._store.save_comparison(self._stored[name]))
+        except Exception as error:
+            if comparison.state is SearchState.RUNNING:
+                raise
+            # Stopping must work on a full disk. Its searches hold all that a restart needs.
+            _log.error("cannot store the state of %s: %s", name, expected(error))
 
     async def _run(self, name: str) -> None:
         try:

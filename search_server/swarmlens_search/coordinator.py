@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import shutil
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
@@ -70,10 +71,23 @@ class Coordinator:
         """Loads the searches, and carries on with those that had not ended."""
         for draft in self._folder.glob("*/.*.part"):  # of a write that a crash cut short
             draft.unlink()
-        for stored in await self._store.searches():
+        for leftover in self._folder.glob(".*/"):
+            shutil.rmtree(leftover)
+        searches = await self._store.searches()
+        self._require_own_storage({id_of(stored.search.name) for stored in searches})
+        for stored in searches:
             tracked = self._searches[stored.search.name] = self._track(stored)
             if not stored.search.ended:
                 self._enqueue(tracked)
+
+    def _require_own_storage(self, stored: set[str]) -> None:
+        """With another storage, new searches would replace the files of old ones."""
+        for split in self._folder.glob("*/images.json"):
+            if split.parent.name not in stored:
+                raise NotReadyError(
+                    f"the storage lacks the search in {split.parent}: give the --storage that "
+                    "this home had, or another --home, or remove that folder"
+                )
 
     async def close(self) -> None:
         """Stops all work, and leaves unfinished searches queued for the next start."""
@@ -155,7 +169,7 @@ class Coordinator:
                 request_id,
             )
             tracked = self._track(stored)
-            tracked.files.delete()  # what a crash during a deletion may have left
+            tracked.files.delete()  # what a crash just below may have left
             if start_model:
                 await asyncio.to_thread(tracked.files.save_start_model, start_model)
             await self._store.create(stored)
@@ -192,9 +206,9 @@ class Coordinator:
             if tracked.comparison != comparison:
                 raise NotReadyError(f"{tracked.name} is part of {tracked.comparison}: delete that")
             await self._interrupt([tracked.name], SearchState.CANCELLED)
-            del self._searches[tracked.name]
+            await asyncio.to_thread(tracked.files.delete)  # first: the store needs room to write
             await self._store.delete(tracked.name)
-            await asyncio.to_thread(tracked.files.delete)
+            del self._searches[tracked.name]
 
     async def delete_dataset(self, name: str) -> None:
         async with self._changing:

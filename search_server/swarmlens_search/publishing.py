@@ -2,28 +2,37 @@
 
 import asyncio
 import hashlib
+import logging
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from swarmlens.errors import NotFoundError
+from swarmlens.errors import InvalidInputError, NotFoundError
 from swarmlens.files import write_whole
 from swarmlens.names import id_of, published_name
 from swarmlens.records import PublishedModel
 from swarmlens_core.model_file import Classifier
+
+_log = logging.getLogger(__name__)
+
+# A withdrawn name keeps an empty file, so that replicas that were away still learn of it.
+_WITHDRAWN = b""
 
 
 class Published:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         self._folder = folder
-        self._models = {
-            f.stem: _described(f.stem, f.read_bytes()) for f in folder.glob("[!.]*.onnx")
-        }
+        self._models: dict[str, PublishedModel] = {}
+        for file in folder.glob("[!.]*.onnx"):
+            try:
+                self._models[file.stem] = _described(file.stem, file.read_bytes())
+            except InvalidInputError as error:
+                _log.error("%s needs publishing again: %s", file, error)
         self._changed = asyncio.Event()
         self._writing = asyncio.Lock()
 
     def all(self) -> list[PublishedModel]:
-        return [model for _, model in sorted(self._models.items())]
+        return [model for _, model in sorted(self._models.items()) if not model.withdrawn]
 
     async def publish(self, name: str, file: bytes) -> PublishedModel:
         stem = id_of(published_name(name))
@@ -35,18 +44,27 @@ class Published:
         self._changed = asyncio.Event()
         return model
 
+    async def withdraw(self, name: str) -> None:
+        await self.publish(self._known(name), _WITHDRAWN)
+
     async def watch(self) -> AsyncIterator[list[PublishedModel]]:
         while True:
             changed = self._changed
-            yield self.all()
+            yield list(self._models.values())
             await changed.wait()
 
     def file(self, name: str) -> bytes:
-        if (stem := id_of(published_name(name))) not in self._models:
+        return (self._folder / f"{self._known(name)}.onnx").read_bytes()
+
+    def _known(self, name: str) -> str:
+        stem = id_of(published_name(name))
+        if stem not in self._models or self._models[stem].withdrawn:
             raise NotFoundError(f"no model is published as {stem}")
-        return (self._folder / f"{stem}.onnx").read_bytes()
+        return stem
 
 
 def _described(stem: str, file: bytes) -> PublishedModel:
+    if file == _WITHDRAWN:
+        return PublishedModel(published_name(stem), withdrawn=True)
     digest, search = hashlib.sha256(file).hexdigest(), Classifier(file).model.search
     return PublishedModel(published_name(stem), digest, len(file), search)

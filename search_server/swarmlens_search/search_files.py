@@ -1,12 +1,11 @@
 """The files of one search: its split, the weights worth keeping, its model and its front."""
 
 import json
-import shutil
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from swarmlens.files import write_whole
+from swarmlens.files import remove_whole, write_whole
 from swarmlens.records import FrontModel, Image
 from swarmlens.serial import from_plain, to_plain
 
@@ -55,7 +54,7 @@ class SearchFiles:
 
     def delete(self) -> None:
         if self._folder.exists():
-            shutil.rmtree(self._folder)
+            remove_whole(self._folder)
 
 
 @lru_cache(maxsize=1)  # for the pages of one listing

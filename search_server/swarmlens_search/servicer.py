@@ -1,8 +1,10 @@
 """The search API. It converts messages and leaves the rest to the coordinator."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
 from importlib import import_module
+from typing import TypeVar
 
 from google.protobuf.empty_pb2 import Empty
 
@@ -15,8 +17,11 @@ from swarmlens_core.calls import Context
 from swarmlens_core.paging import page_of
 from swarmlens_search.comparisons import Comparisons
 from swarmlens_search.coordinator import Coordinator
+from swarmlens_search.datasets.library import require_within_limits
 from swarmlens_search.front import list_front, model_file
 from swarmlens_search.publishing import Published
+
+T = TypeVar("T")
 
 
 class SearchServicer:
@@ -35,6 +40,7 @@ class SearchServicer:
             announced = 0
             async for request in requests:
                 announced = request.total_files or announced
+                require_within_limits(announced, 0)
                 files = (
                     (
                         Record(f.path, f.label, f.group, f.part, tuple(f.box)),
@@ -42,8 +48,8 @@ class SearchServicer:
                     )
                     for f in request.files
                 )
-                await asyncio.to_thread(upload.add, files)
-            return to_message(pb.Dataset, await asyncio.to_thread(upload.finish, announced))
+                await _to_its_end(partial(upload.add, files))
+            return to_message(pb.Dataset, await _to_its_end(partial(upload.finish, announced)))
 
     async def GetDataset(self, request: pb.GetDatasetRequest, context: Context) -> pb.Dataset:
         return to_message(pb.Dataset, self._library.get(request.name).summary)
@@ -189,6 +195,12 @@ class SearchServicer:
         published = await asyncio.shield(self._published.publish(request.name, file))
         return to_message(pb.PublishedModel, published)
 
+    async def DeletePublishedModel(
+        self, request: pb.DeletePublishedModelRequest, context: Context
+    ) -> Empty:
+        await asyncio.shield(self._published.withdraw(request.name))
+        return Empty()
+
     async def ListPublishedModels(
         self, request: pb.ListPublishedModelsRequest, context: Context
     ) -> pb.ListPublishedModelsResponse:
@@ -220,6 +232,15 @@ class SearchServicer:
         )
         for piece in _pieces(report):
             yield pb.DownloadReportResponse(data=piece)
+
+
+async def _to_its_end(work: Callable[[], T]) -> T:
+    """Runs in a thread. If the client hangs up, nothing is cleared away under it."""
+    running = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(running)
+    finally:
+        await asyncio.gather(running, return_exceptions=True)
 
 
 def _listed(models: list[PublishedModel]) -> pb.ListPublishedModelsResponse:

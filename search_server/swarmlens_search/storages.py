@@ -65,7 +65,7 @@ def _postgresql_url(url: str) -> sqlalchemy.URL:
         raise fault from None
     if parsed.get_backend_name() not in ("postgresql", "postgres"):
         raise fault
-    if "@" in (parsed.host or ""):  # what follows a bare @ in a password would be shown as the host
-        raise InvalidInputError("write an @ in the storage's password as %40")
+    if url.count("@") > 1:  # what follows a bare @ in a password would be shown as the host
+        raise InvalidInputError("write an @ in the storage's user or password as %40")
     require_extra("cluster", "PostgreSQL")
     return parsed.set(drivername="postgresql+psycopg")

@@ -1,6 +1,7 @@
 """Searches and their trials in Optuna's storage: one study for each search."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import TypeVar
 
 import optuna
 from optuna.distributions import FloatDistribution
+from sqlalchemy.exc import SQLAlchemyError
 
 from swarmlens.errors import AlreadyExistsError
 from swarmlens.names import id_of
@@ -16,6 +18,8 @@ from swarmlens.records import Comparison, Search, Trial, TrialState
 from swarmlens.serial import from_plain, require_format, to_plain
 
 T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
@@ -130,7 +134,10 @@ class Store:
             # This one write is the record. The state and value are for Optuna's own tools.
             self._storage.set_trial_user_attr(row, _KEY, to_plain(trial))
             errors = [1 - trial.score] if trial.state is TrialState.SUCCEEDED else None
-            self._storage.set_trial_state_values(row, _OPTUNA_STATES[trial.state], errors)
+            try:
+                self._storage.set_trial_state_values(row, _OPTUNA_STATES[trial.state], errors)
+            except (optuna.exceptions.OptunaError, SQLAlchemyError) as error:
+                _log.warning("Optuna's tools will show %s as running: %s", trial.name, error)
 
         await self._run(write)
 

@@ -35,7 +35,9 @@ def open_source(name: str, *, fps: float | None = None) -> Source:
     if not is_live:
         path = Path(name)
         if not path.exists():
-            shown = without_secrets(name) if re.search("[@?]", name) else name  # a mistyped URL
+            shown = (
+                without_secrets(name) if re.search(r"[@?]|^\w\w+:", name) else name
+            )  # a mistyped URL
             raise InvalidInputError(
                 f"{shown} does not exist: give a webcam's number, {PI_CAMERA}, a URL, "
                 "a video or a folder of images"

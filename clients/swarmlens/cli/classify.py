@@ -10,7 +10,7 @@ from swarmlens.cli import options
 from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
 from swarmlens.names import id_of, search_name
-from swarmlens.records import TEST
+from swarmlens.records import TEST, Image
 from swarmlens.text import printable
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def evaluate(
                 search_server, home, connection if search_server else None
             ) as searches:
                 used = searches.list_images(test_of)
-            expected = {(i.path, i.box): i.predicted for i in used if i.part == TEST}
+            expected = _test_predictions(used, data)
             chosen = _only(listed, set(expected), data)
         with counting("classifying", len(chosen)) as on_progress:
             result = evaluation.evaluate(
@@ -99,6 +99,18 @@ def evaluate(
         results.print_json(results.evaluation_json(result, same))
     else:
         results.print_evaluation(result, same)
+
+
+def _test_predictions(used: list[Image], data: Path) -> dict[tuple[str, tuple[float, ...]], str]:
+    """Among several datasets, a search knows each image under its dataset's name."""
+    from swarmlens.listing.merging import prefix_of
+
+    tested = [image for image in used if image.part == TEST]
+    prefix = prefix_of(data)
+    own = [image for image in tested if image.path.startswith(prefix)]
+    if (data / prefix).exists() or not own:
+        own, prefix = tested, ""
+    return {(image.path.removeprefix(prefix), image.box): image.predicted for image in own}
 
 
 def _only(

@@ -10,7 +10,7 @@ from swarmlens.cli import options
 from swarmlens.cli.running import say
 from swarmlens.errors import NotReadyError
 from swarmlens.names import id_of, search_name
-from swarmlens.records import Comparison, Search
+from swarmlens.records import Comparison, Dataset, PublishedModel, Search
 
 FrontTrial = Annotated[
     int | None, typer.Option(metavar="N", min=0, help="One that `swarmlens front` lists.")
@@ -18,6 +18,9 @@ FrontTrial = Annotated[
 
 
 def list_jobs(
+    stored: Annotated[
+        bool, typer.Option("--stored", help="List datasets and published models instead.")
+    ] = False,
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
     connection: options.ConnectionFile = None,
@@ -27,6 +30,13 @@ def list_jobs(
     from swarmlens.cli import results
 
     with options.search_client(server, home, connection) as client:
+        if stored:
+            kept: list[Dataset | PublishedModel] = [
+                *client.list_datasets(),
+                *client.publishing.all(),
+            ]
+            (results.print_records if as_json else results.print_stored)(kept)
+            return
         jobs: list[Search | Comparison] = [*client.list_searches(), *client.comparisons.all()]
     jobs.sort(key=lambda job: job.create_time)
     if as_json:
@@ -185,13 +195,21 @@ def delete(
     home: options.HomeFolder = None,
     connection: options.ConnectionFile = None,
 ) -> None:
-    """Delete a search or comparison, and the server's copy of its images if nothing uses them."""
+    """Delete a search or comparison, and the server's copy of its images if nothing uses them.
+
+    It also takes datasets/ID and models/NAME, which `swarmlens list --stored` shows.
+    """
     with options.search_client(server, home, connection) as client:
-        job = client.find(name)
-        client.delete(job.name)
-        if not keep_data:
-            with suppress(NotReadyError):
-                client.delete_dataset(
-                    (job.spec if isinstance(job, Search) else job.spec.search).dataset
-                )
-    say(f"deleted {id_of(job.name)}")
+        if name.startswith("datasets/"):
+            client.delete_dataset(name)
+        elif name.startswith("models/"):
+            client.publishing.withdraw(name)
+        else:
+            job = client.find(name)
+            client.delete(job.name)
+            if not keep_data:
+                with suppress(NotReadyError):
+                    client.delete_dataset(
+                        (job.spec if isinstance(job, Search) else job.spec.search).dataset
+                    )
+    say(f"deleted {id_of(name)}")

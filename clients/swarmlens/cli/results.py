@@ -10,10 +10,12 @@ from swarmlens.evaluation import Evaluation
 from swarmlens.names import id_of, method_label
 from swarmlens.records import (
     Comparison,
+    Dataset,
     FrontModel,
     Image,
     Job,
     Prediction,
+    PublishedModel,
     Scores,
     Search,
     Trial,
@@ -187,6 +189,22 @@ def print_front(front: Sequence[FrontModel]) -> None:
                 m.trial.as_trained,
             ]
             for m in front
+        ],
+    )
+
+
+def print_stored(kept: Sequence[Dataset | PublishedModel]) -> None:
+    _print_table(
+        ["name", "size", "content"],
+        [
+            [
+                one.name,
+                _size(one.size_bytes),
+                f"{one.images:,} images of {len(one.labels)} classes"
+                if isinstance(one, Dataset)
+                else f"from {id_of(one.search)}",
+            ]
+            for one in kept
         ],
     )
 

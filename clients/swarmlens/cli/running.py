@@ -2,9 +2,11 @@
 
 import io
 import os
+import re
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 import typer
 
@@ -14,17 +16,20 @@ from swarmlens.text import printable
 STARTED = time.monotonic()
 
 
-def run(app: Callable[[], object]) -> None:
+def run(app: typer.Typer) -> None:
     """Runs a command line; an expected failure is one line on standard error."""
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    os.environ.setdefault(
-        "GRPC_ENABLE_FORK_SUPPORT", "0"
-    )  # children never use an inherited channel
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # no child uses an inherited channel
     os.environ.setdefault("GRPC_DNS_RESOLVER", "native")  # its own cannot find HOST.local
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        sys.exit(app(standalone_mode=False))
+    except typer.TyperException as error:
+        misuse: Any = error
+        misuse.message = re.sub(r"(?<=\w://)\S+", "…", misuse.message)  # it may hold a password
+        misuse.show()
+        sys.exit(misuse.exit_code)
     except (SwarmlensError, OSError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(1)

@@ -58,7 +58,7 @@ def unpacked(archive: Path) -> tuple[TemporaryDirectory[str], Path]:
 
 def _zip_entries(archive: Path, room: int) -> Iterator[_Entry]:
     with zipfile.ZipFile(archive) as opened:
-        files = [info for info in opened.infolist() if not info.is_dir()]
+        files = [info for info in opened.infolist() if not info.filename.endswith(("/", "\\"))]
         _require_within(archive, len(files), sum(info.file_size for info in files), room)
         for info in files:
             name = info.filename
@@ -70,13 +70,18 @@ def _zip_entries(archive: Path, room: int) -> Iterator[_Entry]:
 
 
 def _tar_entries(archive: Path) -> Iterator[_Entry]:
+    sizes: dict[str, int] = {}
     with tarfile.open(archive) as opened:
         for info in opened:
             if not info.isdir():
                 # A hard link names an earlier file of the archive, and is read from there.
-                size = opened.getmember(info.linkname).size if info.islnk() else info.size
+                size = sizes[info.name] = sizes[info.linkname] if info.islnk() else info.size
                 is_link = not (info.isfile() or info.islnk())
                 yield _Entry(info.name, size, is_link, partial(opened.extractfile, info))
+        # tarfile takes a missing or damaged header for the end, which is a block of zeros.
+        opened.fileobj.seek(opened.offset)
+        if opened.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise tarfile.ReadError("it is cut short or damaged")
 
 
 def _require_within(archive: Path, entries: int, size: int, room: int) -> None:

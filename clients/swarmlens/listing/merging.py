@@ -16,13 +16,18 @@ def list_datasets(
     """Each source comes with a part, or "" to be split. A label mapped to "" is left out."""
     if not sources:
         raise InvalidInputError("name a dataset")
-    images, names = list[ListedImage](), list[str]()
+    images, prefixes = list[ListedImage](), list[str]()
     for source, role in sources:
-        name = as_text(Path(source).resolve().name)
-        names.append(f"{name}-{len(names) + 1}" if name in names else name)
-        prefix = f"{names[-1]}/" if len(sources) > 1 else ""
+        own = prefix_of(source)
+        prefixes.append(f"{own[:-1]}-{len(prefixes) + 1}/" if own in prefixes else own)
+        prefix = prefixes[-1] if len(sources) > 1 else ""
         images += [_in_role(image, prefix, role) for image in list_dataset(source)]
     return _relabelled(images, {as_text(old): as_text(new) for old, new in (labels or {}).items()})
+
+
+def prefix_of(source: str | Path) -> str:
+    """What the paths of its images start with, among several datasets."""
+    return f"{as_text(Path(source).resolve().name)}/"
 
 
 def _in_role(image: ListedImage, prefix: str, role: str) -> ListedImage:

@@ -1214,6 +1214,7 @@ class PublishedModel(_message.Message):
     SHA256_FIELD_NUMBER: _builtins.int
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`models/{id}`. They serve it under this name."""
     sha256: _builtins.str
@@ -1221,6 +1222,8 @@ class PublishedModel(_message.Message):
     size_bytes: _builtins.int
     search: _builtins.str
     """The search that made it."""
+    withdrawn: _builtins.bool
+    """It was deleted, and only its name is left."""
     def __init__(
         self,
         *,
@@ -1228,14 +1231,37 @@ class PublishedModel(_message.Message):
         sha256: _builtins.str = ...,
         size_bytes: _builtins.int = ...,
         search: _builtins.str = ...,
+        withdrawn: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "search", b"search", "sha256", b"sha256", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "search", b"search", "sha256", b"sha256", "size_bytes", b"size_bytes", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PublishedModel: _TypeAlias = PublishedModel  # noqa: Y015
+
+@_typing.final
+class DeletePublishedModelRequest(_message.Message):
+    """Names a published model."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """`models/{id}`."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeletePublishedModelRequest: _TypeAlias = DeletePublishedModelRequest  # noqa: Y015
 
 @_typing.final
 class ListPublishedModelsRequest(_message.Message):

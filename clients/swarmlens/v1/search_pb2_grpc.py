@@ -151,6 +151,11 @@ class SearchServiceStub(object):
                 request_serializer=swarmlens_dot_v1_dot_search__pb2.PublishModelRequest.SerializeToString,
                 response_deserializer=swarmlens_dot_v1_dot_search__pb2.PublishedModel.FromString,
                 _registered_method=True)
+        self.DeletePublishedModel = channel.unary_unary(
+                '/swarmlens.v1.SearchService/DeletePublishedModel',
+                request_serializer=swarmlens_dot_v1_dot_search__pb2.DeletePublishedModelRequest.SerializeToString,
+                response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
+                _registered_method=True)
         self.ListPublishedModels = channel.unary_unary(
                 '/swarmlens.v1.SearchService/ListPublishedModels',
                 request_serializer=swarmlens_dot_v1_dot_search__pb2.ListPublishedModelsRequest.SerializeToString,
@@ -338,6 +343,13 @@ class SearchServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DeletePublishedModel(self, request, context):
+        """Withdraws a published model. Inference servers that follow stop serving it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListPublishedModels(self, request, context):
         """Lists the published models by name.
         """
@@ -346,7 +358,7 @@ class SearchServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def WatchPublishedModels(self, request, context):
-        """Sends that list now, and again whenever it changes.
+        """Sends that list and the withdrawn names now, and again whenever they change.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -483,6 +495,11 @@ def add_SearchServiceServicer_to_server(servicer, server):
                     servicer.PublishModel,
                     request_deserializer=swarmlens_dot_v1_dot_search__pb2.PublishModelRequest.FromString,
                     response_serializer=swarmlens_dot_v1_dot_search__pb2.PublishedModel.SerializeToString,
+            ),
+            'DeletePublishedModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeletePublishedModel,
+                    request_deserializer=swarmlens_dot_v1_dot_search__pb2.DeletePublishedModelRequest.FromString,
+                    response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             ),
             'ListPublishedModels': grpc.unary_unary_rpc_method_handler(
                     servicer.ListPublishedModels,
@@ -1127,6 +1144,33 @@ class SearchService(object):
             '/swarmlens.v1.SearchService/PublishModel',
             swarmlens_dot_v1_dot_search__pb2.PublishModelRequest.SerializeToString,
             swarmlens_dot_v1_dot_search__pb2.PublishedModel.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeletePublishedModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/swarmlens.v1.SearchService/DeletePublishedModel',
+            swarmlens_dot_v1_dot_search__pb2.DeletePublishedModelRequest.SerializeToString,
+            google_dot_protobuf_dot_empty__pb2.Empty.FromString,
             options,
             channel_credentials,
             insecure,

@@ -80,10 +80,12 @@ class SearchServiceStub:
     """Deletes a comparison with all its searches."""
     PublishModel: _grpc.UnaryUnaryMultiCallable[_search_pb2.PublishModelRequest, _search_pb2.PublishedModel]
     """Copies a search's model to a name that inference servers follow, replacing what was there."""
+    DeletePublishedModel: _grpc.UnaryUnaryMultiCallable[_search_pb2.DeletePublishedModelRequest, _empty_pb2.Empty]
+    """Withdraws a published model. Inference servers that follow stop serving it."""
     ListPublishedModels: _grpc.UnaryUnaryMultiCallable[_search_pb2.ListPublishedModelsRequest, _search_pb2.ListPublishedModelsResponse]
     """Lists the published models by name."""
     WatchPublishedModels: _grpc.UnaryStreamMultiCallable[_search_pb2.WatchPublishedModelsRequest, _search_pb2.ListPublishedModelsResponse]
-    """Sends that list now, and again whenever it changes."""
+    """Sends that list and the withdrawn names now, and again whenever they change."""
     DownloadPublishedModel: _grpc.UnaryStreamMultiCallable[_search_pb2.DownloadPublishedModelRequest, _search_pb2.DownloadModelResponse]
     """Sends a published model's ONNX file."""
     DownloadReport: _grpc.UnaryStreamMultiCallable[_search_pb2.DownloadReportRequest, _search_pb2.DownloadReportResponse]
@@ -140,10 +142,12 @@ class SearchServiceAsyncStub(SearchServiceStub):
     """Deletes a comparison with all its searches."""
     PublishModel: _aio.UnaryUnaryMultiCallable[_search_pb2.PublishModelRequest, _search_pb2.PublishedModel]  # type: ignore[assignment]
     """Copies a search's model to a name that inference servers follow, replacing what was there."""
+    DeletePublishedModel: _aio.UnaryUnaryMultiCallable[_search_pb2.DeletePublishedModelRequest, _empty_pb2.Empty]  # type: ignore[assignment]
+    """Withdraws a published model. Inference servers that follow stop serving it."""
     ListPublishedModels: _aio.UnaryUnaryMultiCallable[_search_pb2.ListPublishedModelsRequest, _search_pb2.ListPublishedModelsResponse]  # type: ignore[assignment]
     """Lists the published models by name."""
     WatchPublishedModels: _aio.UnaryStreamMultiCallable[_search_pb2.WatchPublishedModelsRequest, _search_pb2.ListPublishedModelsResponse]  # type: ignore[assignment]
-    """Sends that list now, and again whenever it changes."""
+    """Sends that list and the withdrawn names now, and again whenever they change."""
     DownloadPublishedModel: _aio.UnaryStreamMultiCallable[_search_pb2.DownloadPublishedModelRequest, _search_pb2.DownloadModelResponse]  # type: ignore[assignment]
     """Sends a published model's ONNX file."""
     DownloadReport: _aio.UnaryStreamMultiCallable[_search_pb2.DownloadReportRequest, _search_pb2.DownloadReportResponse]  # type: ignore[assignment]
@@ -337,6 +341,14 @@ class SearchServiceServicer(metaclass=_abc_1.ABCMeta):
         """Copies a search's model to a name that inference servers follow, replacing what was there."""
 
     @_abc_1.abstractmethod
+    def DeletePublishedModel(
+        self,
+        request: _search_pb2.DeletePublishedModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_empty_pb2.Empty, _abc.Awaitable[_empty_pb2.Empty]]:
+        """Withdraws a published model. Inference servers that follow stop serving it."""
+
+    @_abc_1.abstractmethod
     def ListPublishedModels(
         self,
         request: _search_pb2.ListPublishedModelsRequest,
@@ -350,7 +362,7 @@ class SearchServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _search_pb2.WatchPublishedModelsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_search_pb2.ListPublishedModelsResponse], _abc.AsyncIterator[_search_pb2.ListPublishedModelsResponse]]:
-        """Sends that list now, and again whenever it changes."""
+        """Sends that list and the withdrawn names now, and again whenever they change."""
 
     @_abc_1.abstractmethod
     def DownloadPublishedModel(

@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 
 from swarmlens.errors import InvalidInputError, NotFoundError
-from swarmlens.files import write_whole
+from swarmlens.files import remove_whole, write_whole
 from swarmlens.limits import MAX_CLASSES, MAX_DATASET_BYTES, MAX_DATASET_IMAGES
 from swarmlens.listing import Record, name_by_content
 from swarmlens.names import dataset_name, id_of
@@ -72,7 +72,7 @@ class Upload:
         """A record without data is another of the file before it."""
         for record, data in files:
             _check(record)
-            _require_within_limits(len(self._files) + 1, self._pack.tell() + len(data or b""))
+            require_within_limits(len(self._files) + 1, self._pack.tell() + len(data or b""))
             if data is None:
                 if not self._files:
                     raise InvalidInputError("the first file of an upload needs its data")
@@ -138,21 +138,16 @@ class Library:
         return [StoredDataset(folder).summary for folder in sorted(self.folder.glob("[!.]*/"))]
 
     def delete(self, name: str) -> None:
-        self._remove(self.get(name).folder)
+        remove_whole(self.get(name).folder)
 
     def trim_views(self, views: Path, keep: Container[Path]) -> None:
         """Makes room for one more view of a dataset."""
         spare = [view for view in views.glob("[!.]*/") if view not in keep]
         for view in sorted(spare, key=lambda view: -view.stat().st_mtime)[_MOST_SPARE_VIEWS:]:
-            self._remove(view)
-
-    def _remove(self, folder: Path) -> None:
-        # Moved aside first, so that a crash cannot leave half of it.
-        with tempfile.TemporaryDirectory(prefix=".deleted", dir=self.folder) as trash:
-            folder.rename(Path(trash) / "folder")
+            remove_whole(view)
 
 
-def _require_within_limits(images: int, size: int) -> None:
+def require_within_limits(images: int, size: int) -> None:
     if images > MAX_DATASET_IMAGES or size > MAX_DATASET_BYTES:
         raise InvalidInputError(
             f"a dataset takes at most {MAX_DATASET_IMAGES:,} images and "

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 import uuid
 from collections import Counter, defaultdict
@@ -22,6 +23,8 @@ _log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 _SECONDS_TO_CONNECT = 10
+_SECONDS_TO_ANSWER = 120  # time for one piece, on a slow network
+_SECONDS_SET_ASIDE = 60
 _PIECE_BYTES = 16 * MIB
 
 
@@ -33,7 +36,8 @@ class DaskExecutor(Executor):
         self.size = 0
         self._address, self._client, self._datasets = address, client, datasets
         self._threads: dict[str, int] = {}
-        self._refused: set[str] = set()
+        self._barred_until: dict[str, float] = {}
+        self._admitting: dict[str, asyncio.Task[None]] = {}
         self._busy: Counter[str] = Counter()
         self._gone: dict[str, asyncio.Event] = {}
         self._has_members = asyncio.Event()
@@ -73,7 +77,8 @@ class DaskExecutor(Executor):
         """Members warm up as they join."""
 
     async def close(self) -> None:
-        self._watching.cancel()
+        for task in (self._watching, *self._admitting.values()):
+            task.cancel()
         await self._client.close()
 
     async def _run_on(self, address: str, function: Callable[[J], R], job: J, seconds: float) -> R:
@@ -86,15 +91,21 @@ class DaskExecutor(Executor):
             )
             future = self._client.submit(member.run, parcel, key=key, workers=[address])
             try:
-                result: R = await future
+                async with asyncio.timeout(seconds + _SECONDS_TO_ANSWER):
+                    result: R = await future
                 return result
             finally:
                 future.release()  # if it still runs, its member sees that and kills it
-        except (OSError, distributed.CancelledError, distributed.KilledWorker):
-            await asyncio.sleep(
-                2 * _SECONDS_BETWEEN_LOOKS
-            )  # so that the next try knows who is left
-            raise WorkerLostError("left the cluster") from None
+        except (OSError, distributed.CancelledError, distributed.KilledWorker) as error:
+            if self._client.status == "running":
+                self._set_aside(address, error)
+            self._dismiss(address)
+            raise WorkerLostError(f"failed at {address}: {error!r}") from None
+        except Exception:
+            if self._client.status == "running":
+                raise
+            self._dismiss(address)
+            raise WorkerLostError("was cut off from the scheduler") from None
 
     async def _send_view(self, address: str, view: ViewKey) -> None:
         async with self._sending[address]:
@@ -112,29 +123,27 @@ class DaskExecutor(Executor):
             self._views[address] = await self._ask(address, member.keep_view, view)
 
     async def _ask(self, address: str, function: Callable[..., Any], *arguments: object) -> Any:
-        return (await self._client.run(function, *arguments, workers=[address]))[address]
+        async with asyncio.timeout(_SECONDS_TO_ANSWER):
+            return (await self._client.run(function, *arguments, workers=[address]))[address]
 
     async def _watch_members(self) -> None:
         while True:
-            try:
-                present = await self._client.nthreads()
-            except Exception:  # Dask has no one error for a lost scheduler
-                present = {}
-                with suppress(OSError):
-                    fresh = await _client_of(self._address)
-                    await self._client.close()
-                    self._client = fresh
-            for address in set(self._threads) - set(present):
+            present = None
+            # Dask has no one error for a lost scheduler.
+            with suppress(Exception):
+                if self._client.status == "running":
+                    present = await asyncio.wait_for(self._client.nthreads(), _SECONDS_TO_CONNECT)
+            for address in set(self._threads) - set(present or ()):
                 _log.warning("%s has left the cluster", address)
-                del self._threads[address]
-                self._views.pop(address, None)
-                self._gone.pop(address).set()
-            new = set(present) - set(self._threads) - self._refused
-            await asyncio.gather(*(self._admit(address, present[address]) for address in new))
-            (self._has_members.set if self._threads else self._has_members.clear)()
-            if self.size != (size := sum(self._threads.values())):
-                self.size = size
-                self.on_resize()
+                self._dismiss(address)
+            if present is None:
+                with suppress(Exception):
+                    self._client, lost = await _client_of(self._address), self._client
+                    await lost.close()
+            for address, threads in (present or {}).items():
+                is_barred = time.monotonic() < self._barred_until.get(address, 0)
+                if not (is_barred or address in self._threads or address in self._admitting):
+                    self._admitting[address] = asyncio.create_task(self._admit(address, threads))
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
     async def _admit(self, address: str, threads: int) -> None:
@@ -143,11 +152,30 @@ class DaskExecutor(Executor):
         except OSError:
             return  # on its way out, or not ready yet
         except Exception as error:
-            self._refused.add(address)
+            self._barred_until[address] = math.inf
             _log.error("%s needs the same swarmlens[cluster] as this server: %s", address, error)
         else:
             self._threads[address], self._gone[address] = threads, asyncio.Event()
             _log.info("%s has joined with %d threads", address, threads)
+            self._resize()
+        finally:
+            del self._admitting[address]
+
+    def _set_aside(self, address: str, cause: BaseException) -> None:
+        """Or else a member with a full disk, always idle, would get every job."""
+        _log.warning("%s is set aside for %d s: %r", address, _SECONDS_SET_ASIDE, cause)
+        self._barred_until[address] = time.monotonic() + _SECONDS_SET_ASIDE
+
+    def _dismiss(self, address: str) -> None:
+        if self._threads.pop(address, None):
+            self._views.pop(address, None)
+            self._gone.pop(address).set()
+            self._resize()
+
+    def _resize(self) -> None:
+        (self._has_members.set if self._threads else self._has_members.clear)()
+        self.size = sum(self._threads.values())
+        self.on_resize()
 
 
 async def _client_of(address: str) -> Any:

@@ -20,7 +20,10 @@ from swarmlens_search.jobs import TrainJob
 J = TypeVar("J")
 
 # Other versions would give other results.
-VERSIONS = {package: version(package) for package in ("swarmlens", "keras", "numpy")}
+VERSIONS = {
+    package: version(package)
+    for package in ("swarmlens", "keras", "numpy", "tf2onnx", "onnxruntime")
+}
 
 _MOST_VIEWS = 4
 _SECONDS_BETWEEN_LOOKS = 0.2
@@ -36,6 +39,14 @@ class Parcel:
         self, key: str, function: Callable[[Any], Any], job: object, seconds: float
     ) -> None:
         self.key, self.function, self.job, self.seconds = key, function, job, seconds
+
+
+class _Closer(distributed.WorkerPlugin):  # type: ignore[misc]
+    """A worker that Dask closes would wait for our processes for ever."""
+
+    async def teardown(self, worker: Any) -> None:
+        assert _executor is not None
+        await _executor.close()
 
 
 def with_clock_moved(job: J, seconds: float) -> J:
@@ -54,6 +65,7 @@ async def join(versions: dict[str, str], dask_worker: Any) -> None:
         multiprocessing.current_process().daemon = False
         _executor = LocalExecutor(dask_worker.state.nthreads, _datasets(dask_worker))
         _executor.warm()
+        await dask_worker.plugin_add(_Closer(), name="swarmlens")
 
 
 async def run(parcel: Parcel) -> Any:
@@ -61,11 +73,13 @@ async def run(parcel: Parcel) -> Any:
     worker, job = distributed.get_worker(), with_clock_moved(parcel.job, time.monotonic())
     running = asyncio.create_task(_executor.run(parcel.function, job, parcel.seconds))
     # Dask stops no running task. It only marks one that was cancelled, or whose client has gone.
-    while not (await asyncio.wait([running], timeout=_SECONDS_BETWEEN_LOOKS))[0]:
-        if worker.state.tasks[parcel.key].state == "cancelled":
-            running.cancel()
-            return None
-    return running.result()
+    try:
+        while not (await asyncio.wait([running], timeout=_SECONDS_BETWEEN_LOOKS))[0]:
+            if worker.state.tasks[parcel.key].state == "cancelled":
+                return None
+        return running.result()
+    finally:
+        running.cancel()
 
 
 def has_view(view: ViewKey) -> bool:
@@ -73,14 +87,19 @@ def has_view(view: ViewKey) -> bool:
 
 
 async def take_piece(view: ViewKey, name: str, start: int, piece: bytes, dask_worker: Any) -> None:
+    folder = view.folder(_datasets(dask_worker))
+
     def write() -> None:
-        folder = view.folder(_datasets(dask_worker))
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / name).open("r+b" if start else "wb") as file:
             file.seek(start)
             file.write(piece)
 
-    await asyncio.to_thread(write)
+    try:
+        await asyncio.to_thread(write)
+    except OSError:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
 
 
 def keep_view(view: ViewKey, dask_worker: Any) -> set[ViewKey]:

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +30,12 @@ class LocalExecutor(Executor):
         self._context.set_forkserver_preload(worker.PRELOAD)
         os.environ["PYTHONSAFEPATH"] = "1"  # workers import nothing from the current folder
         self._idle: list[_Process] = []
-        self._numbers = count()
+        self._processes: list[_Process] = []
 
     async def run(self, function: Callable[[J], R], job: J, seconds: float) -> R:
         if not self._idle:
-            self._idle.append(_Process(self._context, self._datasets, next(self._numbers)))
+            self._processes.append(_Process(self._context, self._datasets, len(self._processes)))
+            self._idle.append(self._processes[-1])
         process = self._idle.pop()
         try:
             return await process.run(function, job, seconds)
@@ -52,8 +52,8 @@ class LocalExecutor(Executor):
             forkserver.ensure_running()
 
     async def close(self) -> None:
-        idle, self._idle = self._idle, []
-        await asyncio.gather(*(asyncio.to_thread(process.close) for process in idle))
+        processes, self._processes, self._idle = self._processes, [], []
+        await asyncio.gather(*(asyncio.to_thread(process.close) for process in processes))
 
 
 class _Process:
@@ -81,8 +81,7 @@ class _Process:
             raise
 
     def close(self) -> None:
-        self._thread.submit(self._kill)
-        self._thread.shutdown()
+        self._thread.submit(self._kill).result()
 
     def _schedule(self, function: Callable[[J], R], job: J) -> "pebble.ProcessFuture[R]":
         # TensorFlow fixes its threads at its first operation.

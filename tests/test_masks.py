@@ -1,0 +1,148 @@
+"""Drawn masks, the included model, datasets with boxes, and fine-tuning from a model file."""
+
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageEnhance
+
+from samples import failure, json_lines, scene
+from swarmlens import InferenceClient
+from swarmlens.launch import ServerProcess
+from swarmlens.models import MASK_MODEL
+from swarmlens_core.model_file import Classifier
+from swarmlens_search.jobs import Examples
+from swarmlens_search.masks import drawing
+from swarmlens_search.masks.canvas import Canvas
+from swarmlens_search.masks.wardrobe import LABELS, Wardrobe
+
+SIDE = 64
+# Eyes, the tip of the nose and the corners of the mouth, as shares of the crop.
+MARKS = np.array([(0.38, 0.42), (0.62, 0.42), (0.5, 0.55), (0.4, 0.67), (0.6, 0.67)], np.float32)
+SKIN = np.full((SIDE, SIDE, 3), (190, 140, 120), np.uint8)
+seeds = st.integers(0, 2**32 - 1)
+
+
+def covered(wear, seed):
+    """Whether each of the five marks lies under the cloth."""
+    under = [
+        Canvas(np.full_like(SKIN, red), MARKS, np.random.default_rng(seed)) for red in (250, 220)
+    ]
+    for canvas in under:
+        wear(canvas)
+    xs, ys = (MARKS * SIDE).astype(int).T
+    return list(np.abs(under[0].pixels - under[1].pixels).max(axis=2)[ys, xs] < 6)
+
+
+@given(seeds)
+def test_a_good_mask_covers_nose_and_mouth_and_a_wrong_one_never_the_nose(seed):
+    assert covered(drawing.wear_well, seed) == [False, False, True, True, True]
+    assert not covered(drawing.wear_wrongly, seed)[2]
+
+
+@given(seeds, st.lists(st.floats(0, 1, width=32), min_size=10, max_size=10))
+def test_bare_faces_alone_give_every_class_whatever_their_landmarks(seed, marks):
+    def taken():
+        bare = Examples(np.array([0]), np.array([LABELS.index("no_mask")]))
+        points = np.array(marks, np.float32).reshape(1, 5, 2)
+        return Wardrobe(SKIN[None], points, bare, np.random.default_rng(seed)).take(40)
+
+    with np.errstate(invalid="raise", divide="raise"):
+        images, classes = taken()
+    assert images.shape == (40, SIDE, SIDE, 3)
+    assert set(classes) == {0, 1, 2}
+    assert np.array_equal(images, taken()[0])
+
+
+@pytest.fixture(scope="module")
+def mask_server(detector_file):
+    with ServerProcess("inference") as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def examples(real_data):
+    return {label: sorted((real_data("maskedface") / label).iterdir())[:20] for label in LABELS}
+
+
+def test_with_no_model_the_server_tells_masks_apart(mask_server, examples):
+    assert MASK_MODEL.stat().st_size < 2e6
+    with InferenceClient(mask_server.address) as client:
+        for label, files in examples.items():
+            given = [verdict.predictions[0].label for verdict in client.classify_many(files)]
+            assert given.count(label) >= 15
+
+
+def test_a_face_too_small_or_too_dark_is_not_sure(mask_server, portraits, tmp_path):
+    dark = tmp_path / "dark.png"
+    ImageEnhance.Brightness(Image.open(portraits[0])).enhance(0.1).save(dark)
+    with InferenceClient(mask_server.address) as client:
+        assert client.classify(scene([(portraits[0], 100, 100, 200)]))[0].sure
+        assert not client.classify(scene([(portraits[0], 100, 100, 20)]))[0].sure
+        assert not client.classify(dark, cropped=True)[0].sure
+
+
+def write_boxes(folder, examples):
+    """YOLO photos, each with a face of every class, and a box around nobody."""
+    folder.mkdir()
+    (folder / "classes.txt").write_text("wrong\nmask\nno_mask\n")
+    for number, files in enumerate(zip(*examples.values(), strict=True)):
+        photo = scene([(file, 200 * place, 0, 200) for place, file in enumerate(files)], (600, 400))
+        (folder / f"{number}.jpg").write_bytes(photo)
+        lines = [f"{place} {(place + 0.5) / 3} 0.28 0.22 0.38" for place in range(3)]
+        (folder / f"{number}.txt").write_text("\n".join([*lines, "2 0.5 0.8 0.2 0.3"]))
+    return folder
+
+
+def test_the_preset_trains_on_boxes_and_serving_frames_them_alike(
+    search_server, examples, tmp_path
+):
+    boxes, model = write_boxes(tmp_path / "boxes", examples), tmp_path / "model.onnx"
+    (tmp_path / "extra/no_mask").mkdir(parents=True)
+    for file in examples["no_mask"][:3]:
+        shutil.copy(file, tmp_path / "extra/no_mask")
+    renamed = "--label=wrong=incorrect_mask"
+    search = ("search", boxes, "--preset=masks", "--server", search_server.address, "--out", model)
+    assert "--label OLD=NEW" in failure(*search)
+    (done,) = json_lines(
+        *(*search, "--train", tmp_path / "extra", renamed),
+        *("--trials=1", "--set=epochs=20", "--set=image_size=32"),
+    )
+    assert done["data"]["skipped"] == {"faceless": 20}
+    with ServerProcess("inference", model) as server:
+        evaluate = ("evaluate", boxes, renamed, "--server", server.address)
+        (tested,) = json_lines(
+            *evaluate, "--test-of", done["name"], "--search-server", search_server.address
+        )
+        (whole,) = json_lines(*evaluate)
+    assert tested["same_as_search"] == tested["images"] == done["test"]["images"] == 12
+    assert whole["missed"] == {"no_mask": 20}
+    assert set(whole["surely"]) == set(LABELS)
+
+
+def test_fine_tuning_starts_from_the_file_and_keeps_the_better(
+    search_server, mask_server, examples, tmp_path
+):
+    for label, files in examples.items():
+        (tmp_path / "own" / label).mkdir(parents=True)
+        for file in files:
+            shutil.copy(file, tmp_path / "own" / label)
+    model, there = tmp_path / "tuned.onnx", ("--server", search_server.address)
+    (done,) = json_lines(
+        "search", tmp_path / "own", "--from=masks", "--set=images=200", "--out", model, *there
+    )
+    trials = json_lines("trials", done["name"], *there)
+    assert [trial["stage"] for trial in trials] == ["before", "after", "after", "after"]
+    assert done["validation_accuracy"] >= trials[0]["validation_accuracy"]
+
+    tested = [i for i in json_lines("images", done["name"], *there) if i["part"] == "test"]
+    with InferenceClient(mask_server.address) as client:
+        right = [
+            client.classify(tmp_path / "own" / i["path"])[0].label == i["label"] for i in tested
+        ]
+    before = next(one for one in done["references"] if one["role"] == "before")
+    assert before["test_accuracy"] == pytest.approx(np.mean(right))
+    old, new = (Classifier(file.read_bytes()).model for file in (MASK_MODEL, model))
+    assert (new.crop, new.labels, new.visibility) == (old.crop, old.labels, old.visibility)
