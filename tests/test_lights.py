@@ -137,13 +137,9 @@ class Pi:
 
 @contextmanager
 def pi(picture, *arguments, stdout=subprocess.DEVNULL):
-    command = [
-        sys.executable,
-        Path(__file__).parent / "hardware/bare_pi.py",
-        "pi",
-        *map(str, arguments),
-    ]
-    env = os.environ | {"FAKE_PI_CAMERA": str(picture)}
+    hardware = Path(__file__).parent / "hardware"
+    command = [sys.executable, hardware / "bare_pi.py", "pi", *map(str, arguments)]
+    env = os.environ | {"FAKE_PI_CAMERA": str(picture), "PYTHONPATH": str(hardware)}
     with subprocess.Popen(
         command, env=env, stdout=stdout, stderr=subprocess.PIPE, text=True
     ) as process:

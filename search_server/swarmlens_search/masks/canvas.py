@@ -94,6 +94,16 @@ class Canvas:
     def scale(self, plane: Plane) -> None:
         self.pixels *= coloured(plane)
 
+    def push(self, plane: Plane, across: float, down: float) -> None:
+        """Moves each pixel by this much times the plane's value there."""
+        xs, ys = _grid(self.size) - np.float32(0.5)
+        sources = (
+            xs - plane * np.float32(across * self.unit),
+            ys - plane * np.float32(down * self.unit),
+        )
+        moved = cv2.remap(self.pixels, *sources, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        self.pixels = cast(Plane, moved)
+
     def _fixed(self, points: ArrayLike) -> NDArray[np.int32]:
         placed = np.asarray(points) @ self._axes + self._origin - 0.5
         return cast(NDArray[np.int32], (placed * 2**_SUBPIXEL_BITS).astype(np.int32))

@@ -1,4 +1,4 @@
-"""What skin, light and a cheap camera do to a face."""
+"""What skin, light, pose and a cheap camera do to a face."""
 
 import math
 from typing import cast
@@ -43,6 +43,13 @@ def light(canvas: Canvas) -> None:
     )
     matrix = np.column_stack([mixing, np.full(3, haze + draw(-10, 15))])
     canvas.pixels = cast(Plane, cv2.transform(canvas.pixels, matrix))
+
+
+def turn_head(canvas: Canvas) -> None:
+    """Portraits look straight into the lens. What is nearest to it moves most as a head turns."""
+    across, down = (canvas.u - canvas.middle) / 1.3, (canvas.v - 0.5) / 1.8
+    nearness = np.maximum(1 - across * across - down * down, 0)
+    canvas.push(nearness, canvas.between(-0.55, 0.55), canvas.between(-0.3, 0.45))
 
 
 def photograph(canvas: Canvas) -> Pixels:

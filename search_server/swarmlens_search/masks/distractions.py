@@ -10,13 +10,13 @@ from swarmlens_search.masks.canvas import Canvas, Plane, coloured
 from swarmlens_search.masks.cloth import any_colour, fabric
 
 
-def hand(canvas: Canvas, skin: Plane) -> None:
-    """Over the mouth, from below or from the side."""
+def hand(canvas: Canvas, skin: Plane, lower: float = 0) -> None:
+    """Over the mouth or lower, from below or from the side."""
     draw = canvas.between
     angle = draw(-1.7, 1.7)
     along = np.array([math.sin(angle), -math.cos(angle)]) * draw(0.85, 1.25)
     across = np.array([-along[1], along[0]])
-    knuckles = np.array([draw(-0.35, 0.35), draw(0.85, 1.45)]) - along * draw(0.1, 0.5)
+    knuckles = np.array([draw(-0.35, 0.35), draw(0.85, 1.45) + lower]) - along * draw(0.1, 0.5)
     light = 1 + canvas.noise(0.5, 0.5) * np.float32(0.07)
     colour = coloured(light, skin * draw(0.8, 1.15) * (1, draw(0.94, 1.04), draw(0.92, 1.05)))
     palm = [

@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from swarmlens_search.masks.canvas import Canvas, Plane
-from swarmlens_search.masks.cloth import fabric
+from swarmlens_search.masks.cloth import any_colour, fabric
 
 Outline = list[tuple[float, float]]
 
@@ -13,7 +13,7 @@ _EAR = 1.12  # from the middle of the head
 
 
 def wear_well(canvas: Canvas) -> None:
-    top = canvas.between(0.12, 0.62) * _nose_tip(canvas)
+    top = canvas.between(0.12, 0.7) * _nose_tip(canvas)
     _across(canvas, top, canvas.between(0.05, 0.45), canvas.between(1.6, 2.0))
 
 
@@ -100,10 +100,10 @@ def _paint(
         colour = np.full(3, 215, np.float32) if canvas.chance(0.5) else cloth
         canvas.paint(canvas.strokes(list(loops), canvas.between(0.025, 0.07)), colour)
     canvas.paint(cover, cloth, shadow=canvas.between(0, 0.5))
-    if is_cone and canvas.chance(0.3):  # a valve
+    if canvas.chance(0.35 if is_cone else 0.08):  # a valve, which is not to be taken for a mouth
         u, v = canvas.between(-0.6, 0.6), (top + bottom) / 2
         valve = canvas.strokes([[(u, v), (u, v + 0.05)]], canvas.between(0.25, 0.4))
-        canvas.paint(valve * cover, np.full(3, canvas.between(20, 230), np.float32), shadow=0.4)
+        canvas.paint(valve * cover, any_colour(canvas), shadow=0.4)
 
 
 def _shading(canvas: Canvas, cover: Plane, top: float, bottom: float, is_cone: bool) -> Plane:

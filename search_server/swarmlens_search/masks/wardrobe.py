@@ -62,6 +62,8 @@ class Wardrobe:
         if canvas.chance(0.12):
             distractions.glasses(canvas)
         conditions.light(canvas)
+        if canvas.chance(0.5):
+            conditions.turn_head(canvas)
         return conditions.photograph(canvas)
 
 
@@ -83,3 +85,5 @@ def _dress(canvas: Canvas, label: str) -> None:
         distractions.hand(canvas, skin)
     elif canvas.chance(0.1):
         distractions.cup(canvas, skin)
+    if label != BARE and canvas.chance(0.08):
+        distractions.hand(canvas, skin, lower=0.6)
