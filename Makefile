@@ -5,7 +5,7 @@ PROTO_BIN := $(VENV)-protos/bin
 PROTOS := $(wildcard protos/swarmlens/v1/*.proto)
 STUBS ?= clients
 
-.PHONY: install demo test test-long check format protos wheel constraints
+.PHONY: install demo mask-model test test-long check format protos wheel constraints
 
 install: $(VENV)/.installed
 
@@ -13,6 +13,13 @@ demo: install
 	$(BIN)/python examples/demo.py $(if $(FACES),--faces) $(if $(value DATA),-- "$$DEMO_DATA")
 # Passed in the environment, so that no character of the path means anything to the shell.
 demo: export DEMO_DATA := $(patsubst ~/%,$(HOME)/%,$(value DATA))
+
+mask-model: install
+	$(BIN)/swarmlens search "$$SWARMLENS_DATA/mask_scenes" --train "$$SWARMLENS_DATA/maskedface" \
+		--label with_mask=mask --label without_mask=no_mask \
+		--label mask_weared_incorrect=incorrect_mask --preset masks \
+		--test-share 0.25 --validation-share 0.4 --name masks --home build/masks \
+		--out clients/swarmlens/models/masks.onnx
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile

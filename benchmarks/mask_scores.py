@@ -9,6 +9,7 @@ from harness import real_data, swarmlens
 
 # isort: split
 import numpy as np
+from PIL import Image
 
 from swarmlens.launch import ServerProcess
 from swarmlens_core.model_file import Classifier
@@ -27,6 +28,34 @@ def describe(source: str, result: dict) -> None:
     print(f"  {source}: balanced {result['balanced_accuracy']:.1%} ({recalls})")
     shares = ", ".join(f"{label} {share:.1%}" for label, share in greens.items())
     print(f"    surely mask: {shares}; false greens {false_greens:.1%}; missed {result['missed']}")
+
+
+def describe_the_darkest(folder: Path, result: dict) -> None:
+    """A dark forehead is dark skin, hair or shade: the photos do not say which."""
+    scored = [image for image in result["files"] if image["predicted"]]
+    for what, labels, rows in (
+        ("foreheads", ("mask", "no_mask"), (0.1, 0.4)),
+        ("masks", ("mask",), (0.6, 0.9)),
+    ):
+        for label in labels:
+            own = [image for image in scored if image["label"] == label]
+            own.sort(key=lambda image: brightness(folder / image["path"], image["box"], rows))
+            right = np.array([image["predicted"] == label for image in own])
+            fifth = len(own) // 5
+            print(
+                f"    {label}, by {what}: recall {right[:fifth].mean():.1%} in the darkest "
+                f"{fifth}, and {right[fifth:].mean():.1%} in the rest"
+            )
+
+
+def brightness(file: Path, box: list[float], rows: tuple[float, float]) -> float:
+    grey = Image.open(file).convert("L")
+    left, top, right, bottom = np.multiply(box, grey.size * 2)
+    (x0, x1), (y0, y1) = (
+        np.interp((0.3, 0.7), (0, 1), (left, right)),
+        np.interp(rows, (0, 1), (top, bottom)),
+    )
+    return float(np.median(grey.crop((x0, y0, x1, y1))))
 
 
 def main() -> None:
@@ -49,6 +78,7 @@ def main() -> None:
                 *("--min-box=24", "--test-of", classifier.model.search, "--home", arguments.home),
             )
             describe("mask_scenes", scenes)
+            describe_the_darkest(real_data("mask_scenes"), scenes)
             if arguments.selfies:
                 describe("mask_selfies", evaluate(real_data("mask_selfies")))
 

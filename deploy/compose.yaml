@@ -2,13 +2,11 @@
 name: swarmlens
 
 x-search: &search
-  image: swarmlens-search
   build: {context: .., dockerfile: deploy/search.Dockerfile}
   init: true
   restart: unless-stopped
 
 x-inference: &inference
-  image: swarmlens-inference
   build: {context: .., dockerfile: deploy/inference.Dockerfile}
   init: true
 
@@ -24,8 +22,7 @@ services:
     <<: *inference
     profiles: [tools]
     entrypoint: [swarmlens, pair, --keys, /keys]
-    working_dir: /keys
-    volumes: ["keys:/keys"]
+    volumes: ["keys:/keys", "search:/data"]
     network_mode: none
 
   search:

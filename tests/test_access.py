@@ -131,3 +131,8 @@ def test_a_misplaced_or_mistyped_url_does_not_show_its_password(words, colour_se
     )
     assert done.returncode and "error" in done.stderr.lower()
     assert "hunter2" not in done.stderr
+
+
+def test_open_metrics_take_a_flag_of_their_own(colour_model):
+    with pytest.raises(errors.UnavailableError, match="--insecure-metrics"):
+        ServerProcess("inference", colour_model, "--metrics=0.0.0.0:0", "--insecure")

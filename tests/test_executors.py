@@ -81,6 +81,19 @@ def test_cancelling_really_stops_a_job(running, tmp_path):
     assert run(cancel_midway()).cancelled()
 
 
+def test_a_job_beyond_the_size_does_not_wait(running):
+    executor, run = running
+
+    async def overbooked():
+        sleeper = asyncio.create_task(executor.run(time.sleep, 1000, 2000))
+        results = [await executor.run(abs, number, 200) for number in (-1, -2)]
+        assert not sleeper.done()
+        sleeper.cancel()
+        return results
+
+    assert run(overbooked()) == [1, 2]
+
+
 def test_a_cluster_that_loses_a_worker_gives_the_local_result(cluster, searches, stripes, tmp_path):
     local, doomed = start(searches, stripes, trials=9, seed=5), cluster.add_worker()
     with (

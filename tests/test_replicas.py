@@ -76,8 +76,13 @@ def test_a_client_fails_over_and_loses_no_frame(colour_model, first):
 def test_a_replica_without_the_model_is_passed_over(colour_server, tmp_path):
     with ServerProcess("inference", tmp_path) as empty:
         for both in ((empty, colour_server), (colour_server, empty)):
-            with InferenceClient(",".join(replica.address for replica in both)) as client:
-                assert client.classify(plain(GREEN))[0].label == "mask"
+            addresses = ",".join(replica.address for replica in both)
+            for _ in range(3):  # a client starts with either
+                with InferenceClient(addresses) as client:
+                    assert client.classify(plain(GREEN))[0].label == "mask"
+                with InferenceClient(addresses) as client:
+                    verdicts = client.stream(Frame(n, plain(GREEN)) for n in range(6))
+                    assert [(v.frame, v.error) for v in verdicts] == [(n, None) for n in range(6)]
 
 
 def test_a_provider_that_is_missing_is_named(colour_model):

@@ -110,9 +110,12 @@ class InferenceClient(Connection):
         while True:
             try:
                 for answer in self._stream_to(self._stubs[0], outbox.to_send(), cropped, in_flight):
+                    verdict = _verdict(answer.frame, answer)
+                    if isinstance(verdict.error, NotFoundError) and failures + 1 < len(self._stubs):
+                        raise verdict.error
                     outbox.answered()
                     failures = 0
-                    yield _verdict(answer.frame, answer)
+                    yield verdict
                 return
             except _ANOTHER_MAY_SERVE:
                 self._stubs.rotate()

@@ -32,6 +32,9 @@ def inference_server(
     metrics: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Offer Prometheus metrics here.")
     ] = None,
+    insecure_metrics: Annotated[
+        bool, typer.Option("--insecure-metrics", help="Let anyone read them, beyond loopback.")
+    ] = False,
     follow: Annotated[
         str | None,
         typer.Option(metavar="SEARCH_SERVER", help="Serve what this search server publishes."),
@@ -56,9 +59,9 @@ def inference_server(
     log_to_stderr()
     require_provider(provider)
     access = Access.for_host(split_address(listen)[0], keys, insecure=insecure)
-    if metrics and not (insecure or is_loopback(split_address(metrics)[0])):
+    if metrics and not (insecure_metrics or is_loopback(split_address(metrics)[0])):
         raise InvalidInputError(
-            "metrics have no TLS or token: keep them on loopback, or add --insecure"
+            "metrics have no TLS or token: keep them on loopback, or add --insecure-metrics"
         )
     with ExitStack() as stack:
         if follow:

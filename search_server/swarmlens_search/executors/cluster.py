@@ -133,9 +133,10 @@ class DaskExecutor(Executor):
             with suppress(Exception):
                 if self._client.status == "running":
                     present = await asyncio.wait_for(self._client.nthreads(), _SECONDS_TO_CONNECT)
-            for address in set(self._threads) - set(present or ()):
+            for address in set(self._gone) - set(present or ()):
                 _log.warning("%s has left the cluster", address)
                 self._dismiss(address)
+                self._gone.pop(address).set()
             if present is None:
                 with suppress(Exception):
                     self._client, lost = await _client_of(self._address), self._client
@@ -155,7 +156,8 @@ class DaskExecutor(Executor):
             self._barred_until[address] = math.inf
             _log.error("%s needs the same swarmlens[cluster] as this server: %s", address, error)
         else:
-            self._threads[address], self._gone[address] = threads, asyncio.Event()
+            self._threads[address] = threads
+            self._gone.setdefault(address, asyncio.Event())
             _log.info("%s has joined with %d threads", address, threads)
             self._resize()
         finally:
@@ -167,9 +169,9 @@ class DaskExecutor(Executor):
         self._barred_until[address] = time.monotonic() + _SECONDS_SET_ASIDE
 
     def _dismiss(self, address: str) -> None:
+        """It gets no new job. Those that it has may still finish."""
         if self._threads.pop(address, None):
             self._views.pop(address, None)
-            self._gone.pop(address).set()
             self._resize()
 
     def _resize(self) -> None:

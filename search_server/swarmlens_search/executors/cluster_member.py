@@ -2,15 +2,17 @@
 
 import asyncio
 import multiprocessing
+import re
 import shutil
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, TypeVar
 
 import distributed
+from distributed.worker_state_machine import SecedeEvent
 
 from swarmlens.errors import NotReadyError
 from swarmlens_search.datasets.views import ViewKey
@@ -20,9 +22,11 @@ from swarmlens_search.jobs import TrainJob
 J = TypeVar("J")
 
 # Other versions would give other results.
+_PACKAGES = ("swarmlens", "keras", "numpy", "onnxruntime", "tensorflow", "tf2onnx")
 VERSIONS = {
-    package: version(package)
-    for package in ("swarmlens", "keras", "numpy", "tf2onnx", "onnxruntime")
+    name: installed.version
+    for installed in distributions()
+    if (name := re.sub("[-_][cg]pu$", "", installed.name)) in _PACKAGES
 }
 
 _MOST_VIEWS = 4
@@ -71,6 +75,8 @@ async def join(versions: dict[str, str], dask_worker: Any) -> None:
 async def run(parcel: Parcel) -> Any:
     assert _executor is not None
     worker, job = distributed.get_worker(), with_clock_moved(parcel.job, time.monotonic())
+    # The pool overbooks on purpose, so Dask must not queue other jobs behind this one.
+    worker.handle_stimulus(SecedeEvent(key=parcel.key, compute_duration=0, stimulus_id=parcel.key))
     running = asyncio.create_task(_executor.run(parcel.function, job, parcel.seconds))
     # Dask stops no running task. It only marks one that was cancelled, or whose client has gone.
     try:
