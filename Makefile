@@ -15,11 +15,12 @@ demo: install
 demo: export DEMO_DATA := $(patsubst ~/%,$(HOME)/%,$(value DATA))
 
 mask-model: install
+	rm -rf build/masks
 	$(BIN)/swarmlens search "$$SWARMLENS_DATA/mask_scenes" --train "$$SWARMLENS_DATA/maskedface" \
 		--label with_mask=mask --label without_mask=no_mask \
 		--label mask_weared_incorrect=incorrect_mask --preset masks \
-		--test-share 0.25 --validation-share 0.4 --name masks --home build/masks \
-		--out clients/swarmlens/models/masks.onnx
+		--test-share 0.25 --validation-share 0.4 --time 18m --max-size 2MB --max-latency 1ms \
+		--name masks --home build/masks --out clients/swarmlens/models/masks.onnx
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile

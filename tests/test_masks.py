@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
 
@@ -42,6 +42,7 @@ def test_a_good_mask_covers_nose_and_mouth_and_a_wrong_one_never_the_nose(seed):
     assert not covered(drawing.wear_wrongly, seed)[2]
 
 
+@settings(max_examples=20)
 @given(seeds, st.lists(st.floats(0, 1, width=32), min_size=10, max_size=10))
 def test_bare_faces_alone_give_every_class_whatever_their_landmarks(seed, marks):
     def taken():

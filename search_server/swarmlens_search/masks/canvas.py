@@ -29,6 +29,9 @@ class Canvas:
         self._axes = self.unit * np.array([[down[1], -down[0]], down])
         to_face = self._axes.T / self.unit**2
         self.nose: tuple[float, float] = tuple((points[2] - self._origin) @ to_face)
+        self.nose_tip = min(max(float(self.nose[1]), 0.35), 0.75)
+        # Whether the landmarks span as much of the crop as those of a face seen from the front.
+        self.is_clear = min(self.unit, float(np.hypot(*(points[0] - points[1])))) > self.size / 6
         # A turned head's features move aside, while its outline stays in the crop's middle.
         self.middle = float(((self.size / 2 - self._origin) @ to_face)[0])
         xs, ys = _grid(self.size) - self._origin.astype(np.float32)[:, None, None]
@@ -93,6 +96,15 @@ class Canvas:
 
     def scale(self, plane: Plane) -> None:
         self.pixels *= coloured(plane)
+
+    def aligned(self, other: "Canvas", lower: float) -> Plane:
+        """The other's pixels, with its face where this one is, or that much lower."""
+        linear = np.linalg.solve(other._axes, self._axes).T
+        shift = self._origin + lower * self._axes[1] - linear @ other._origin
+        matrix, size = np.column_stack([linear, shift]), (self.size, self.size)
+        return cast(
+            Plane, cv2.warpAffine(other.pixels, matrix, size, borderMode=cv2.BORDER_REPLICATE)
+        )
 
     def push(self, plane: Plane, across: float, down: float) -> None:
         """Moves each pixel by this much times the plane's value there."""

@@ -1,5 +1,6 @@
 """Draws a mask on a bare face, worn well or in one of the usual wrong ways."""
 
+import math
 from typing import cast
 
 import numpy as np
@@ -13,14 +14,14 @@ _EAR = 1.12  # from the middle of the head
 
 
 def wear_well(canvas: Canvas) -> None:
-    top = canvas.between(0.12, 0.7) * _nose_tip(canvas)
+    top = canvas.between(0.12, 0.7) * canvas.nose_tip
     _across(canvas, top, canvas.between(0.05, 0.45), canvas.between(1.6, 2.0))
 
 
 def wear_wrongly(canvas: Canvas) -> None:
     draw, way = canvas.between, canvas.rng.random()
     if way < 0.45:  # under the nose
-        top = _nose_tip(canvas) + draw(0.1, 0.3)
+        top = canvas.nose_tip + draw(0.1, 0.3)
         _across(canvas, top, draw(-0.25, 0.1), draw(1.7, 2.1))
     elif way < 0.68:  # on the chin
         _across(canvas, draw(1.05, 1.4), draw(-0.5, -0.15), draw(1.8, 2.2))
@@ -33,10 +34,6 @@ def wear_wrongly(canvas: Canvas) -> None:
         _from_one_ear(canvas)
 
 
-def _nose_tip(canvas: Canvas) -> float:
-    return min(max(canvas.nose[1], 0.35), 0.75)
-
-
 def _across(canvas: Canvas, top: float, droop: float, bottom: float, reach: float = 0) -> None:
     """`droop` is how much lower the upper edge is at the cheeks than in the middle."""
     draw, middle = canvas.between, canvas.middle
@@ -44,7 +41,7 @@ def _across(canvas: Canvas, top: float, droop: float, bottom: float, reach: floa
     reach = reach or (draw(0.75, 0.98) if is_cone else draw(0.9, 1.1))
     peak, side_top = canvas.nose[0] * draw(0.5, 1), top + droop + 0.15 * is_cone
     side_bottom = max(side_top + 0.3, bottom - draw(0.45, 0.75))
-    outline: Outline = [(peak, top - 0.06)]
+    outline: Outline = [(peak, top - math.copysign(0.06, droop))]
     lines: list[Outline] = []
     for side in (1, -1):
         corner = (middle + side * reach * draw(0.95, 1.08), side_top + draw(-0.06, 0.06))
@@ -111,7 +108,8 @@ def _shading(canvas: Canvas, cover: Plane, top: float, bottom: float, is_cone: b
     across, down = canvas.u - float(canvas.nose[0]), (canvas.v - float(top)) / float(bottom - top)
     light = 1.05 - draw(0, 0.3) * down + draw(-0.2, 0.2) * across
     light -= draw(0, 0.5) * (1 - canvas.blurred(cover, 0.25))  # it curves away at its edges
-    light += canvas.noise(draw(0.3, 1), draw(0.12, 0.4)) * draw(0.01, 0.09)
+    crumpled = 2 if top > 1 else 1  # pulled down, it bunches up
+    light += canvas.noise(draw(0.3, 1), draw(0.12, 0.4) / crumpled) * draw(0.01, 0.09) * crumpled
     if is_cone or canvas.chance(0.25):  # a seam down the middle
         light += np.tanh(across * 15) * draw(-0.12, 0.12)
     elif canvas.chance(0.7):  # pleats, which fan out over the nose

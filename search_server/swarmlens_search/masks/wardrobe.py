@@ -10,15 +10,16 @@ from swarmlens.errors import InvalidInputError
 from swarmlens.records import Visibility
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.jobs import Classes, Examples
-from swarmlens_search.masks import conditions, distractions, drawing
+from swarmlens_search.masks import conditions, distractions, drawing, grafts
 from swarmlens_search.masks.canvas import Canvas
 from swarmlens_search.masks.cloth import recolour_blue
 
 WRONG, MASKED, BARE = LABELS = ("incorrect_mask", "mask", "no_mask")
 VISIBILITY = Visibility(least_side=20, least_brightness=30, least_eye_gap=0.15)
 
-# How many are drawn on bare faces, if the dataset has photos of that class as well.
-_DRAWN_SHARE = {WRONG: 0.65, MASKED: 0.4, BARE: 0.0}
+# How many are made from bare faces, if the dataset has photos of that class as well.
+_DRAWN_SHARE = {WRONG: 0.78, MASKED: 0.5, BARE: 1.0}
+_GRAFTED_SHARE = {WRONG: 0.45, MASKED: 0.4, BARE: 0.1}  # of those
 _RECENT_FACES = 4096
 
 
@@ -50,21 +51,35 @@ class Wardrobe:
         return np.stack(images), np.array(classes, np.int32)
 
     def _face(self, label: str) -> Pixels:
-        rng, own, bare = self._rng, self._rows[label], self._rows[BARE]
-        is_drawn = not len(own) or rng.random() < _DRAWN_SHARE[label]
-        rows = bare if is_drawn else own
-        row = rows[rng.integers(len(rows))]
-        canvas = Canvas(self._view[row], self._marks[row], rng)
-        if label == BARE or is_drawn:
-            _dress(canvas, label)
-        elif canvas.chance(0.75):
-            recolour_blue(canvas)
+        if not len(self._rows[label]) or self._rng.random() < _DRAWN_SHARE[label]:
+            canvas = self._photo(BARE)
+            if not (canvas.chance(_GRAFTED_SHARE[label]) and self._graft(canvas, label)):
+                _dress(canvas, label)
+        else:
+            canvas = self._photo(label)
         if canvas.chance(0.12):
             distractions.glasses(canvas)
         conditions.light(canvas)
         if canvas.chance(0.5):
             conditions.turn_head(canvas)
         return conditions.photograph(canvas)
+
+    def _photo(self, label: str) -> Canvas:
+        row = self._rows[label][self._rng.integers(len(self._rows[label]))]
+        canvas = Canvas(self._view[row], self._marks[row], self._rng)
+        if label != BARE and canvas.chance(0.75):
+            recolour_blue(canvas)
+        return canvas
+
+    def _graft(self, canvas: Canvas, label: str) -> bool:
+        """Whether it could be done."""
+        source = BARE if label == BARE else MASKED
+        if not len(self._rows[source]):
+            return False
+        donor = self._photo(source)
+        if is_possible := grafts.can_be_grafted(canvas, donor):
+            (grafts.graft_pulled_down if label == WRONG else grafts.graft_whole)(canvas, donor)
+        return is_possible
 
 
 def _dress(canvas: Canvas, label: str) -> None:
@@ -75,7 +90,7 @@ def _dress(canvas: Canvas, label: str) -> None:
     for probability, add in ((0.14, distractions.beard), (0.1, distractions.hat)):
         if canvas.chance(probability):
             add(canvas)
-    if canvas.chance(0.12 if label == BARE else 0.04):
+    if canvas.chance(0.09 if label == BARE else 0.04):
         distractions.scarf(canvas)
     if label == MASKED:
         drawing.wear_well(canvas)
