@@ -19,7 +19,7 @@ mask-model: install
 	$(BIN)/swarmlens search "$$SWARMLENS_DATA/mask_scenes" --train "$$SWARMLENS_DATA/maskedface" \
 		--label with_mask=mask --label without_mask=no_mask \
 		--label mask_weared_incorrect=incorrect_mask --preset masks \
-		--test-share 0.25 --validation-share 0.4 --time 18m --max-size 2MB --max-latency 1ms \
+		--test-share 0.25 --validation-share 0.4 --time 15m --max-size 2MB --max-latency 1ms \
 		--name masks --home build/masks --out clients/swarmlens/models/masks.onnx
 
 test: install
