@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from harness import PLAIN_ENVIRONMENT, mask_model
+from harness import PLAIN_ENVIRONMENT
 
 # isort: split
 import numpy as np
@@ -40,7 +40,7 @@ def longest_waits(folder: Path, killed: int) -> list[float]:
     keys, images = Keys(folder / f"keys-{killed}"), recordings.recording(640, 480, 1)
     token, connection = keys.issue("cameras", Role.CAMERA), folder / "cameras.swarmlens"
     with ExitStack() as stack:
-        arguments = ("inference", mask_model(), "--keys", keys.folder)
+        arguments = ("inference", "--keys", keys.folder)
         replicas = [
             stack.enter_context(ServerProcess(*arguments, env=PLAIN_ENVIRONMENT)) for _ in range(2)
         ]
