@@ -1,6 +1,7 @@
 """Takes a search from its dataset to the examples that it trains, validates and tests on."""
 
 import asyncio
+import gc
 import threading
 import time
 from collections import defaultdict
@@ -71,6 +72,7 @@ class Preparation:
         key = self._in_use.setdefault(folder, key)
         async with self._building[folder]:
             if not folder.exists():
+                gc.collect()  # the traceback of a cancelled search still holds its key
                 self._library.trim_views(folder.parent, keep=set(self._in_use))
                 await self._build(told, self._library.get(spec.dataset), key)
         return View(self._library.folder, key)
