@@ -155,6 +155,7 @@ def test_views_do_not_pile_up(tmp_path, searches, search_home):
     data = write_stripes(tmp_path, each=4, seed=11)
     for size in range(8, 14):
         name = start(searches, data, TINY | {"image_size": str(size)})
-        dataset = until(searches, name, lambda search: search.data).spec.dataset
+        # Not at once: a job that waits for a worker to start still counts as using its view.
+        dataset = until(searches, name, lambda search: search.trials).spec.dataset
         searches.delete(name)
     assert 1 <= len(list((search_home / dataset / "views").iterdir())) <= 4
