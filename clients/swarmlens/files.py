@@ -30,3 +30,9 @@ def write_whole(path: Path, data: bytes, mode: int = 0o666) -> None:
 def remove_whole(folder: Path) -> None:
     """Hides it first, so that a crash cannot leave half of it in sight. It needs no free space."""
     shutil.rmtree(folder.rename(folder.with_name(f".deleted-{secrets.token_hex(4)}")))
+
+
+def remove_hidden_folders(parent: Path) -> None:
+    """Clears what a crash left of drafts and of `remove_whole`."""
+    for leftover in parent.glob(".*/"):
+        shutil.rmtree(leftover)

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import shutil
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from swarmlens.errors import (
     NotReadyError,
     OverloadedError,
 )
+from swarmlens.files import remove_hidden_folders
 from swarmlens.limits import MAX_QUEUED_SEARCHES
 from swarmlens.names import comparison_name, dataset_name, id_of, new_id, search_name
 from swarmlens.records import Search, SearchSpec, SearchState, Trial
@@ -71,8 +71,7 @@ class Coordinator:
         """Loads the searches, and carries on with those that had not ended."""
         for draft in self._folder.glob("*/.*.part"):  # of a write that a crash cut short
             draft.unlink()
-        for leftover in self._folder.glob(".*/"):
-            shutil.rmtree(leftover)
+        remove_hidden_folders(self._folder)
         searches = await self._store.searches()
         self._require_own_storage({id_of(stored.search.name) for stored in searches})
         for stored in searches:

@@ -35,9 +35,8 @@ def open_source(name: str, *, fps: float | None = None) -> Source:
     if not is_live:
         path = Path(name)
         if not path.exists():
-            shown = (
-                without_secrets(name) if re.search(r"[@?]|^\w\w+:", name) else name
-            )  # a mistyped URL
+            is_mistyped_url = re.search(r"[@?]|^\w\w+:", name)
+            shown = without_secrets(name) if is_mistyped_url else name
             raise InvalidInputError(
                 f"{shown} does not exist: give a webcam's number, {PI_CAMERA}, a URL, "
                 "a video or a folder of images"

@@ -5,7 +5,6 @@ import json
 import math
 import mmap
 import os
-import shutil
 import tempfile
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 from swarmlens.errors import InvalidInputError, NotFoundError
-from swarmlens.files import remove_whole, write_whole
+from swarmlens.files import remove_hidden_folders, remove_whole, write_whole
 from swarmlens.limits import MAX_CLASSES, MAX_DATASET_BYTES, MAX_DATASET_IMAGES
 from swarmlens.listing import Record, name_by_content
 from swarmlens.names import dataset_name, id_of
@@ -115,8 +114,9 @@ class Library:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         folder.mkdir(exist_ok=True)
-        for leftover in [*folder.glob(".*/"), *folder.glob("*/views/.*/")]:
-            shutil.rmtree(leftover)
+        remove_hidden_folders(folder)
+        for views in folder.glob("*/views/"):
+            remove_hidden_folders(views)
 
     @contextmanager
     def upload(self) -> Iterator[Upload]:
