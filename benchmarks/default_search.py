@@ -1,11 +1,12 @@
 """The default search on each dataset, as a user types it, with the whole command timed."""
 
 import argparse
+import json
 import tempfile
-import time
+from datetime import UTC, datetime
 from pathlib import Path
 
-from harness import real_data, swarmlens
+from harness import BUILD, real_data, swarmlens
 
 # Each has its data, time, other options and number of seeds.
 CASES = {
@@ -18,14 +19,17 @@ CASES = {
 }
 
 
-def timed_search(data: Path, *options: object) -> dict:
-    """In a new home, so that nothing is cached. `wall` is the seconds that the command took."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        began = time.monotonic()
+def timed_search(data: Path, *options: object, under: Path | None = None) -> dict:
+    """In a new home, so that nothing is cached. Each `wall` is seconds from the command's start."""
+    with tempfile.TemporaryDirectory(dir=under, ignore_cleanup_errors=True) as home:
+        began = datetime.now(UTC)
         search = swarmlens("search", data, *options, "--home", home, "--out", Path(home, "m.onnx"))
-        wall = time.monotonic() - began
+        wall = (datetime.now(UTC) - began).total_seconds()
+        trials = swarmlens("trials", search["name"], "--home", home, lines=True)
         images = swarmlens("images", search["name"], "--home", home, lines=True)
-    return search | {"wall": wall, "images": images}
+    for trial in trials:
+        trial["wall"] = (datetime.fromisoformat(trial["end_time"]) - began).total_seconds()
+    return search | {"wall": wall, "each_trial": trials, "images": images}
 
 
 def summary(search: dict) -> str:
@@ -45,6 +49,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=list(CASES), metavar=" ".join(CASES))
     parser.add_argument("--seed", type=int, required=True, help="the first; take an unused one")
     arguments, others = parser.parse_known_args()
+    BUILD.mkdir(parents=True, exist_ok=True)
     for case in arguments.cases:
         name, limit, options, seeds = CASES[case]
         for seed in range(arguments.seed, arguments.seed + seeds):
@@ -52,6 +57,7 @@ def main() -> None:
                 real_data(name), "--time", limit, "--seed", seed, *options, *others
             )
             print(f"{case}, seed {seed}: {summary(search)}", flush=True)
+            (BUILD / f"trials-{case}-{seed}.json").write_text(json.dumps(search["each_trial"]))
 
 
 if __name__ == "__main__":

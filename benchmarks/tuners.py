@@ -52,7 +52,10 @@ def measure(name: str, seed: int) -> dict[str, list[tuple[float, float]]]:
     (seconds, size, epochs, faces), data = CASES[name], real_data(name)
     ours = timed_search(data, f"--time={seconds // 5}s", "--seed", seed, *["--faces"] * faces)
     print(f"{name}, swarmlens: {summary(ours)}", flush=True)
-    curves = {"swarmlens": [(ours["wall"], ours["validation_accuracy"])]}
+    ended = sorted((t["wall"], t.get("validation_accuracy") or 0) for t in ours["each_trial"])
+    moments, accuracies = np.transpose(ended)
+    best_so_far = zip(moments, np.maximum.accumulate(accuracies), strict=True)
+    curves = {"swarmlens": [*best_so_far, (ours["wall"], ours["validation_accuracy"])]}
     with tempfile.TemporaryDirectory() as scratch:
         save_crops(data, ours["images"], size, faces, crops := Path(scratch, "crops.npz"))
         for tuner in ("KerasTuner", "Optuna"):
@@ -72,8 +75,7 @@ def plot(name: str, curves: dict[str, list[tuple[float, float]]]) -> Path:
     axes = figure.subplots()
     for contender, curve in curves.items():
         seconds, accuracies = np.transpose(curve)
-        style = "o" if len(curve) == 1 else "-"
-        axes.step(seconds, 100 * accuracies, style, where="post", label=contender)
+        axes.step(seconds, 100 * accuracies, "o-", markevery=[-1], where="post", label=contender)
     axes.set(title=name, xlabel="seconds", ylabel="validation accuracy, %", xlim=(0, None))
     axes.legend(loc="lower right")
     BUILD.mkdir(parents=True, exist_ok=True)
