@@ -7,12 +7,7 @@ from pathlib import Path
 from harness import real_data, swarmlens
 from swarmlens.launch import ServerProcess
 
-CASES = {
-    "maskedface": ("--faces", "--test-share=0.2", "--validation-share=0.875"),
-    "digits": (),
-    "cracks": (),
-    "cifar10": (),
-}
+CASES = ("digits", "cracks", "cifar10")
 CONTENDERS = {
     "ladder": (),
     # The ladder's start, sized for the whole budget, with the changes that suit most photos.
@@ -32,7 +27,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as home, ServerProcess("search", "--home", home) as server:
         for case in arguments.cases:
-            common = (real_data(case), *CASES[case], "--server", server.address)
+            common = (real_data(case), "--server", server.address)
             common += ("--seed", arguments.seed, "--out", Path(home, "model.onnx"))
             for name in arguments.contenders:
                 command = ("search", *common, *CONTENDERS[name])

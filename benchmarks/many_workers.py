@@ -16,14 +16,14 @@ from harness import real_data
 from swarmlens import ComparisonSpec, SearchSpec, SearchState
 from swarmlens.listing import list_dataset
 from swarmlens.scores import score
-from swarmlens_search.comparisons import Comparisons
-from swarmlens_search.coordinator import Coordinator
-from swarmlens_search.executors.seam import Executor
+from swarmlens_search.comparisons.coordinator import Comparisons
 from swarmlens_search.jobs import Exported, ExportJob, Footprint, Trained, TrainJob
-from swarmlens_search.pool import WorkerPool
-from swarmlens_search.recipes import Recipes
-from swarmlens_search.storages import open_storage
-from swarmlens_search.store import Store
+from swarmlens_search.plans.catalogue import PlanCatalogue
+from swarmlens_search.searches.coordinator import Coordinator
+from swarmlens_search.state.database import open_storage
+from swarmlens_search.state.store import Store
+from swarmlens_search.workers.executor import Executor
+from swarmlens_search.workers.pool import WorkerPool
 
 TRIAL_SECONDS, SHORT_JOB_SECONDS = 5, 0.7
 REHEARSAL_IMAGES = 32
@@ -62,7 +62,7 @@ class Sleepers(Executor):
 
 async def compare(home: Path, store: Store, workers: int, runs: int) -> None:
     sleepers = Sleepers(workers)
-    coordinator = Coordinator(home, store, WorkerPool(sleepers, 60), Recipes(), None)
+    coordinator = Coordinator(home, store, WorkerPool(sleepers, 60), PlanCatalogue(), None)
     with coordinator.library.upload() as upload:
         upload.add((image.record, image.read()) for image in list_dataset(real_data("maskedface")))
         dataset = upload.finish().name

@@ -26,8 +26,8 @@ from swarmlens_search.datasets.library import Library
 from swarmlens_search.datasets.views import View, ViewKey
 from swarmlens_search.jobs import Examples
 from swarmlens_search.masks.wardrobe import Wardrobe
-from swarmlens_search.search_files import SearchFiles
 from swarmlens_search.spaces.compact import MIRROR, RECOLOUR, Compact
+from swarmlens_search.state.search_files import SearchFiles
 from swarmlens_search.training.augmentation import Variety
 from swarmlens_search.training.calibration import rarely_given_wrongly, sharpness
 

@@ -24,7 +24,7 @@ from swarmlens_core.faces import FaceDetector
 from swarmlens_core.pictures import Picture
 
 # The peers' seconds, input size and most epochs, and whether faces are cropped.
-CASES = {"maskedface": (300, 48, 18, True), "cifar10": (600, 32, 9, False)}
+CASES = {"maskedface": (300, 48, 18, True), "cifar10": (450, 32, 9, False)}
 
 
 def save_crops(data: Path, images: list[dict], size: int, faces: bool, file: Path) -> None:

@@ -14,6 +14,7 @@ from swarmlens.cameras import open_source
 from swarmlens.cameras.feed import Feed
 from swarmlens.cameras.live import LiveSource
 from swarmlens.cameras.source import without_secrets
+from swarmlens.errors import UnavailableError
 from swarmlens.files import write_whole
 from swarmlens.listing import list_dataset
 
@@ -98,6 +99,14 @@ def test_a_stalled_pi_camera_is_opened_again(pi_camera):
         eventually(lambda: "check its cable" in source.problem)
         write_whole(pi_camera, plain(BLUE))
         assert next(iter(source)).frame.image == plain(BLUE)
+
+
+def test_a_missing_pi_camera_is_named(pi_camera):
+    with (
+        open_source("picamera:1") as source,
+        pytest.raises(UnavailableError, match="Pi camera 1 was not found"),
+    ):
+        source.require_picture()
 
 
 def test_a_live_source_hands_over_only_its_newest_frame():

@@ -15,9 +15,9 @@ from services import Cluster
 from swarmlens import SearchClient, SearchState
 from swarmlens.errors import UnavailableError
 from swarmlens.launch import ServerProcess
-from swarmlens_search.executors.cluster import DaskExecutor
-from swarmlens_search.executors.local import LocalExecutor
-from swarmlens_search.executors.seam import WorkerLostError
+from swarmlens_search.workers.cluster import DaskExecutor
+from swarmlens_search.workers.executor import WorkerLostError
+from swarmlens_search.workers.local import LocalExecutor
 
 
 @pytest.fixture(scope="module")

@@ -24,6 +24,7 @@ from samples import (
     write_colour_model,
 )
 from swarmlens import Frame, InferenceClient, errors
+from swarmlens.files import write_whole
 from swarmlens.launch import ServerProcess
 
 IMAGES = [plain(colour) for colour in (RED, GREEN, BLUE)]
@@ -179,6 +180,27 @@ def test_metrics_count_images_and_time_each_stage(colour_server, colours):
     assert gained['swarmlens_images_total{outcome="refused"}'] == 1
     for stage in ("decode", "crop", "classify"):
         assert gained[f'swarmlens_stage_seconds_count{{stage="{stage}"}}'] == 2
+
+
+def test_a_server_is_healthy_only_once_it_has_a_model(colour_model, tmp_path):
+    request = health_pb2.HealthCheckRequest(service="swarmlens.v1.InferenceService")
+    statuses = health_pb2.HealthCheckResponse
+    with (
+        ServerProcess("inference", tmp_path) as server,
+        grpc.insecure_channel(server.address) as channel,
+    ):
+        watched = health_pb2_grpc.HealthStub(channel).Watch(request)
+        assert next(watched).status == statuses.NOT_SERVING
+        write_whole(tmp_path / "new.onnx", colour_model.read_bytes())
+        assert statuses.SERVING in (answer.status for answer in watched)
+
+
+def test_a_padded_jpeg_leaves_no_line_in_the_log(colour_model):
+    padded = plain(GREEN).replace(b"\xff\xda", b"\0\0\0\xff\xda", 1)
+    with ServerProcess("inference", colour_model) as server, InferenceClient(server.address) as c:
+        assert c.classify(padded)[0].label == "mask"
+    eventually(lambda: server.process.stderr.closed)
+    assert "listening on" in server.log[-1]
 
 
 def test_the_server_is_healthy_on_loopback_and_without_tensorflow(colour_server):

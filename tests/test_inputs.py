@@ -64,6 +64,9 @@ def test_a_zip_from_windows_or_without_its_utf_8_flag(tmp_path):
     file = zipped(tmp_path / "a.ZIP", {"b\\": "", "cafXX\\1.jpg": "1", "b\\2.jpg": "2"})
     file.write_bytes(file.read_bytes().replace(b"cafXX", "café".encode()))
     assert [image.record.path for image in list_dataset(file)] == ["b/2.jpg", "café/1.jpg"]
+    file.write_bytes(file.read_bytes().replace("café".encode(), b"caf\x82s"))
+    with pytest.raises(InvalidInputError, match="names are not in UTF-8"):
+        list_dataset(file)
 
 
 @pytest.mark.parametrize("name", ["../out.jpg", "{}/out.jpg", "a\\..\\..\\out.jpg", "C:out.jpg"])

@@ -1,12 +1,17 @@
 """The default search, its limits and its front, on a real server."""
 
+import time
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from samples import encoded, failure, json_lines, run
 from swarmlens import SearchSpec, SwarmlensError
 from swarmlens_core.model_file import Classifier
-from swarmlens_search.plans.budget import is_clearly_better
+from swarmlens_search.plans.catalogue import PlanCatalogue
+from swarmlens_search.plans.ladder_budget import is_clearly_better
+from swarmlens_search.searches import specs
 
 BRIEF = {"epochs": "12", "stop_when_perfect": "false"}
 
@@ -30,8 +35,9 @@ def test_a_search_with_no_options_but_time(slopes, searches, search_server, tmp_
     (search,) = json_lines(
         "search", slopes, "--time=10m", "--set=epochs=30", "--out", model, *server
     )
-    scout, final = searches.list_trials(search["name"])
-    assert (scout.stage, scout.score) == ("scout", 1)
+    *scouts, final = searches.list_trials(search["name"])
+    assert [(t.stage, t.hyperparameters["depth"]) for t in scouts] == [("scout", 1), ("scout", 2)]
+    assert max(trial.score for trial in scouts) == 1
     assert (final.stage, final.threads, search["best"]["number"]) == ("final", 2, final.number)
     assert (final.hyperparameters["mirror"], final.hyperparameters["recolour"]) == (0, 1)
     assert search["test_accuracy"] == 1
@@ -86,6 +92,25 @@ def test_a_swarm_runs_on_compact_and_an_oversized_candidate_fails_alone(slopes, 
     search = searches.wait(searches.start_search(slopes, spec).name)
     assert search.size_bytes <= 30_000
     assert any("over the limits" in trial.error for trial in searches.list_trials(search.name))
+
+
+@pytest.mark.parametrize(
+    ("images", "side", "scouts", "promoted"),
+    [(1000, 32, 10, 2), (100_000, 32, 2, 0), (100_000, 64, 4, 2)],
+)
+def test_much_data_for_the_time_leaves_more_of_it_to_the_final(images, side, scouts, promoted):
+    plans = PlanCatalogue()
+    ladder = plans.plan_for(specs.completed(SearchSpec(), plans))
+    ladder.space.largest_input = (side, side)
+    lab = SimpleNamespace(
+        deadline=time.monotonic() + 300,
+        workers=2,
+        train_images=images,
+        costs=SimpleNamespace(work_per_second=3e10, overhead=lambda candidate: 1),
+        limits=SimpleNamespace(are_set=False),
+    )
+    budget = ladder._fit_budget(lab)
+    assert (budget.scouts, budget.promoted) == (scouts, promoted)
 
 
 def test_one_image_more_is_no_clear_win():

@@ -10,12 +10,17 @@ from hypothesis import strategies as st
 from scipy.stats import wilcoxon
 
 from swarmlens import SwarmlensError
-from swarmlens_search import conformance
-from swarmlens_search.methods import METHODS
+from swarmlens_search.methods import METHODS, conformance
 from swarmlens_search.methods.bayes import expected_improvement
 from swarmlens_search.methods.loading import MethodCatalogue
+from swarmlens_search.methods.tpe import Tpe
 
 EXAMPLE = f"{Path(__file__).parents[1]}/examples/firefly.py:Firefly"
+
+
+def rosenbrock(x):
+    y = x + 1
+    return (100 * (y[:, 1:] - y[:, :-1] ** 2) ** 2 + (1 - y[:, :-1]) ** 2).sum(axis=1)
 
 
 def make(name, dimensions, seed=0, **settings):
@@ -67,7 +72,7 @@ def test_a_swarm_of_any_size_stays_in_the_cube(name, dimensions, agents, errors)
         method.tell(points, np.resize(errors, agents))
 
 
-@pytest.mark.parametrize("function", [conformance.sphere, conformance.rosenbrock])
+@pytest.mark.parametrize("function", [conformance.sphere, rosenbrock])
 @pytest.mark.parametrize(
     ("name", "dimensions", "budget", "seeds"),
     [
@@ -198,3 +203,11 @@ def test_bayes_proposes_several_different_points_at_once():
         METHODS["bayes"], conformance.shifted(conformance.sphere, 0, 2), 2, 14, 0
     )
     assert len(np.unique(points.round(4), axis=0)) == 14
+
+
+def test_tpe_learns_from_the_points_that_it_is_told_whatever_it_asked_for():
+    rng = np.random.default_rng(0)
+    method, points = Tpe(2, rng), rng.random((1000, 2))
+    method.ask(0)
+    method.tell(points, np.abs(points - 0.8).sum(axis=1))
+    assert np.median(np.abs(method.ask(0.5) - 0.8)) < 0.1

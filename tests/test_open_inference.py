@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tritonclient.grpc as triton
 from google.protobuf.descriptor_pool import DescriptorPool
+from grpc_reflection.v1alpha import reflection_pb2
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
@@ -150,6 +151,13 @@ def test_typed_contents_and_lengths_that_lie(colour_server):
         assert triton.InferResult(stub.ModelInfer(typed)).as_numpy("label")[0] == b"mask"
         with pytest.raises(grpc.RpcError, match="follow its length"):
             stub.ModelInfer(lying)
+
+
+def test_reflection_answers_under_its_v1_name_too(colour_server):
+    with grpc.insecure_channel(colour_server.address) as channel:
+        call = channel.stream_stream("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo")
+        request = reflection_pb2.ServerReflectionRequest(list_services="")
+        assert b"swarmlens.v1.InferenceService" in next(call(iter([request.SerializeToString()])))
 
 
 def test_reflection_describes_every_service(colour_server, search_server):

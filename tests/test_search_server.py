@@ -58,6 +58,14 @@ def test_trials_can_be_watched_from_any_point_and_listed_in_pages(searches, fini
     assert [len(p.trials) for p in searches._pages(searches._stub.ListTrials, request)] == [4, 4, 1]
 
 
+def test_trials_that_have_left_memory_are_read_again(searches, stripes, finished):
+    before = searches.list_trials(finished.name), list(searches.watch_trials(finished.name))
+    for name in [start(searches, stripes, trials=1) for _ in range(5)]:
+        searches.wait(name)
+    assert before[0] == searches.list_trials(finished.name)
+    assert before[1] == list(searches.watch_trials(finished.name))
+
+
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"pso"}))
 def test_every_method_runs_to_its_budget(searches, stripes, method):
     settings = {key: value for key, value in TINY.items() if (method, key) != ("bees", "agents")}

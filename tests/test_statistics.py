@@ -9,7 +9,7 @@ from scipy import stats
 from swarmlens_search.analysis.anova import analyse
 from swarmlens_search.analysis.comparison_report import in_words
 from swarmlens_search.analysis.significance import friedman, pairwise
-from swarmlens_search.comparison_design import smallest_p
+from swarmlens_search.comparisons.design import smallest_p
 from swarmlens_search.plans.taguchi import L9
 
 # The mask paper's table 12: mean errors at test shares of 10% to 90%.

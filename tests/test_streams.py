@@ -65,3 +65,30 @@ def test_calls_beyond_the_queue_are_refused_at_once():
         threads.close()
 
     asyncio.run(scenario())
+
+
+def test_a_live_stream_that_outruns_the_server_is_shed_rather_than_left_unread():
+    class Live(Recording):
+        def is_live(self, request):
+            return True
+
+        def refusal(self, request, error):
+            return type(error)
+
+    async def scenario():
+        threads, conversation = Threads(1), Live(threading.Event())
+
+        async def requests():
+            for number in range(1, 9):
+                yield number
+
+        answers = Streams(threads).answer(requests(), conversation)
+        first = asyncio.ensure_future(anext(answers))
+        for _ in range(5):
+            await asyncio.sleep(0)
+        conversation.gate.set()
+        await first
+        assert [answer async for answer in answers][:6] == [OverloadedError] * 6
+        threads.close()
+
+    asyncio.run(scenario())

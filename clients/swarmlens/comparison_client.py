@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from swarmlens.connection import Connection
+from swarmlens.conversion import from_message, to_message
 from swarmlens.records import Comparison, ComparisonSpec, succeeded
-from swarmlens.serial import from_message, to_message
 from swarmlens.v1 import search_pb2 as pb
 
 

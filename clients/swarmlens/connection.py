@@ -22,6 +22,7 @@ _CHANNEL_OPTIONS: dict[str, int | str] = {
     # Notices a server that vanished without closing the socket.
     "grpc.keepalive_time_ms": 10_000,
     "grpc.keepalive_timeout_ms": 20_000,
+    "grpc.http2.ping_timeout_ms": 20_000,
     "grpc.http2.max_pings_without_data": 0,
     # The default back-off grows to two minutes.
     "grpc.initial_reconnect_backoff_ms": 200,
@@ -31,7 +32,7 @@ _CHANNEL_OPTIONS: dict[str, int | str] = {
     # Images and tokens are not for a web proxy named in the environment.
     "grpc.enable_http_proxy": 0,
 }
-# With another replica to turn to, a silent one is given up much sooner.
+# Gives up a silent server much sooner. Not for large messages: a ping waits behind them.
 _IMPATIENT: dict[str, int | str] = {
     "grpc.keepalive_time_ms": 1500,
     "grpc.keepalive_timeout_ms": 2000,
@@ -54,18 +55,16 @@ class Connection:
         self.address = address or (paired.address if paired else self._default_address)
         port = self._default_address.rpartition(":")[2]
         named = [one.strip() for one in self.address.split(",")]
-        targets = [one if re.search(r":\d+$", one) else f"{one}:{port}" for one in named]
-        options = _CHANNEL_OPTIONS | (_IMPATIENT if len(targets) > 1 else {})
-        self._channels = [_channel(target, paired, options) for target in targets]
-        random.shuffle(self._channels)  # so that clients spread over the replicas
-        self._channel = self._channels[0]
-        self._is_secure = paired is not None
+        self._targets = [one if re.search(r":\d+$", one) else f"{one}:{port}" for one in named]
+        random.shuffle(self._targets)  # so that clients spread over the replicas
+        self._channels: list[grpc.Channel] = []
+        self._paired = paired
         token = paired.token if paired else token
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
 
     def close(self) -> None:
-        for channel in self._channels:
-            channel.close()
+        while self._channels:
+            self._channels.pop().close()
 
     def __enter__(self) -> Self:
         return self
@@ -73,13 +72,19 @@ class Connection:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _open(self, target: str, *, impatient: bool = False) -> grpc.Channel:
+        """It connects at its first call."""
+        options = _CHANNEL_OPTIONS | (_IMPATIENT if impatient else {})
+        self._channels.append(_channel(target, self._paired, options))
+        return self._channels[-1]
+
     @contextmanager
     def _own_errors(self) -> Iterator[None]:
         try:
             yield
         except grpc.RpcError as error:
             if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
-                doubt = "with the keys of this" if self._is_secure else "or does it need a"
+                doubt = "with the keys of this" if self._paired else "or does it need a"
                 raise UnavailableError(
                     f"no answer from {self.address}: is {self._server_command} running there, "
                     f"{doubt} --connection file?"

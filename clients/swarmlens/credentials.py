@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
+from swarmlens.conversion import from_plain
 from swarmlens.errors import InvalidInputError
 from swarmlens.files import write_whole
 
@@ -23,16 +24,13 @@ class Credentials:
         # Nothing of the content goes into the message: it may hold a token.
         fault = f"{file} is not a connection file: copy the one that `swarmlens pair` wrote"
         try:
-            fields = json.loads(Path(file).read_bytes())
-            address, certificate, token = (fields[name] for name in cls.__match_args__)
-            is_sound = (
-                "BEGIN CERTIFICATE" in certificate and token.isascii() and token.isprintable()
-            )
-        except (ValueError, LookupError, TypeError, AttributeError):
+            read = from_plain(cls, json.loads(Path(file).read_bytes()))
+        except ValueError:
             raise InvalidInputError(fault) from None
-        if not (is_sound and isinstance(address, str) and isinstance(certificate, str)):
+        is_token = read.token.isascii() and read.token.isprintable()
+        if not is_token or "BEGIN CERTIFICATE" not in read.certificate:
             raise InvalidInputError(fault)
-        return cls(address, certificate, token)
+        return read
 
     def write(self, file: Path) -> None:
         write_whole(file, json.dumps(asdict(self), indent=2).encode() + b"\n", mode=0o600)

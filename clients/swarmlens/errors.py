@@ -35,3 +35,7 @@ class UnauthenticatedError(SwarmlensError):
 
 class ForbiddenError(SwarmlensError):
     """The token does not allow this call."""
+
+
+# Worth another try, later or at another replica. A new replica may not have its model yet.
+RETRYABLE = (UnavailableError, OverloadedError, NotFoundError)

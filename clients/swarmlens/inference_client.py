@@ -5,16 +5,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from swarmlens.batching import batches
 from swarmlens.connection import Connection
-from swarmlens.errors import InvalidInputError, NotFoundError, OverloadedError, UnavailableError
-from swarmlens.limits import INFERENCE_ADDRESS, MAX_IMAGE_BYTES, MIB
-from swarmlens.listing.images import read_image_file
+from swarmlens.conversion import from_message
+from swarmlens.errors import RETRYABLE, InvalidInputError, NotFoundError
+from swarmlens.image_files import read_image_file, require_image_size
+from swarmlens.limits import INFERENCE_ADDRESS
 from swarmlens.outbox import Outbox
 from swarmlens.records import Frame, Model, Prediction, Verdict
-from swarmlens.serial import from_message
 from swarmlens.status import error_of
 from swarmlens.v1 import inference_pb2 as pb
 from swarmlens.v1.inference_pb2_grpc import InferenceServiceStub
@@ -25,8 +25,11 @@ _Loaded = tuple[int, bytes | InvalidInputError]
 
 _IMAGES_PER_BATCH = 64
 _BATCHES_IN_FLIGHT = 3
-# A new replica may not have fetched the model yet.
-_ANOTHER_MAY_SERVE = (UnavailableError, OverloadedError, NotFoundError)
+
+
+class _Replica(NamedTuple):
+    for_batches: InferenceServiceStub
+    for_frames: InferenceServiceStub
 
 
 class InferenceClient(Connection):
@@ -42,23 +45,35 @@ class InferenceClient(Connection):
         self, address: str | None = None, *, model: str = "", connection: str | Path | None = None
     ) -> None:
         super().__init__(address, connection=connection)
-        self._stubs = deque(map(InferenceServiceStub, self._channels))
         self.model = model
+        self.reconnect()
+
+    def reconnect(self) -> None:
+        """Starts afresh. After a failed lookup of a name, gRPC itself waits up to two minutes."""
+        self.close()
+        self._replicas: deque[_Replica] = deque()
+        for target in self._targets:
+            patient = self._open(target)
+            for_frames = self._open(target, impatient=True) if len(self._targets) > 1 else patient
+            self._replicas.append(_Replica(*map(InferenceServiceStub, (patient, for_frames))))
 
     def get_model(self) -> Model:
         request = pb.GetModelRequest(name=self.model)
-        return from_message(Model, self._anywhere(lambda stub: self._call(stub.GetModel, request)))
+        answer = self._anywhere(lambda one: self._call(one.for_frames.GetModel, request))
+        return from_message(Model, answer)
 
     def list_models(self) -> list[Model]:
-        pages = self._anywhere(lambda s: list(self._pages(s.ListModels, pb.ListModelsRequest())))
+        pages = self._anywhere(
+            lambda one: list(self._pages(one.for_frames.ListModels, pb.ListModelsRequest()))
+        )
         return [from_message(Model, model) for page in pages for model in page.models]
 
-    def _anywhere(self, call: Callable[[InferenceServiceStub], T]) -> T:
-        for _ in range(len(self._stubs) - 1):
-            with suppress(*_ANOTHER_MAY_SERVE):
-                return call(self._stubs[0])
-            self._stubs.rotate()
-        return call(self._stubs[0])
+    def _anywhere(self, call: Callable[[_Replica], T]) -> T:
+        for _ in range(len(self._replicas) - 1):
+            with suppress(*RETRYABLE):
+                return call(self._replicas[0])
+            self._replicas.rotate()
+        return call(self._replicas[0])
 
     def classify(self, image: ImageOrFile, *, cropped: bool = False) -> tuple[Prediction, ...]:
         """One prediction for each face, largest first, or one for the whole image."""
@@ -78,8 +93,8 @@ class InferenceClient(Connection):
             try:
                 with self._own_errors():
                     response = call.result()
-            except _ANOTHER_MAY_SERVE:
-                response = self._anywhere(lambda stub: self._call(stub.Classify, request))
+            except RETRYABLE:
+                response = self._anywhere(lambda r: self._call(r.for_batches.Classify, request))
             answers = iter(response.verdicts)
             for index, data in batch:
                 if isinstance(data, bytes):
@@ -91,7 +106,7 @@ class InferenceClient(Connection):
         for batch in batches(loaded, _bytes_sent, _IMAGES_PER_BATCH):
             sent = [data for _, data in batch if isinstance(data, bytes)]
             request = pb.ClassifyRequest(model=self.model, images=sent, cropped=cropped)
-            call = self._stubs[0].Classify.future(request, metadata=self._metadata)
+            call = self._replicas[0].for_batches.Classify.future(request, metadata=self._metadata)
             in_flight.append((batch, request, call))
             if len(in_flight) == _BATCHES_IN_FLIGHT:
                 yield from oldest_verdicts()
@@ -106,20 +121,28 @@ class InferenceClient(Connection):
         `frames` is read in another thread, and only while fewer than `in_flight` frames are
         unanswered, so a live source can hand over its newest frame.
         """
-        outbox, failures = Outbox(frames), 0
+        answered = self.stream_from(Outbox(frames), lambda frame: frame, cropped, in_flight)
+        return (verdict for _, verdict in answered)
+
+    def stream_from(
+        self, outbox: Outbox[T], frame_of: Callable[[T], Frame], cropped: bool, in_flight: int
+    ) -> Iterator[tuple[T, Verdict]]:
+        """If every replica fails, the outbox still holds what is unanswered."""
+        failures, others = 0, len(self._replicas) - 1
         while True:
+            stub, frames = self._replicas[0].for_frames, map(frame_of, outbox.to_send())
             try:
-                for answer in self._stream_to(self._stubs[0], outbox.to_send(), cropped, in_flight):
+                for answer in self._stream_to(stub, frames, cropped, in_flight):
                     verdict = _verdict(answer.frame, answer)
-                    if isinstance(verdict.error, NotFoundError) and failures + 1 < len(self._stubs):
+                    if isinstance(verdict.error, NotFoundError) and failures < others:
                         raise verdict.error
-                    outbox.answered()
                     failures = 0
-                    yield verdict
+                    yield outbox.answered(), verdict
                 return
-            except _ANOTHER_MAY_SERVE:
-                self._stubs.rotate()
-                if (failures := failures + 1) >= len(self._stubs) or outbox.has_failed:
+            except RETRYABLE:
+                self._replicas.rotate()
+                failures += 1
+                if failures > others or outbox.has_failed:
                     raise
 
     def _stream_to(
@@ -150,12 +173,11 @@ class InferenceClient(Connection):
 
 
 def _load(image: ImageOrFile) -> bytes | InvalidInputError:
-    if isinstance(image, bytes):
-        if len(image) > MAX_IMAGE_BYTES:
-            return InvalidInputError(f"the image is over the limit of {MAX_IMAGE_BYTES // MIB} MiB")
-        return image
     try:
-        return read_image_file(image)
+        if not isinstance(image, bytes):
+            return read_image_file(image)
+        require_image_size("the image", len(image))
+        return image
     except OSError as error:
         return InvalidInputError(f"the file cannot be read: {error.strerror}")
     except InvalidInputError as error:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from swarmlens.connection import Connection
+from swarmlens.conversion import from_message
 from swarmlens.records import PublishedModel
-from swarmlens.serial import from_message
 from swarmlens.v1 import search_pb2 as pb
 from swarmlens.v1.search_pb2_grpc import SearchServiceStub
 

@@ -12,6 +12,7 @@ from typing import Any, Self
 from swarmlens.batching import batches
 from swarmlens.comparison_client import ComparisonCalls
 from swarmlens.connection import Connection
+from swarmlens.conversion import from_message, to_message
 from swarmlens.errors import InvalidInputError, NotFoundError, NotReadyError, UnavailableError
 from swarmlens.files import write_whole, writing_whole
 from swarmlens.home import Home
@@ -29,7 +30,6 @@ from swarmlens.records import (
     Trial,
     succeeded,
 )
-from swarmlens.serial import from_message, to_message
 from swarmlens.v1 import search_pb2 as pb
 from swarmlens.v1.search_pb2_grpc import SearchServiceStub
 
@@ -47,8 +47,9 @@ class SearchClient(Connection):
         self, address: str | None = None, *, connection: str | Path | None = None, token: str = ""
     ) -> None:
         super().__init__(address, connection=connection, token=token)
-        if len(self._channels) > 1:
+        if len(self._targets) > 1:
             raise InvalidInputError("a search server has no replicas: give one address")
+        self._channel = self._open(self._targets[0])
         self._stub = SearchServiceStub(self._channel)
         self.comparisons = ComparisonCalls(self, self._stub)
         self.publishing = PublishingCalls(self, self._stub)
@@ -132,10 +133,10 @@ class SearchClient(Connection):
         if len(images) > MAX_DATASET_IMAGES:
             raise InvalidInputError(f"a dataset takes at most {MAX_DATASET_IMAGES:,} images")
         with suppress(NotFoundError):
-            return self.get_dataset(name_of(_before(deadline, images, passes_left=2)))
+            return self.get_dataset(name_of(_until_deadline(deadline, images, passes_left=2)))
 
         def requests() -> Iterator[pb.UploadDatasetRequest]:
-            timely = _before(deadline, images, passes_left=1)
+            timely = _until_deadline(deadline, images, passes_left=1)
             files = _image_files(timely)
             sent = 0
             for batch in batches(files, lambda file: len(file.data), _FILES_PER_MESSAGE):
@@ -256,7 +257,10 @@ class SearchClient(Connection):
 
     def delete(self, name: str) -> None:
         name = self.find(name).name
-        self.comparisons.delete(name) if is_comparison(name) else self.delete_search(name)
+        if is_comparison(name):
+            self.comparisons.delete(name)
+        else:
+            self.delete_search(name)
 
     def report(self, name: str, form: str = "html", table: str = "") -> bytes:
         """As `html`, `json`, `text`, or one `table` as `csv`."""
@@ -277,7 +281,7 @@ def _image_files(images: Iterator[ListedImage]) -> Iterator[pb.ImageFile]:
         yield pb.ImageFile(**vars(image.record), data=data, same_file=is_same)
 
 
-def _before(
+def _until_deadline(
     deadline: float | None, images: list[ListedImage], passes_left: int
 ) -> Iterator[ListedImage]:
     began = time.monotonic()

@@ -13,14 +13,11 @@ from swarmlens.keys import Keys, Role
 
 # Whether the server is up is no secret, and load balancers have no token.
 _OPEN_CALLS = {"Check"}
-_CALLS = {
-    Role.CAMERA: {
-        *("Classify", "StreamFrames", "GetModel"),
-        *("ModelInfer", "ModelStreamInfer", "ModelMetadata"),
-        *("ServerLive", "ServerReady", "ModelReady"),
-    },
-    Role.REPLICA: {"ListPublishedModels", "WatchPublishedModels", "DownloadPublishedModel"},
-}
+_HEALTH = {"Watch", "ServerLive", "ServerReady", "ModelReady"}
+_CLASSIFYING = {"Classify", "StreamFrames", "GetModel"}
+_OPEN_INFERENCE = {"ModelInfer", "ModelStreamInfer", "ModelMetadata"}
+_FOLLOWING = {"ListPublishedModels", "WatchPublishedModels", "DownloadPublishedModel"}
+_CALLS = {Role.CAMERA: _HEALTH | _CLASSIFYING | _OPEN_INFERENCE, Role.REPLICA: _HEALTH | _FOLLOWING}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """What happens around every call: the token check, errors to status codes, and a count."""
 
-import errno
-import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
@@ -12,13 +10,15 @@ from typing import Any
 
 import grpc
 
-from swarmlens.errors import NotReadyError, SwarmlensError
+from swarmlens.errors import SwarmlensError
 from swarmlens.status import code_of
 from swarmlens_core.access import Access
+from swarmlens_core.faults import for_client
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
-_log = logging.getLogger(__name__)
+# Details travel as metadata, percent-encoded, of which clients take 8 KiB.
+_MOST_DETAIL_BYTES = 2000
 
 
 class CallGuard:
@@ -71,7 +71,7 @@ class CallGuard:
         self._last_end = time.monotonic()
 
 
-class Door(grpc.aio.ServerInterceptor):
+class TokenCheck(grpc.aio.ServerInterceptor):
     """Checks the token before a message is read, so that a stranger's costs no memory."""
 
     def __init__(self, access: Access) -> None:
@@ -97,27 +97,6 @@ def _authorization(metadata: Any) -> str:
 async def _abort(context: Context, error: Exception) -> None:
     if isinstance(error, grpc.aio.BaseError):  # gRPC's own word that the call is over
         raise error
-    told = expected(error)
-    await context.abort(code_of(told), str(told))
-
-
-def expected(error: Exception) -> SwarmlensError:
-    """What to tell the client. An error that was not raised on purpose is logged too."""
-    if isinstance(error, SwarmlensError):
-        return error
-    if _is_of_full_disk(error):
-        return NotReadyError("the server's disk is full: free some space, then try again or resume")
-    _log.error("unexpected error", exc_info=error)
-    return SwarmlensError(f"the server failed: {str(error) or type(error).__name__}")
-
-
-def _is_of_full_disk(error: BaseException | None) -> bool:
-    while error is not None:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-            return True
-        if getattr(error, "sqlite_errorname", None) == "SQLITE_FULL":
-            return True
-        if getattr(error, "sqlstate", None) == "53100":  # PostgreSQL's disk_full
-            return True
-        error = error.__cause__ or error.__context__
-    return False
+    told = for_client(error)
+    details = str(told).encode(errors="replace")[:_MOST_DETAIL_BYTES].decode(errors="ignore")
+    await context.abort(code_of(told), details)

@@ -12,7 +12,7 @@ from swarmlens_core.pictures import Picture, Pixels
 
 def crop_rule(height: int, width: int, *, faces: bool, face_scale: float = 1.0) -> CropRule:
     """The rule for new models."""
-    return CropRule(height, width, *((True, face_scale, SHA256) if faces else ()))
+    return CropRule(height, width, True, face_scale, SHA256) if faces else CropRule(height, width)
 
 
 def crop(picture: Picture, rule: CropRule, face: Face | None) -> Pixels:

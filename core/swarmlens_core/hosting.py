@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import grpc
 from google.protobuf.descriptor_pool import DescriptorPool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
+from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.limits import MAX_MESSAGE_BYTES
 from swarmlens_core.access import Access
-from swarmlens_core.calls import CallGuard, Door
+from swarmlens_core.calls import CallGuard, TokenCheck
 
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server would silently share the port
@@ -22,7 +22,10 @@ _OPTIONS = [
     # Accepts the clients' keepalive pings, and frees the streams of clients that vanished.
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
     ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
 ]
+# Python's package has only v1alpha, which is the same on the wire.
+_REFLECTION_SERVICES = ("grpc.reflection.v1.ServerReflection", reflection.SERVICE_NAME)
 
 
 class Host:
@@ -30,8 +33,8 @@ class Host:
 
     def __init__(self, listen: str, access: Access) -> None:
         self.calls = CallGuard(access)
-        doors = [] if access.is_open else [Door(access)]
-        self.server = grpc.aio.server(options=_OPTIONS, interceptors=doors)
+        checks = [] if access.is_open else [TokenCheck(access)]
+        self.server = grpc.aio.server(options=_OPTIONS, interceptors=checks)
         self._health = health.aio.HealthServicer()
         host, port = split_address(listen)
         credentials = access.server_credentials()
@@ -50,10 +53,25 @@ class Host:
         health_pb2_grpc.add_HealthServicer_to_server(self.calls.around(self._health), self.server)
         listed = [*services, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflecting = self.calls.around(reflection.aio.ReflectionServicer(listed, pool))
-        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(reflecting, self.server)
-        for service in services:
-            await self._health.set(service, health_pb2.HealthCheckResponse.SERVING)
+        handler = grpc.stream_stream_rpc_method_handler(
+            reflecting.ServerReflectionInfo,
+            reflection_pb2.ServerReflectionRequest.FromString,
+            reflection_pb2.ServerReflectionResponse.SerializeToString,
+        )
+        self.server.add_generic_rpc_handlers(
+            [
+                grpc.method_handlers_generic_handler(name, {"ServerReflectionInfo": handler})
+                for name in _REFLECTION_SERVICES
+            ]
+        )
         await self.server.start()
+
+    async def report_health(self, services: Sequence[str], *, is_serving: bool) -> None:
+        statuses = health_pb2.HealthCheckResponse
+        for service in services:
+            await self._health.set(
+                service, statuses.SERVING if is_serving else statuses.NOT_SERVING
+            )
 
     async def stop(self, grace_seconds: float) -> None:
         await self._health.enter_graceful_shutdown()

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import InferenceSession
 
-from swarmlens.errors import InvalidInputError
+from swarmlens.conversion import from_plain, require_format, to_plain
+from swarmlens.errors import InvalidInputError, NotReadyError
 from swarmlens.records import Model
-from swarmlens.serial import from_plain, require_format, to_plain
 from swarmlens_core.pictures import Pixels
 from swarmlens_core.runtime import CPU, open_session
 
@@ -34,6 +34,8 @@ class Classifier:
     def __init__(self, file: bytes, provider: str = CPU) -> None:
         try:
             self._session = open_session(file, provider)
+        except NotReadyError:
+            raise
         except Exception as error:  # onnxruntime's errors share no base class
             raise InvalidInputError("it is not a whole ONNX model") from error
         self.model = _read_metadata(self._session)

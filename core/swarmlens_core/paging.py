@@ -14,7 +14,9 @@ class PageRequest(Protocol):
     page_token: str
 
 
-def page_of(items: Sequence[T], request: PageRequest) -> tuple[Sequence[T], str]:
+def page_of(
+    items: Sequence[T], request: PageRequest, most: int = MAX_PAGE_SIZE
+) -> tuple[Sequence[T], str]:
     """The items of the page asked for, and the token of the next one."""
     token = request.page_token or "0"
     if not token.isdecimal() or len(token) > 12:
@@ -22,5 +24,5 @@ def page_of(items: Sequence[T], request: PageRequest) -> tuple[Sequence[T], str]
     if request.page_size < 0:
         raise InvalidInputError("page_size must not be negative")
     start = int(token)
-    end = start + min(request.page_size or MAX_PAGE_SIZE, MAX_PAGE_SIZE)
+    end = start + min(request.page_size or MAX_PAGE_SIZE, MAX_PAGE_SIZE, most)
     return items[start:end], str(end) if end < len(items) else ""

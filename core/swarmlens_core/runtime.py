@@ -5,7 +5,7 @@ import os
 import onnxruntime
 from onnxruntime import InferenceSession
 
-from swarmlens.errors import InvalidInputError
+from swarmlens.errors import InvalidInputError, NotReadyError
 
 CPU = "CPUExecutionProvider"
 
@@ -27,4 +27,7 @@ def open_session(model: bytes, provider: str = CPU) -> InferenceSession:
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", os.devnull
     )
-    return InferenceSession(model, options, providers=[provider])
+    session = InferenceSession(model, options, providers=[provider])
+    if provider not in session.get_providers():  # onnxruntime falls back to the CPU by itself
+        raise NotReadyError(f"{provider} does not start: check its drivers and libraries")
+    return session

@@ -1,6 +1,10 @@
 """The `swarmlens-inference-server` command."""
 
+import faulthandler
+import os
+import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -56,6 +60,7 @@ def inference_server(
     from swarmlens_core.runtime import require_provider
     from swarmlens_inference.server import serve
 
+    _drop_native_output()
     log_to_stderr()
     require_provider(provider)
     access = Access.for_host(split_address(listen)[0], keys, insecure=insecure)
@@ -69,7 +74,8 @@ def inference_server(
             from swarmlens_inference.follower import Follower, default_folder
 
             models = models or default_folder(follow)
-            stack.callback(Follower(SearchClient(follow, connection=connection), models).close)
+            connect = partial(SearchClient, follow, connection=connection)
+            stack.callback(Follower(connect, models).close)
         asyncio.run(
             serve(
                 models or MASK_MODEL,
@@ -81,6 +87,13 @@ def inference_server(
                 provider=provider,
             )
         )
+
+
+def _drop_native_output() -> None:
+    """libjpeg has no log level, and writes a line for every slightly odd JPEG that it decodes."""
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, encoding="utf-8", errors="backslashreplace")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    faulthandler.enable(sys.stderr)
 
 
 def main() -> None:

@@ -34,22 +34,22 @@ class Scanned:
         # With their faces blanked: a background that comes back is no news, but a face is.
         self._faceless: deque[Sketch] = deque(maxlen=1 + _OLDER_SKETCHES)
 
-    def note(self, picture: Picture, now: Sketch, time: float, faces: Sequence[Face]) -> None:
-        scale, faceless = now.shape[1] / picture.width, now.copy()
+    def note(self, picture: Picture, sketched: Sketch, time: float, faces: Sequence[Face]) -> None:
+        scale, faceless = sketched.shape[1] / picture.width, sketched.copy()
         for x, y, width, height, *_ in (face.placed(scale) for face in faces):
             rows = slice(max(0, int(y)), max(0, int(y + height) + 1))
             faceless[rows, max(0, int(x)) : max(0, int(x + width) + 1)] = _NEVER_MATCHES
-        if self._last and self._last[0].shape != now.shape:
+        if self._last and self._last[0].shape != sketched.shape:
             self._faceless.clear()
-        self.time, self._last = time, [now]
+        self.time, self._last = time, [sketched]
         self._faceless.append(faceless)
 
-    def changed_region(self, picture: Picture, now: Sketch) -> Region | None:
-        changed = np.abs(np.array([*self._last, *self._faceless]) - now).min(axis=0) > _LEVELS
+    def changed_region(self, picture: Picture, sketched: Sketch) -> Region | None:
+        changed = np.abs(np.array([*self._last, *self._faceless]) - sketched).min(axis=0) > _LEVELS
         x, y, columns, rows = cv2.boundingRect(changed.view(np.uint8))
         if not columns:
             return None
-        across, down = picture.width / now.shape[1], picture.height / now.shape[0]
+        across, down = picture.width / sketched.shape[1], picture.height / sketched.shape[0]
         margin = _MARGIN * picture.width
         return Region(
             max(0, x * across - margin),

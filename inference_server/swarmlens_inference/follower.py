@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
@@ -28,11 +29,11 @@ def default_folder(search_server: str) -> Path:
 class Follower:
     """It only writes files, each one whole and checked. The registry then swaps them in."""
 
-    def __init__(self, client: SearchClient, folder: Path) -> None:
+    def __init__(self, connect: Callable[[], SearchClient], folder: Path) -> None:
         if folder.is_file():
             raise InvalidInputError(f"--follow needs a folder to keep models in, not {folder}")
         folder.mkdir(parents=True, exist_ok=True)
-        self._client, self._folder = client, folder
+        self._connect, self._client, self._folder = connect, connect(), folder
         self._closed = threading.Event()
         self._refused: set[str] = set()
         threading.Thread(target=self._follow, daemon=True).start()
@@ -45,6 +46,9 @@ class Follower:
         last_problem = ""
         while not self._closed.is_set():
             try:
+                if last_problem:  # after a failed lookup of a name, gRPC waits up to two minutes
+                    self._client.close()
+                    self._client = self._connect()
                 for models in self._client.publishing.watch():
                     for model in models:
                         self._fetch(model)

@@ -17,6 +17,7 @@ from swarmlens_core.pictures import Pixels
 from swarmlens_inference import metrics, tensors
 from swarmlens_inference.pipeline import Answer, Pipeline
 from swarmlens_inference.registry import Registry
+from swarmlens_inference.stills import answer_stills
 from swarmlens_inference.streams import Streams
 from swarmlens_inference.threads import Threads
 from swarmlens_inference.tracker import FaceTracker
@@ -61,9 +62,8 @@ class OpenInferenceServicer:
         pipeline = _pipeline(self._registry, request.model_name, request.model_version)
         given = tensors.read_input(request, pipeline.model)
         if isinstance(given, list):
-            rows = _rows(
-                pipeline, await self._threads.stills(pipeline, given, cropped=_cropped(request))
-            )
+            answers = await answer_stills(self._threads, pipeline, given, cropped=_cropped(request))
+            rows = _rows(pipeline, answers)
         elif _is_quick(pipeline, len(given)):
             rows = _rows_of_crops(pipeline, given)
         else:
@@ -102,11 +102,16 @@ class _Requests:
             )
         if not isinstance(given, list):
             rows = _rows_of_crops(pipeline, given)
-        elif len(given) == 1 and "capture_time" in request.parameters and not _cropped(request):
-            time = request.parameters["capture_time"].double_param
-            rows = _rows(pipeline, [pipeline.frame(given[0], time, self._tracker, turn)])
         else:
-            rows = _rows(pipeline, pipeline.stills(given, cropped=_cropped(request)))
+            if len(given) == 1 and "capture_time" in request.parameters and not _cropped(request):
+                time = request.parameters["capture_time"].double_param
+                answers = [pipeline.frame(given[0], time, self._tracker, turn)]
+            else:
+                answers = pipeline.stills(given, cropped=_cropped(request))
+            try:
+                rows = _rows(pipeline, answers)
+            except InvalidInputError as error:  # not raised on, or it would be counted twice
+                return self.refusal(request, error)
         return pb.ModelStreamInferResponse(
             infer_response=tensors.response(request, pipeline.model, rows)
         )

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens.errors import InvalidInputError, NotReadyError
-from swarmlens.limits import MAX_BATCH_IMAGES
 from swarmlens.names import model_name
 from swarmlens.records import Prediction
 from swarmlens_core.crops import can_be_judged, crop
@@ -158,11 +157,6 @@ class Pipeline:
         began = perf_counter()
         self._classifier.probabilities(blank)
         return perf_counter() - began
-
-
-def require_batch_size(images: int) -> None:
-    if images > MAX_BATCH_IMAGES:
-        raise InvalidInputError(f"a batch takes at most {MAX_BATCH_IMAGES:,} images: split it")
 
 
 def _whole_picture(picture: Picture) -> list[None]:

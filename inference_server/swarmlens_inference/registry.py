@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -61,7 +62,7 @@ class Registry:
             f"the server has several models: choose one of {known} with --model"
         )
 
-    async def follow_files(self) -> None:
+    async def follow_files(self, after_look: Callable[[], Awaitable[None]]) -> None:
         for look in count(1):
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
             try:
@@ -73,6 +74,7 @@ class Registry:
                 problems = [str(error)]
             for problem in problems:
                 _log.error("%s; what was in service stays", problem)
+            await after_look()
 
     def refresh(self) -> list[str]:
         """Loads and warms new or changed files, then swaps them in. Returns what went wrong."""

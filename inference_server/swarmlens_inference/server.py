@@ -12,7 +12,7 @@ from swarmlens.errors import UnavailableError
 from swarmlens.v1 import inference_pb2, inference_pb2_grpc
 from swarmlens_core.access import Access
 from swarmlens_core.hosting import Host, split_address, stop_signal
-from swarmlens_inference import public_name
+from swarmlens_inference import open_inference_registration as registration
 from swarmlens_inference.open_inference import OpenInferenceServicer
 from swarmlens_inference.registry import Registry
 from swarmlens_inference.servicer import InferenceServicer
@@ -38,7 +38,6 @@ async def serve(
     async with AsyncExitStack() as stack:
         host = Host(listen, access)
         registry = Registry(models, detector_file, provider)
-        stack.callback(asyncio.create_task(registry.follow_files()).cancel)
         threads = Threads(thread_count)
         stack.callback(threads.close)
         streams = Streams(threads)
@@ -49,11 +48,18 @@ async def serve(
             host.calls.around(InferenceServicer(registry, threads, streams)),
             host.server,
         )
-        public_name.add_open_inference(
+        registration.add_open_inference(
             host.calls.around(OpenInferenceServicer(registry, threads, streams)), host.server
         )
         own = inference_pb2.DESCRIPTOR.services_by_name["InferenceService"].full_name
-        await host.start([own, public_name.SERVICE], public_name.reflection_pool())
+        services = [own, registration.SERVICE]
+
+        async def report_health() -> None:
+            await host.report_health(services, is_serving=bool(registry.all()))
+
+        await report_health()
+        stack.callback(asyncio.create_task(registry.follow_files(report_health)).cancel)
+        await host.start(services, registration.reflection_pool())
         stack.push_async_callback(host.stop, _GRACE_SECONDS)
         stack.callback(streams.stop)
         gc.freeze()  # or each full collection would stall every stream to walk the imports

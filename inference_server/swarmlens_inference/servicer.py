@@ -3,15 +3,16 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 
+from swarmlens.conversion import to_message
 from swarmlens.errors import SwarmlensError
-from swarmlens.serial import to_message
 from swarmlens.status import code_of
 from swarmlens.v1 import inference_pb2 as pb
 from swarmlens.v1 import model_pb2
 from swarmlens_core.calls import Context
 from swarmlens_core.paging import page_of
-from swarmlens_inference.pipeline import Answer, require_batch_size
+from swarmlens_inference.pipeline import Answer
 from swarmlens_inference.registry import Registry
+from swarmlens_inference.stills import answer_stills, require_batch_size
 from swarmlens_inference.streams import Streams
 from swarmlens_inference.threads import Threads
 from swarmlens_inference.tracker import FaceTracker
@@ -27,7 +28,9 @@ class InferenceServicer:
     async def Classify(self, request: pb.ClassifyRequest, context: Context) -> pb.ClassifyResponse:
         require_batch_size(len(request.images))
         pipeline = self._registry.get(request.model)
-        answers = await self._threads.stills(pipeline, request.images, cropped=request.cropped)
+        answers = await answer_stills(
+            self._threads, pipeline, request.images, cropped=request.cropped
+        )
         return pb.ClassifyResponse(
             verdicts=[_verdict(*numbered) for numbered in enumerate(answers)]
         )

@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import Any, Generic, Protocol, TypeVar
 
 from swarmlens.errors import OverloadedError, SwarmlensError, UnavailableError
-from swarmlens_core.calls import expected
+from swarmlens_core.faults import for_client
 from swarmlens_inference import metrics
 from swarmlens_inference.threads import Threads
 from swarmlens_inference.turns import Turn
@@ -87,7 +87,7 @@ class _Stream(Generic[Request, Response]):
         self._unstarted: deque[_Entry] = deque()
         self._running = 0
         self._last_turn: Turn | None = None
-        self._room = asyncio.Semaphore(_READ_AHEAD)
+        self._room = asyncio.Semaphore(_READ_AHEAD - 1)  # taken after each read
         self._news = asyncio.Event()
         self.reader = asyncio.create_task(self._read(requests))
         self.reader.add_done_callback(lambda _: self._news.set())
@@ -116,15 +116,25 @@ class _Stream(Generic[Request, Response]):
             else:
                 self._unstarted.append(entry)
                 self._start_jobs()
+            if self._room.locked():
+                self._shed_backlog()
             await self._room.acquire()
+
+    def _shed_backlog(self) -> None:
+        """Or newer live frames would grow old unread, in gRPC's buffers."""
+        while len(self._unstarted) > 1 and self._conversation.is_live(self._unstarted[0].request):
+            self._shed_now(self._unstarted.popleft())
+
+    def _shed_now(self, entry: _Entry) -> None:
+        entry.response = self._shed(entry)
+        self._news.set()
 
     def _start_jobs(self) -> None:
         # One job at a time makes the shared queue a round robin; more only while threads idle.
         while self._unstarted and (not self._running or self._threads.has_idle):
             entry = self._unstarted.popleft()
             if self._is_stale(entry):
-                entry.response = self._shed(entry)
-                self._news.set()
+                self._shed_now(entry)
                 continue
             self._running += 1
             self._last_turn = Turn(self._last_turn)
@@ -140,7 +150,7 @@ class _Stream(Generic[Request, Response]):
             return self._conversation.answer(entry.request, turn)
         except Exception as error:
             metrics.REFUSED.inc()
-            return self._conversation.refusal(entry.request, expected(error))
+            return self._conversation.refusal(entry.request, for_client(error))
         finally:
             turn.end()
 

@@ -15,7 +15,7 @@ from swarmlens.records import Model, Prediction
 from swarmlens.v1 import open_inference_pb2 as pb
 from swarmlens_core.model_file import INPUT, OUTPUT
 from swarmlens_core.pictures import Pixels
-from swarmlens_inference.pipeline import require_batch_size
+from swarmlens_inference.stills import require_batch_size
 
 ENCODED = "encoded"
 VERSION = "1"
@@ -87,6 +87,7 @@ def read_input(request: pb.ModelInferRequest, model: Model) -> Pixels | list[byt
             f"the input must be {INPUT!r}, UINT8 [N, {wanted[0]}, {wanted[1]}, 3] in RGB, "
             f"or {ENCODED!r}, BYTES [N]"
         )
+    require_batch_size(shape[0])
     if raw is None:
         try:
             raw = bytes(tensor.contents.uint_contents)

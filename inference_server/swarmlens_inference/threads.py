@@ -3,23 +3,16 @@
 import asyncio
 import queue
 import threading
-from collections import deque
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any, TypeVar
 
-from swarmlens.batching import batches
-from swarmlens.errors import InvalidInputError, OverloadedError
+from swarmlens.errors import OverloadedError
 from swarmlens_inference import metrics
-from swarmlens_inference.pipeline import Answer, Pipeline
 
 T = TypeVar("T")
 
 MAX_WAITING = 256
-# Enough small images to batch well, and few enough not to hold up a camera.
-_BYTES_PER_JOB = 64 * 1024
-_IMAGES_PER_JOB = 16
 
 
 class Threads:
@@ -75,25 +68,6 @@ class Threads:
                 return await future
         finally:
             self._calls -= 1
-
-    async def stills(
-        self, pipeline: Pipeline, images: Sequence[bytes], *, cropped: bool
-    ) -> list[Answer | InvalidInputError]:
-        """Spreads a batch over the threads, in jobs small enough for streams to get their turn."""
-        jobs = list(batches(images, len, _IMAGES_PER_JOB, _BYTES_PER_JOB))
-        answers: list[list[Answer | InvalidInputError]] = [[] for _ in jobs]
-        untaken = deque(enumerate(jobs))
-
-        async def take_jobs() -> None:
-            while untaken:
-                index, some = untaken.popleft()
-                answers[index] = await self.run(partial(pipeline.stills, some, cropped=cropped))
-
-        try:
-            await asyncio.gather(*(take_jobs() for _ in range(min(len(jobs), self.count))))
-        finally:
-            untaken.clear()
-        return [answer for some in answers for answer in some]
 
     def close(self) -> None:
         for _ in self._threads:

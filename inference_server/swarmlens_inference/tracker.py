@@ -12,6 +12,7 @@ from swarmlens_inference.changes import Scanned, sketch
 
 # By capture time. Where the picture has changed, a coarse scan finds large new faces and a fine
 # one finds any. The whole picture is looked at again now and then, whatever they say.
+# The first two are just off 0.2 and 1.2, so that rounding never decides at 5 frames a second.
 _MOST_SECONDS_BETWEEN_COARSE = 0.195
 _MOST_SECONDS_BETWEEN_FINE = 1.201
 _SECONDS_BETWEEN_FULL = 10  # and up to as much again
@@ -20,6 +21,8 @@ _MOST_SCANNED_FINELY = 0.75  # of the picture; beyond that, a full detection cos
 
 _TILE = 64
 _TILE_TO_FACE = 1.6
+_FACE_IN_TILE = _TILE / _TILE_TO_FACE
+_LEAST_FACE_IN_TILE = _FACE_IN_TILE / 1.6  # a smaller one is a neighbour, with a tile of its own
 _KEEP_SCORE = 0.4  # lower than for a new face, so that a faint one does not flicker
 _UNCHANGED_LEVELS = 2.5  # mean difference; about the noise of a camera
 
@@ -43,15 +46,15 @@ class FaceTracker:
         """How finely to decode, so that one decoding serves the frame. Safe to ask out of turn."""
         is_full = self._needs_full(picture, time)
         looking = full_scale(picture) if is_full else self._scans_due(picture, time)[0]
-        size = CROP_DETAIL * max(crop_size, _TILE / _TILE_TO_FACE)
+        size = CROP_DETAIL * max(crop_size, _FACE_IN_TILE)
         return max([looking, *(size / track.face.side for track in self._tracks)])
 
     def find(self, detector: FaceDetector, picture: Picture, time: float) -> list[Face]:
-        tracks, now = None, None
+        tracks, sketched = None, None
         scale, scans = self._scans_due(picture, time)
         if not self._needs_full(picture, time):
-            now = sketch(picture) if scans else None
-            region = None if now is None else scans[0].changed_region(picture, now)
+            sketched = sketch(picture) if scans else None
+            region = None if sketched is None else scans[0].changed_region(picture, sketched)
             is_large = (
                 region and region.area > _MOST_SCANNED_FINELY * picture.width * picture.height
             )
@@ -60,14 +63,14 @@ class FaceTracker:
         # Whenever a face comes or goes, a full detection has the last word.
         if tracks is None or len(tracks) != len(self._tracks):
             tracks = [_Track(face, _tile(picture, face)) for face in detector.find(picture)]
-            now, scans = sketch(picture), [self._fine, self._coarse]
+            sketched, scans = sketch(picture), [self._fine, self._coarse]
             self._size = (picture.width, picture.height)
             # Staggered by the picture, so that cameras that started together do not stay in step.
-            self._next_full = time + _SECONDS_BETWEEN_FULL * (1 + int(now.sum()) % 100 / 100)
+            self._next_full = time + _SECONDS_BETWEEN_FULL * (1 + int(sketched.sum()) % 100 / 100)
         faces = [track.face for track in tracks]
-        if now is not None:
+        if sketched is not None:
             for scan in scans:
-                scan.note(picture, now, time, faces)
+                scan.note(picture, sketched, time, faces)
         self._tracks, self._last_frame = tracks, time
         return faces
 
@@ -89,7 +92,7 @@ class FaceTracker:
     ) -> list[_Track]:
         seen = detector.find_at(picture, scale, region) if region else []
         whole = (face for face in seen if region and region.holds(face))
-        exact = [face for face in whole if face.side * scale >= _TILE / _TILE_TO_FACE]
+        exact = [face for face in whole if face.side * scale >= _FACE_IN_TILE]
 
         # A face that has not moved keeps its box, and so gets the label that a still would.
         resting: dict[Face, Pixels] = {}
@@ -121,12 +124,7 @@ def _look_near(detector: FaceDetector, moving: list[tuple[Face, Pixels]]) -> lis
     found: dict[int, Face] = {}
     for face in detector.detect(strip, _KEEP_SCORE):  # largest first
         index = int(face.centre[1] // _TILE)
-        # A much smaller face is a neighbour, which has a tile of its own.
-        if (
-            0 <= index < len(moving)
-            and index not in found
-            and face.side > _TILE / _TILE_TO_FACE / 1.6
-        ):
+        if 0 <= index < len(moving) and index not in found and face.side > _LEAST_FACE_IN_TILE:
             before = moving[index][0]
             span = before.side * _TILE_TO_FACE
             x, y = before.centre

@@ -11,6 +11,7 @@ from swarmlens.files import write_whole
 from swarmlens.names import id_of, published_name
 from swarmlens.records import PublishedModel
 from swarmlens_core.model_file import Classifier
+from swarmlens_search.state.changes import Changes
 
 _log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ class Published:
                 self._models[file.stem] = _described(file.stem, file.read_bytes())
             except InvalidInputError as error:
                 _log.error("%s needs publishing again: %s", file, error)
-        self._changed = asyncio.Event()
+        self._changes = Changes()
         self._writing = asyncio.Lock()
 
     def all(self) -> list[PublishedModel]:
@@ -40,8 +41,7 @@ class Published:
             model = await asyncio.to_thread(_described, stem, file)
             await asyncio.to_thread(write_whole, self._folder / f"{stem}.onnx", file)
             self._models[stem] = model
-        self._changed.set()
-        self._changed = asyncio.Event()
+        self._changes.announce()
         return model
 
     async def withdraw(self, name: str) -> None:
@@ -49,7 +49,7 @@ class Published:
 
     async def watch(self) -> AsyncIterator[list[PublishedModel]]:
         while True:
-            changed = self._changed
+            changed = self._changes.next
             yield list(self._models.values())
             await changed.wait()
 

@@ -14,17 +14,17 @@ from swarmlens.home import Endpoint, Home
 from swarmlens.v1 import search_pb2, search_pb2_grpc
 from swarmlens_core.access import Access
 from swarmlens_core.hosting import Host, stop_signal
-from swarmlens_search.comparisons import Comparisons
-from swarmlens_search.coordinator import DATASETS, Coordinator
-from swarmlens_search.executors.local import LocalExecutor
-from swarmlens_search.executors.seam import Executor
+from swarmlens_search.comparisons.coordinator import Comparisons
 from swarmlens_search.methods.loading import MethodCatalogue
-from swarmlens_search.pool import WorkerPool
+from swarmlens_search.plans.catalogue import PlanCatalogue
 from swarmlens_search.publishing import Published
-from swarmlens_search.recipes import Recipes
+from swarmlens_search.searches.coordinator import DATASETS, Coordinator
 from swarmlens_search.servicer import SearchServicer
-from swarmlens_search.storages import open_storage
-from swarmlens_search.store import Store
+from swarmlens_search.state.database import open_storage
+from swarmlens_search.state.store import Store
+from swarmlens_search.workers.executor import Executor
+from swarmlens_search.workers.local import LocalExecutor
+from swarmlens_search.workers.pool import WorkerPool
 
 _log = logging.getLogger(__name__)
 
@@ -56,13 +56,13 @@ async def serve(
         # Nobody chose to open this port, so only the home's owner may use it.
         access = Access(home_token=secrets.token_urlsafe(32)) if on_demand else access
         host = Host(listen, access)
-        recipes = Recipes(MethodCatalogue(method_files, any_file=on_demand))
+        plans = PlanCatalogue(MethodCatalogue(method_files, any_file=on_demand))
         store = Store(stack.enter_context(open_storage(storage, home.folder)))
         stack.callback(store.close)
         executor = await _executor(dask, workers, home.folder / DATASETS)
         stack.push_async_callback(executor.close)
         pool = WorkerPool(executor, patience)
-        coordinator = Coordinator(home.folder, store, pool, recipes, detector_file)
+        coordinator = Coordinator(home.folder, store, pool, plans, detector_file)
         stack.push_async_callback(coordinator.close)
         await coordinator.open()
         comparisons = Comparisons(coordinator, store)
@@ -74,7 +74,9 @@ async def serve(
             host.calls.around(SearchServicer(coordinator, comparisons, published)),
             host.server,
         )
-        await host.start([search_pb2.DESCRIPTOR.services_by_name["SearchService"].full_name])
+        services = [search_pb2.DESCRIPTOR.services_by_name["SearchService"].full_name]
+        await host.report_health(services, is_serving=True)
+        await host.start(services)
         stack.push_async_callback(host.stop, grace_seconds=0.5)
         home.announce(Endpoint(host.address, access.home_token, has_keys=bool(access.keys)))
         stack.callback(home.withdraw)
@@ -93,6 +95,6 @@ async def _executor(dask: str | None, workers: int, datasets: Path) -> Executor:
     if dask is None:
         return LocalExecutor(workers, datasets)
     require_extra("cluster", "a Dask cluster")
-    from swarmlens_search.executors.cluster import DaskExecutor
+    from swarmlens_search.workers.cluster import DaskExecutor
 
     return await DaskExecutor.connect(dask, datasets)

@@ -8,20 +8,22 @@ from typing import TypeVar
 
 from google.protobuf.empty_pb2 import Empty
 
+from swarmlens.conversion import from_message, to_message
 from swarmlens.limits import MIB
 from swarmlens.listing import Record
 from swarmlens.records import ComparisonSpec, PublishedModel, SearchSpec
-from swarmlens.serial import from_message, to_message
 from swarmlens.v1 import search_pb2 as pb
 from swarmlens_core.calls import Context
 from swarmlens_core.paging import page_of
-from swarmlens_search.comparisons import Comparisons
-from swarmlens_search.coordinator import Coordinator
+from swarmlens_search.comparisons.coordinator import Comparisons
 from swarmlens_search.datasets.library import require_within_limits
-from swarmlens_search.front import list_front, model_file
 from swarmlens_search.publishing import Published
+from swarmlens_search.searches.coordinator import Coordinator
+from swarmlens_search.searches.front import list_front, model_file
 
 T = TypeVar("T")
+
+_CELLS_PER_PAGE = 200_000  # of confusion matrices
 
 
 class SearchServicer:
@@ -86,8 +88,10 @@ class SearchServicer:
     async def ListSearches(
         self, request: pb.ListSearchesRequest, context: Context
     ) -> pb.ListSearchesResponse:
-        page, token = page_of(self._coordinator.all(), request)
-        searches = [to_message(pb.Search, tracked.search) for tracked in page]
+        found = [tracked.search for tracked in self._coordinator.all()]
+        classes = max((len(search.test.classes) for search in found if search.test), default=1)
+        page, token = page_of(found, request, most=max(1, _CELLS_PER_PAGE // classes**2))
+        searches = [to_message(pb.Search, search) for search in page]
         return pb.ListSearchesResponse(searches=searches, next_page_token=token)
 
     async def WatchSearch(
@@ -114,8 +118,7 @@ class SearchServicer:
         self, request: pb.ListTrialsRequest, context: Context
     ) -> pb.ListTrialsResponse:
         tracked = self._coordinator.get(request.parent)
-        await tracked.load_trials()
-        page, token = page_of(tracked.trials, request)
+        page, token = page_of(await self._coordinator.trials_of(tracked), request)
         trials = [to_message(pb.Trial, trial) for trial in page]
         return pb.ListTrialsResponse(trials=trials, next_page_token=token)
 
@@ -222,7 +225,7 @@ class SearchServicer:
         self, request: pb.DownloadReportRequest, context: Context
     ) -> AsyncIterator[pb.DownloadReportResponse]:
         # Loaded late and off the loop: scipy's statistics would add a second to every start.
-        reporting = await asyncio.to_thread(import_module, "swarmlens_search.reporting")
+        reporting = await asyncio.to_thread(import_module, "swarmlens_search.analysis.gathering")
         report = await reporting.write_report(
             self._coordinator,
             self._comparisons,

@@ -8,15 +8,17 @@ from pathlib import Path
 
 class Picamera2:
     def __init__(self, camera_num=0):
+        self.sensor_resolution = [(3280, 2464)][camera_num]
         self.options = {}
         self._started = False
         self._jobs = []
 
-    def create_video_configuration(self, main, queue=True):
-        return {"main": main}
+    def create_video_configuration(self, main, sensor, queue=True):
+        return {"main": main, "sensor": sensor}
 
     def configure(self, configuration):
         assert configuration["main"]["format"] in ("RGB888", "BGR888", "XBGR8888", "XRGB8888")
+        assert configuration["sensor"]["output_size"] in ((1640, 1232), (3280, 2464)), "cropped"
 
     def start(self):
         self._started = True
@@ -38,7 +40,7 @@ class Picamera2:
         self._jobs.clear()
 
     def close(self):
-        assert not self._jobs, "the real one would wait for ever"
+        assert not self._jobs, "a request is still queued"
 
 
 class _Request:

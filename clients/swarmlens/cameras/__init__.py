@@ -1,6 +1,7 @@
 """Frames from cameras, streams and files, and what can be done with their verdicts."""
 
 import re
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from swarmlens.extras import require_extra
 from swarmlens.listing.walking import IMAGE_SUFFIXES
 
 PI_CAMERA = "picamera"
+_MOST_FPS = 10_000
 
 
 def open_source(name: str, *, fps: float | None = None) -> Source:
@@ -19,8 +21,8 @@ def open_source(name: str, *, fps: float | None = None) -> Source:
 
     `fps` makes a folder a recording at that rate, and is the most that a live source gives.
     """
-    if fps is not None and not 0 < fps <= 10_000:
-        raise InvalidInputError("the frame rate must be above 0")
+    if fps is not None and not 0 < fps <= _MOST_FPS:
+        raise InvalidInputError(f"the frame rate must be above 0, and at most {_MOST_FPS:,}")
     if pi_camera := re.fullmatch(rf"{PI_CAMERA}(?::(\d+))?", name):
         if not find_spec("picamera2"):
             raise NotReadyError(
@@ -47,4 +49,10 @@ def open_source(name: str, *, fps: float | None = None) -> Source:
     require_extra("camera", "a webcam, stream or video")
     from swarmlens.cameras.video import VideoCamera, VideoFile
 
-    return LiveSource(lambda: VideoCamera(name), fps) if is_live else VideoFile(Path(name))
+    if not is_live:
+        if fps is not None:
+            raise InvalidInputError("a video has its own frame rate: leave out --fps")
+        return VideoFile(Path(name))
+    if sys.platform == "darwin" and name.isdecimal():
+        VideoCamera(name).close()  # macOS asks for the user's leave only on the main thread
+    return LiveSource(lambda: VideoCamera(name), fps)

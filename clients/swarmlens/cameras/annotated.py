@@ -23,7 +23,7 @@ class AnnotatedVideo:
         if file.suffix.lower() not in _CODECS:
             raise InvalidInputError(f"{file} must end in one of {', '.join(_CODECS)}")
         self._file = file
-        self._rate = rate or _DEFAULT_RATE
+        self._rate = round(rate or _DEFAULT_RATE, 2)  # MPEG-4 cannot state every finer rate
         self._writer: cv2.VideoWriter | None = None
         self._size = (0, 0)
         self._filled_until: float | None = None
@@ -43,7 +43,8 @@ class AnnotatedVideo:
         writer = self._writer or self._open(pixels.shape[1], pixels.shape[0])
         pixels = cv2.resize(pixels, self._size)
         for _ in range(repeats):
-            writer.write(pixels)
+            if writer.write(pixels) is False:  # OpenCV 4 gives None, and so does not say
+                raise InvalidInputError(f"{self._file} cannot be written: is the disk full?")
 
     def close(self) -> None:
         if self._writer:

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from swarmlens.cameras.source import Shot, Source
-from swarmlens.errors import NotFoundError, OverloadedError, UnavailableError
+from swarmlens.errors import RETRYABLE, UnavailableError
 from swarmlens.inference_client import InferenceClient
 from swarmlens.outbox import Outbox
 from swarmlens.records import Model, Verdict
@@ -14,6 +15,7 @@ _LIVE_IN_FLIGHT = 2
 _RECORDED_IN_FLIGHT = 8
 _STILLS_RATE = 10.0
 _SECONDS_BEFORE_RECONNECTING = 0.2
+_SECONDS_FOR_A_SERVER_TO_START = 3
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,24 @@ class Feed:
         self._live = live
         self._cropped = cropped
 
+    def require_server(self) -> None:
+        """Allows for one that was started a moment ago."""
+        give_up = time.monotonic() + _SECONDS_FOR_A_SERVER_TO_START
+        while time.monotonic() < give_up:
+            with suppress(UnavailableError):
+                self._client.get_model()
+                return
+            time.sleep(_SECONDS_BEFORE_RECONNECTING)
+        self._client.get_model()
+
     def sightings(self) -> Iterator[Sighting]:
         """Until the source ends. Raises if the server is lost; it may then be called again."""
         if self._live:
             self._shots.drop_unanswered()
         in_flight = _LIVE_IN_FLIGHT if self._live else _RECORDED_IN_FLIGHT
-        frames = (shot.frame for shot in self._shots.to_send())
-        for verdict in self._client.stream(frames, cropped=self._cropped, in_flight=in_flight):
-            shot = self._shots.answered()
+        for shot, verdict in self._client.stream_from(
+            self._shots, lambda shot: shot.frame, self._cropped, in_flight
+        ):
             yield Sighting(shot, verdict, time.monotonic() - shot.taken)
 
     def reconnecting(
@@ -70,6 +82,7 @@ class Feed:
                 on_connect(model)
                 yield from self.sightings()
                 return
-            except (UnavailableError, OverloadedError, NotFoundError) as error:
+            except RETRYABLE as error:
                 on_loss(str(error))
                 time.sleep(_SECONDS_BEFORE_RECONNECTING)
+                self._client.reconnect()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from swarmlens.cameras.source import Shot, Source
 from swarmlens.errors import InvalidInputError
+from swarmlens.image_files import read_or_empty
 from swarmlens.listing import image_paths
-from swarmlens.listing.images import read_image_file
 from swarmlens.records import Frame
 
 
@@ -25,11 +25,8 @@ class FolderSource(Source):
 
     def __iter__(self) -> Iterator[Shot]:
         for number, file in enumerate(self._files):
-            try:
-                image = read_image_file(file)
-            except (OSError, InvalidInputError):
-                image = b""  # which gets an error of its own, while the stream goes on
-            yield Shot(Frame(number, image, self.rate and number / self.rate), file=file)
+            capture_time = self.rate and number / self.rate
+            yield Shot(Frame(number, read_or_empty(file), capture_time), file=file)
 
 
 def _by_number(name: str) -> list[str | int]:

@@ -1,6 +1,7 @@
 """A Raspberry Pi camera module, through picamera2, which does the JPEG encoding too."""
 
 import io
+import logging
 import os
 from collections.abc import Callable
 
@@ -13,19 +14,28 @@ class PiCamera:
         os.environ.setdefault("LIBCAMERA_LOG_LEVELS", "*:ERROR")
         from picamera2 import Picamera2
 
+        logging.getLogger("picamera2").setLevel(logging.CRITICAL)  # it logs what it also raises
         # In two steps, because a Picamera2 that fails to open leaks a pipe, and this is retried.
         self._camera = Picamera2.__new__(Picamera2)
         try:
             self._camera.__init__(number)
-        except Exception:
+        except (IndexError, RuntimeError) as error:
             if pipe := vars(self._camera).get("notifyme_w"):
                 os.close(pipe)
-            raise
+            raise UnavailableError(
+                f"Pi camera {number} was not found: check its cable"
+                if isinstance(error, IndexError)
+                else f"Pi camera {number} does not open: another program may be using it"
+            ) from error
         try:
             self._camera.options["quality"] = JPEG_QUALITY
             main = {"size": CAMERA_SIZE, "format": "RGB888"}
+            # Left to itself, it picks a sensor mode that shows only the middle of the scene.
+            binned = {"output_size": tuple(side // 2 for side in self._camera.sensor_resolution)}
             # Without the queue, a capture waits for a new frame instead of taking a kept one.
-            self._camera.configure(self._camera.create_video_configuration(main, queue=False))
+            self._camera.configure(
+                self._camera.create_video_configuration(main, sensor=binned, queue=False)
+            )
             self._camera.start()
         except BaseException:
             self._camera.close()
@@ -35,7 +45,7 @@ class PiCamera:
         try:
             request = self._camera.wait(self._camera.capture_request(wait=False), STALL_SECONDS)
         except TimeoutError:
-            self._camera.cancel_all_and_flush()  # or closing would wait for the same frame
+            self._camera.cancel_all_and_flush()  # or the request would stay queued
             raise UnavailableError("the Pi camera has stopped sending: check its cable") from None
         file = io.BytesIO()
         try:

@@ -12,7 +12,7 @@ from swarmlens.cameras.feed import Sighting
 from swarmlens.errors import InvalidInputError
 from swarmlens.files import write_whole
 from swarmlens.listing import image_paths
-from swarmlens.listing.manifest import COLUMNS, MANIFEST_NAME
+from swarmlens.listing.manifest import COLUMNS, manifest_in
 
 # A label becomes a folder's name and a spreadsheet's cell, so it cannot be a path or a formula.
 _LABEL = re.compile(r"\w([\w .-]{0,98}\w)?")
@@ -29,9 +29,9 @@ class Recorder:
         self.saved = 0
         self._folder, self._label = folder, label
         self._group = f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
-        self._manifest = folder / MANIFEST_NAME
         self._last_taken = -_SECONDS_BETWEEN_LIVE_FRAMES
         folder.mkdir(parents=True, exist_ok=True)
+        self._manifest = manifest_in(folder)
         self._prepare_manifest()
 
     def show(self, sighting: Sighting) -> None:

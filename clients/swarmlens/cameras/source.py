@@ -30,7 +30,7 @@ class Source(ABC):
     rate: float | None = None
     # Why a live source has no picture at the moment.
     problem = ""
-    # Called with each new problem, on the thread that reads the camera.
+    # Called at each failed try, on the thread that reads the camera.
     on_problem: Callable[[str], None] | None = None
 
     @abstractmethod

@@ -91,9 +91,8 @@ class VideoFile(Source):
             ok, pixels = capture.read()
             if not ok:
                 break
-            shown = (
-                capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 or number / rate
-            )  # some carry no times
+            # Some videos carry no times.
+            shown = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 or number / rate
             yield Shot(Frame(number, _jpeg(pixels), shown))
         # The stated length is rough, and may be that of the sound.
         length = capture.get(cv2.CAP_PROP_FRAME_COUNT) / rate
@@ -104,7 +103,9 @@ class VideoFile(Source):
 
     def _open(self) -> cv2.VideoCapture:
         # Absolute, or FFmpeg would read a colon in the name as a protocol.
-        return cv2.VideoCapture(str(self._file.absolute()), cv2.CAP_FFMPEG)
+        capture = cv2.VideoCapture(str(self._file.absolute()), cv2.CAP_FFMPEG)
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # not the default in OpenCV 4.11
+        return capture
 
 
 def _jpeg(bgr: "cv2.typing.MatLike") -> bytes:

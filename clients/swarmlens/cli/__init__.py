@@ -2,7 +2,7 @@
 
 import typer
 
-from swarmlens.cli import camera, classify, manage, pair, search
+from swarmlens.cli import camera, classify, manage, pair, pi, search
 from swarmlens.cli.running import run
 
 app = typer.Typer(
@@ -28,7 +28,7 @@ app.command()(manage.delete)
 app.command()(classify.classify)
 app.command()(classify.evaluate)
 app.command()(camera.camera)
-app.command()(camera.pi)
+app.command()(pi.pi)
 app.command()(pair.pair)
 
 

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import Any, Protocol
@@ -13,9 +14,8 @@ from typing import Any, Protocol
 from swarmlens.cameras.feed import Sighting
 from swarmlens.cameras.preview import Preview
 from swarmlens.cameras.recorder import Recorder
-from swarmlens.cameras.source import Source
 from swarmlens.cli import results
-from swarmlens.cli.options import require_writable
+from swarmlens.cli.inputs import require_writable
 from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
 from swarmlens.extras import require_extra
@@ -30,48 +30,46 @@ class _Keeper(Protocol):
     def show(self, sighting: Sighting) -> None: ...
 
 
+@dataclass(frozen=True)
+class Outputs:
+    as_json: bool
+    preview_port: int | None
+    save: Path | None
+    label: str | None
+    video: Path | None = None
+    # The terminal is left to the lights.
+    quiet: bool = False
+
+
 class Audience:
-    def __init__(
-        self,
-        source: Source,
-        colours: Mapping[str, str],
-        as_json: bool,
-        preview_port: int | None,
-        video: Path | None,
-        save: Path | None,
-        label: str | None,
-        *,
-        quiet: bool = False,
-    ) -> None:
+    def __init__(self, outputs: Outputs, colours: Mapping[str, str], rate: float | None) -> None:
+        save, label = outputs.save, outputs.label
         if (save is None) != (label is None):
             raise InvalidInputError("--save DIR and --label L go together")
-        self._as_json, self._quiet = as_json, quiet
-        self._in_place = sys.stdout.isatty() and not as_json
+        self._as_json, self._quiet = outputs.as_json, outputs.quiet
+        self._in_place = sys.stdout.isatty() and not outputs.as_json
         self._began, self._frames = time.monotonic(), 0
         self._times: deque[float] = deque([self._began], maxlen=_FRAMES_FOR_RATE)
         self._latencies: deque[float] = deque(maxlen=_FRAMES_FOR_LATENCY)
-        self._trouble = ""
+        self._troubles: set[str] = set()
         self._last_light: Light | None = None
         self._keepers: list[_Keeper] = []
         self._closing = ExitStack()
         self._preview: Preview | None = None
-        source.on_problem = self.trouble
-        if source.problem:
-            self.trouble(source.problem)
-        if video:
-            self._add_video(video, source)
+        if outputs.video:
+            self._add_video(outputs.video, rate)
         if save and label is not None:
             recorder = Recorder(save, label)
             self._keepers.append(recorder)
             self._closing.callback(lambda: say(f"saved {recorder.saved} frames in {save / label}"))
-        if preview_port is not None:
+        if outputs.preview_port is not None:
             self._preview = self._closing.enter_context(
-                closing(Preview(preview_port, dict(colours)))
+                closing(Preview(outputs.preview_port, dict(colours)))
             )
             say(f"preview: {self._preview.url}")
 
     def show(self, sighting: Sighting, light: Light | None = None) -> None:
-        self._trouble = ""
+        self._troubles.clear()
         facts = self._facts(sighting, light)
         if self._preview:
             self._preview.publish(sighting.shot.frame.image, facts)
@@ -89,8 +87,9 @@ class Audience:
         self._last_light = light
 
     def trouble(self, reason: str) -> None:
-        if reason != self._trouble:
-            self._trouble = reason
+        """Told once, until a frame gets through."""
+        if reason not in self._troubles:
+            self._troubles.add(reason)
             say(f"{reason} (trying again)")
 
     def close(self) -> None:
@@ -103,16 +102,14 @@ class Audience:
                 f"a second, median latency {1000 * median(self._latencies):.0f} ms"
             )
 
-    def _add_video(self, file: Path, source: Source) -> None:
+    def _add_video(self, file: Path, rate: float | None) -> None:
         require_extra("camera", "writing a video")
         from swarmlens.cameras.annotated import AnnotatedVideo
 
         require_writable(file)
         if file.exists():  # it could be the very video that is being read
             raise InvalidInputError(f"{file} exists: remove it or choose another name")
-        self._keepers.append(
-            self._closing.enter_context(closing(AnnotatedVideo(file, source.rate)))
-        )
+        self._keepers.append(self._closing.enter_context(closing(AnnotatedVideo(file, rate))))
 
     def _facts(self, sighting: Sighting, light: Light | None) -> dict[str, Any]:
         self._frames += 1

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from swarmlens.cli import options
+from swarmlens.cli import inputs, options
 from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
 from swarmlens.names import id_of, search_name
@@ -68,7 +68,7 @@ def evaluate(
     from swarmlens.inference_client import InferenceClient
     from swarmlens.listing import name_of
 
-    listed = options.list_images(labels, [data])
+    listed = inputs.list_data(labels, [data])
     chosen = [image for image in listed if image.record.part == TEST] or listed
     with InferenceClient(server, model=model, connection=connection) as client:
         served = client.get_model()
@@ -84,12 +84,12 @@ def evaluate(
                     f"the served model is from {served.search}, which may have trained on the test "
                     f"images of {test_of}: serve that search's model"
                 )
-            with options.search_client(
+            with inputs.search_client(
                 search_server, home, connection if search_server else None
             ) as searches:
                 used = searches.list_images(test_of)
             expected = _test_predictions(used, data)
-            chosen = _only(listed, set(expected), data)
+            chosen = _test_images(listed, set(expected), data)
         with counting("classifying", len(chosen)) as on_progress:
             result = evaluation.evaluate(
                 client, chosen, cropped=cropped, least_box=least_box, on_progress=on_progress
@@ -98,13 +98,18 @@ def evaluate(
     if as_json:
         results.print_json(results.evaluation_json(result, same))
     else:
-        results.print_evaluation(result, same)
+        results.print_evaluation(result, same, of_faces=served.crop.faces and not cropped)
 
 
 def _test_predictions(used: list[Image], data: Path) -> dict[tuple[str, tuple[float, ...]], str]:
     """Among several datasets, a search knows each image under its dataset's name."""
-    from swarmlens.listing.merging import prefix_of
+    from swarmlens.listing.merging import namesake_of, prefix_of
 
+    if any(image.path.startswith(namesake_of(data)) for image in used):
+        raise InvalidInputError(
+            f"the search had several datasets named {data.resolve().name}, so their test images "
+            "cannot be told apart: see `swarmlens images`"
+        )
     tested = [image for image in used if image.part == TEST]
     prefix = prefix_of(data)
     own = [image for image in tested if image.path.startswith(prefix)]
@@ -113,7 +118,7 @@ def _test_predictions(used: list[Image], data: Path) -> dict[tuple[str, tuple[fl
     return {(image.path.removeprefix(prefix), image.box): image.predicted for image in own}
 
 
-def _only(
+def _test_images(
     images: list["ListedImage"], wanted: set[tuple[str, tuple[float, ...]]], data: Path
 ) -> list["ListedImage"]:
     if missing := wanted - {(image.record.path, image.record.box) for image in images}:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from swarmlens.cli import options
+from swarmlens.cli import inputs, options
 from swarmlens.cli.running import say
 from swarmlens.errors import NotReadyError
 from swarmlens.names import id_of, search_name
@@ -29,7 +29,7 @@ def list_jobs(
     """List searches and comparisons, oldest first."""
     from swarmlens.cli import results
 
-    with options.search_client(server, home, connection) as client:
+    with inputs.search_client(server, home, connection) as client:
         if stored:
             kept: list[Dataset | PublishedModel] = [
                 *client.list_datasets(),
@@ -54,10 +54,10 @@ def watch(
     as_json: options.AsJson = False,
 ) -> None:
     """Follow a search or comparison and show its result. Ctrl-C leaves it running."""
-    from swarmlens.cli.following import Follower
+    from swarmlens.cli.watching import JobWatcher
 
-    with options.search_client(server, home, connection) as client:
-        Follower(client, client.find(name).name, as_json).follow(None)
+    with inputs.search_client(server, home, connection) as client:
+        JobWatcher(client, client.find(name).name, as_json).follow(None)
 
 
 def resume(
@@ -69,11 +69,11 @@ def resume(
     as_json: options.AsJson = False,
 ) -> None:
     """Carry on a cancelled or failed search or comparison, and write its model or report."""
-    from swarmlens.cli.following import Follower
+    from swarmlens.cli.watching import JobWatcher
 
-    options.require_writable(out or Path("model.onnx"))
-    with options.search_client(server, home, connection) as client:
-        Follower(client, client.resume(name).name, as_json).see_through(
+    inputs.require_writable(out or Path("model.onnx"))
+    with inputs.search_client(server, home, connection) as client:
+        JobWatcher(client, client.resume(name).name, as_json).see_through(
             out, server, home, connection
         )
 
@@ -87,10 +87,10 @@ def report(
     connection: options.ConnectionFile = None,
 ) -> None:
     """Write the report of a search or comparison."""
-    with options.search_client(server, home, connection) as client:
+    with inputs.search_client(server, home, connection) as client:
         name = client.find(name).name
         out = out or Path(f"{id_of(name)}.html")
-        client.download_report(name, out, options.report_format(out), table)
+        client.download_report(name, out, inputs.report_format(out), table)
     say(f"wrote {out}")
 
 
@@ -104,7 +104,7 @@ def trials(
     """List the trials of a search."""
     from swarmlens.cli import results
 
-    with options.search_client(server, home, connection) as client:
+    with inputs.search_client(server, home, connection) as client:
         found = client.list_trials(name)
     (results.print_records if as_json else results.print_trials)(found)
 
@@ -119,7 +119,7 @@ def front(
     """List the models of a search that no quicker one beats. `download --trial` writes them."""
     from swarmlens.cli import results
 
-    with options.search_client(server, home, connection) as client:
+    with inputs.search_client(server, home, connection) as client:
         found = client.list_front(name)
     (results.print_records if as_json else results.print_front)(found)
 
@@ -134,7 +134,7 @@ def images(
     """List how a search used each image, or why it did not."""
     from swarmlens.cli import results
 
-    with options.search_client(server, home, connection) as client:
+    with inputs.search_client(server, home, connection) as client:
         found = client.list_images(name)
     (results.print_records if as_json else results.print_images)(found)
 
@@ -146,7 +146,7 @@ def cancel(
     connection: options.ConnectionFile = None,
 ) -> None:
     """Stop a search or comparison. It can be resumed."""
-    with options.search_client(server, home, connection) as client:
+    with inputs.search_client(server, home, connection) as client:
         search = client.cancel(name)
     say(f"{id_of(search.name)}: {search.state.lower()} after {search.trials} trials")
 
@@ -161,8 +161,8 @@ def download(
 ) -> None:
     """Write the model of a finished search."""
     out = out or Path(f"{id_of(search_name(name))}{'' if trial is None else f'-{trial}'}.onnx")
-    options.require_writable(out)
-    with options.search_client(server, home, connection) as client:
+    inputs.require_writable(out)
+    with inputs.search_client(server, home, connection) as client:
         client.download_model(name, out, trial=trial)
     say(f"wrote {out}")
 
@@ -178,7 +178,7 @@ def publish(
     connection: options.ConnectionFile = None,
 ) -> None:
     """Send a search's model to every inference server that follows the search server."""
-    with options.search_client(server, home, connection) as client:
+    with inputs.search_client(server, home, connection) as client:
         before = {model.name: model for model in client.publishing.all()}
         published = client.publishing.publish(name, as_name, trial=trial)
     say(f"published {id_of(published.search)} as {id_of(published.name)}")
@@ -199,7 +199,7 @@ def delete(
 
     It also takes datasets/ID and models/NAME, which `swarmlens list --stored` shows.
     """
-    with options.search_client(server, home, connection) as client:
+    with inputs.search_client(server, home, connection) as client:
         if name.startswith("datasets/"):
             client.delete_dataset(name)
         elif name.startswith("models/"):

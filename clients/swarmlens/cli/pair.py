@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from swarmlens.cli import options
+from swarmlens.cli import inputs, options
 from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
 from swarmlens.extras import require_extra
@@ -51,7 +51,7 @@ def pair(
         return
     require_extra("serve", "pairing")
     out, address = out or Path(f"{name}.swarmlens"), address or _own_address()
-    options.require_writable(out)
+    inputs.require_writable(out)
     token = own.issue(name, Role(role))
     Credentials(address, own.certificate.read_text(), token).write(out)
 
@@ -60,8 +60,10 @@ def pair(
     )
     port = address.rpartition(":")[2] if address.count(":") == 1 else default.rpartition(":")[2]
     server = [f"swarmlens-{kind}-server", "--listen", f"0.0.0.0:{port}"]
+    if keys:
+        server += ["--keys", str(keys)]
     say(f"wrote {out}, for {address}. Keep it as you would a password.")
-    say(f"Here, run: {shlex.join(server + ['--keys', str(keys)] * bool(keys))}")
+    say(f"Here, run: {shlex.join(server)}")
     say("Copy the file to the other machine, and there run:")
     command = _FIRST_COMMANDS[role].format(address=shlex.quote(address))
     print(f"{command} --connection {shlex.quote(out.name)}")

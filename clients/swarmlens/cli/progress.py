@@ -90,8 +90,9 @@ def _introduce(job: Job) -> None:
             f"comparison {id_of(job.name)}: {', '.join(map(method_label, spec.methods))} on "
             f"{spec.search.space}, in {pairs} paired runs of {spec.search.trials} trials"
         )
-        hopeless = ", so nothing can be significant at 5%: add --runs" * (job.smallest_p >= 0.05)
-        say(f"the smallest p that this size allows is {job.smallest_p:.2g}{hopeless}")
+        hopeless = ", so nothing can be significant at 5%: add --runs"
+        smallest = f"the smallest p that this size allows is {job.smallest_p:.2g}"
+        say(smallest + hopeless if job.smallest_p >= 0.05 else smallest)
 
 
 def _tell_of_cost(job: Job, seconds: float) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from swarmlens.cli.progress import clock_text
+from swarmlens.conversion import to_plain
 from swarmlens.evaluation import Evaluation
 from swarmlens.names import id_of, method_label
 from swarmlens.records import (
@@ -21,7 +22,6 @@ from swarmlens.records import (
     Trial,
     Verdict,
 )
-from swarmlens.serial import to_plain
 from swarmlens.text import printable, table_lines
 
 _MOST_CLASSES_IN_A_MATRIX = 20
@@ -82,9 +82,11 @@ def print_search(search: Search) -> None:
     print(f"winner: {search.best.as_trained}; {search.best.parameters:,} parameters")
     print(f"model: {_size(search.size_bytes)}, {search.latency_ms:.2g} ms an image on one core")
     for cut in search.cuts:
-        print(f"to keep the time limit: {cut}")
+        print(f"note: {cut}")
     _print_tuning(search)
-    print(f"validation accuracy {search.best.validation_accuracy:.2%}")
+    balanced = search.best.validation_balanced_accuracy
+    aside = "" if balanced is None else f" (balanced {balanced:.2%})"
+    print(f"validation accuracy {search.best.validation_accuracy:.2%}{aside}")
     _print_scores("test accuracy", search.test)
 
 
@@ -104,18 +106,18 @@ def print_written(file: Path | None) -> None:
         print(f"\nwrote {printable(str(file))}")
 
 
-def print_evaluation(result: Evaluation, same_as_search: int | None) -> None:
+def print_evaluation(result: Evaluation, same_as_search: int | None, *, of_faces: bool) -> None:
     _print_scores("accuracy", result.scores)
     labels = [c.label for c in result.scores.classes]
     shown = labels if len(labels) <= _MOST_CLASSES_IN_A_MATRIX else []
-    print()
-    _print_table(
-        ["class", "faces missed", *(f"surely {label}" for label in shown)],
-        [
-            [label, result.missed.get(label, 0), *(_percent(shares[given]) for given in shown)]
-            for label, shares in result.surely.items()
-        ],
-    )
+    columns: dict[str, list[object]] = {"class": list(result.surely)}
+    if of_faces:
+        columns["faces missed"] = [result.missed.get(label, 0) for label in result.surely]
+    for given in shown:
+        columns[f"surely {given}"] = [_percent(row[given]) for row in result.surely.values()]
+    if len(columns) > 1:
+        print()
+        _print_table(list(columns), list(zip(*columns.values(), strict=True)))
     if result.faceless or result.unreadable:
         print(f"\nnot scored: {result.faceless:,} faceless, {result.unreadable:,} unreadable")
         print_images([image for image in result.images if image.problem][:_MOST_PROBLEMS])
@@ -167,7 +169,7 @@ def print_trials(trials: Sequence[Trial]) -> None:
                 t.number,
                 t.stage,
                 t.state.lower() if t.same_as is None else f"same as {t.same_as}",
-                _percent(t.validation_accuracy),
+                "" if t.validation_accuracy is None else _percent(t.score),
                 f"{t.epochs:.1f}",
                 f"{t.seconds:.1f}",
                 f"{t.description}: {t.error}" if t.error else t.description,
@@ -182,8 +184,8 @@ def print_front(front: Sequence[FrontModel]) -> None:
         ["trial", "validation", "ms", "size", "candidate"],
         [
             [
-                f"{m.trial.number}{' (winner)' * m.winner}",
-                _percent(m.trial.validation_accuracy),
+                f"{m.trial.number} (winner)" if m.winner else m.trial.number,
+                _percent(m.trial.score),
                 f"{m.latency_ms:.3f}",
                 _size(m.size_bytes),
                 m.trial.as_trained,

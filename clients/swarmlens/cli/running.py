@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -45,3 +46,14 @@ def run_command(command: Callable[..., None]) -> None:
 def say(text: str) -> None:
     """Tells the user something, apart from the command's result."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def stop_on_signals() -> None:
+    """Whatever would end or freeze the process ends it as Ctrl-C does, with everything closed."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP"):
+        number = getattr(signal, name, None)
+        ignored_by_nohup = (
+            name == "SIGHUP" and number and signal.getsignal(number) is signal.SIG_IGN
+        )
+        if number and not ignored_by_nohup:
+            signal.signal(number, signal.default_int_handler)

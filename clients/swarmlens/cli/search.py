@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from swarmlens.cli import options
+from swarmlens.cli import inputs, options, parsing
 from swarmlens.cli.running import STARTED
 from swarmlens.errors import InvalidInputError
 from swarmlens.limits import MAX_IMAGE_BYTES
@@ -90,28 +90,31 @@ def search(
     as_json: options.AsJson = False,
 ) -> None:
     """Search for a classifier of DATA, score it and write it as ONNX."""
-    from swarmlens.cli.following import Follower
     from swarmlens.cli.progress import counting
+    from swarmlens.cli.watching import JobWatcher
 
     spec = _spec(faces, space, preset, time_limit, trials, seed, validation_share, settings)
     spec = replace(
         spec,
         method=_found_from_anywhere(method),
         test_share=test_share,
-        max_size_bytes=None if max_size is None else options.parse_size(max_size),
-        max_latency_ms=None if max_latency is None else options.parse_latency(max_latency),
+        max_size_bytes=None if max_size is None else parsing.parse_size(max_size),
+        max_latency_ms=None if max_latency is None else parsing.parse_latency(max_latency),
     )
-    options.require_writable(out or Path("model.onnx"))
+    inputs.require_writable(out or Path("model.onnx"))
     start_model = b"" if start is None else _model_file(start)
-    images = options.list_images(labels, data, train, validation, test)
-    _offer(face_detector)
-    with options.search_client(server, home, connection) as client:
+    images = inputs.list_data(labels, data, train, validation, test)
+    _pass_detector_to_server(face_detector)
+    with inputs.search_client(server, home, connection) as client:
         with counting("uploading", len(images)) as shown:
             created = client.start_search(
                 images, spec, name=name, start_model=start_model, began=STARTED, on_progress=shown
             )
-        follower = Follower(client, created.name, as_json)
-        follower.estimate() if estimate else follower.see_through(out, server, home, connection)
+        watcher = JobWatcher(client, created.name, as_json)
+        if estimate:
+            watcher.estimate()
+        else:
+            watcher.see_through(out, server, home, connection)
 
 
 def compare(
@@ -150,23 +153,26 @@ def compare(
     as_json: options.AsJson = False,
 ) -> None:
     """Compare methods on DATA, with equal budgets and paired seeds, and write a report."""
-    from swarmlens.cli.following import Follower
     from swarmlens.cli.progress import counting
+    from swarmlens.cli.watching import JobWatcher
 
     shared = _spec(faces, space, preset, time_limit, trials, seed, validation_share, settings)
     spec = ComparisonSpec(
         shared, tuple(map(_found_from_anywhere, method)), tuple(test_share or ()), runs
     )
-    options.report_format(out or Path("report.html"))
-    images = options.list_images(labels, data, train, validation, test)
-    _offer(face_detector)
-    with options.search_client(server, home, connection) as client:
+    inputs.report_format(out or Path("report.html"))
+    images = inputs.list_data(labels, data, train, validation, test)
+    _pass_detector_to_server(face_detector)
+    with inputs.search_client(server, home, connection) as client:
         client.comparisons.create(spec, name=name, validate_only=True)
         with counting("uploading", len(images)) as shown:
             shared = replace(shared, dataset=client.upload_dataset(images, shown).name)
         created = client.comparisons.create(replace(spec, search=shared), name=name)
-        follower = Follower(client, created.name, as_json)
-        follower.estimate() if estimate else follower.see_through(out, server, home, connection)
+        watcher = JobWatcher(client, created.name, as_json)
+        if estimate:
+            watcher.estimate()
+        else:
+            watcher.see_through(out, server, home, connection)
 
 
 def _spec(
@@ -183,11 +189,11 @@ def _spec(
         faces=faces,
         space=space,
         preset=preset,
-        time_limit_seconds=None if time_limit is None else options.parse_duration(time_limit),
+        time_limit_seconds=None if time_limit is None else parsing.parse_duration(time_limit),
         trials=trials,
         seed=seed,
         validation_share=validation_share,
-        settings=options.parse_pairs("--set", settings),
+        settings=parsing.parse_pairs("--set", settings),
     )
 
 
@@ -203,7 +209,6 @@ def _found_from_anywhere(method: str) -> str:
     return f"{Path(parts[0]).absolute()}:{parts[1]}" if parts else method
 
 
-def _offer(face_detector: Path | None) -> None:
-    """To the server that this command may start."""
+def _pass_detector_to_server(face_detector: Path | None) -> None:
     if face_detector:
         os.environ["SWARMLENS_FACE_DETECTOR"] = str(face_detector.absolute())

@@ -32,15 +32,17 @@ class Leds:
         require_extra("pi", "lighting LEDs")
         import gpiozero
 
-        try:
-            with warnings.catch_warnings(action="ignore"):  # one for each pin library it lacks
+        # It warns of each pin library that fails, and raises only once all have.
+        with warnings.catch_warnings(record=True, action="always") as warned:
+            try:
                 self._leds = gpiozero.TrafficLights(red=red, yellow=yellow, green=green)
-        except gpiozero.BadPinFactory:
-            raise UnavailableError(
-                "no GPIO pins were found: on a Pi, install python3-lgpio; elsewhere, add --terminal"
-            ) from None
-        except Exception as error:  # each pin library has its own errors
-            raise UnavailableError(f"the pins cannot be used: {error}") from error
+            except Exception as error:  # each pin library has its own errors
+                causes = [str(w.message) for w in warned if "from lgpio" in str(w.message)]
+                cause = "; ".join([str(error), *causes])
+                raise UnavailableError(
+                    f"the GPIO pins cannot be used ({cause}): on a Pi, install python3-lgpio and "
+                    "join the group gpio; elsewhere, add --terminal"
+                ) from error
 
     def show(self, lit: Set[Colour]) -> None:
         # Off before on, so that two colours never show together.
@@ -70,7 +72,7 @@ class TerminalLamps:
             print(file=sys.stderr)
 
 
-def self_test(lamps: Lamps, announce: Callable[[Colour], None]) -> None:
+def light_each(lamps: Lamps, announce: Callable[[Colour], None]) -> None:
     for colour in LAMP_COLOURS:
         announce(colour)
         lamps.show({colour})

@@ -8,7 +8,7 @@ from swarmlens.listing.archives import is_archive, unpacked
 from swarmlens.listing.boxes import list_boxes
 from swarmlens.listing.folders import list_folders, list_manifest
 from swarmlens.listing.images import ListedImage, Record, name_by_content, name_of
-from swarmlens.listing.manifest import MANIFEST_NAME
+from swarmlens.listing.manifest import manifest_in
 from swarmlens.listing.walking import file_paths, image_paths
 
 __all__ = ["ListedImage", "Record", "image_paths", "list_dataset", "name_by_content", "name_of"]
@@ -29,7 +29,7 @@ def list_dataset(source: str | Path) -> list[ListedImage]:
         raise InvalidInputError(
             f"{source} is not a folder, a CSV manifest, or a ZIP or tar archive"
         )
-    if manifests := [file for file in source.iterdir() if file.name.lower() == MANIFEST_NAME]:
-        return list_manifest(manifests[0])
+    if (manifest := manifest_in(source)).exists():
+        return list_manifest(manifest)
     paths = list(file_paths(source))
     return list_boxes(source, paths) or list_folders(source, paths)

@@ -7,7 +7,6 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
@@ -19,7 +18,7 @@ from swarmlens.listing.manifest import MANIFEST_NAME
 from swarmlens.listing.walking import image_paths, is_hidden, is_image, subfolders
 
 _TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
-_NAMES_ARE_UTF_8 = 0x800
+_NOT_UTF_8 = "its names are not in UTF-8; unpack it yourself, and give the folder"
 _MOST_ENTRIES = 3 * MAX_DATASET_IMAGES  # an image may have an annotation, and a macOS twin
 _DAMAGED = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
@@ -52,21 +51,19 @@ def unpacked(archive: Path) -> tuple[TemporaryDirectory[str], Path]:
             _write(archive, entry, Path(scratch.name))
     except (*_DAMAGED, OSError) as error:
         scratch.cleanup()
-        raise InvalidInputError(f"{archive} cannot be unpacked: {error}") from None
+        cause = _NOT_UTF_8 if isinstance(error, UnicodeDecodeError) else error
+        raise InvalidInputError(f"{archive} cannot be unpacked: {cause}") from None
     return scratch, _unwrapped(Path(scratch.name))
 
 
 def _zip_entries(archive: Path, room: int) -> Iterator[_Entry]:
-    with zipfile.ZipFile(archive) as opened:
+    # macOS and Linux write UTF-8 names without saying so.
+    with zipfile.ZipFile(archive, metadata_encoding="utf-8") as opened:
         files = [info for info in opened.infolist() if not info.filename.endswith(("/", "\\"))]
         _require_within(archive, len(files), sum(info.file_size for info in files), room)
         for info in files:
-            name = info.filename
-            if not info.flag_bits & _NAMES_ARE_UTF_8:  # macOS and Linux write it without saying so
-                with suppress(UnicodeError):
-                    name = name.encode("cp437").decode()
             is_link = stat.S_ISLNK(info.external_attr >> 16)
-            yield _Entry(name, info.file_size, is_link, partial(opened.open, info))
+            yield _Entry(info.filename, info.file_size, is_link, partial(opened.open, info))
 
 
 def _tar_entries(archive: Path) -> Iterator[_Entry]:

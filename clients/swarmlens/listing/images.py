@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from swarmlens.errors import InvalidInputError
-from swarmlens.limits import MAX_IMAGE_BYTES, MIB
+from swarmlens.image_files import read_or_empty
 from swarmlens.names import dataset_name
 
 
@@ -34,7 +33,7 @@ class ListedImage:
     scratch: object = field(default=None, repr=False, compare=False)
 
     def read(self) -> bytes:
-        return _read_or_empty(self.file)
+        return read_or_empty(self.file)
 
 
 def listed(
@@ -42,23 +41,6 @@ def listed(
 ) -> ListedImage:
     record = Record(as_text(path), as_text(label), as_text(group), part, box)
     return ListedImage(record, os.path.join(root, path))  # noqa: PTH118
-
-
-def read_image_file(file: str | Path) -> bytes:
-    with open(file, "rb", buffering=0) as stream:  # noqa: PTH123 (a Path costs as much as the read)
-        if os.fstat(stream.fileno()).st_size > MAX_IMAGE_BYTES:
-            raise InvalidInputError(
-                f"{file} is over the limit of {MAX_IMAGE_BYTES // MIB} MiB: save it smaller"
-            )
-        return stream.readall()
-
-
-def _read_or_empty(file: str) -> bytes:
-    """A file that cannot be read is then named with the other unreadable images."""
-    try:
-        return read_image_file(file)
-    except OSError:
-        return b""
 
 
 def name_by_content(records: Iterable[tuple[Record, str]]) -> str:
@@ -70,7 +52,7 @@ def name_by_content(records: Iterable[tuple[Record, str]]) -> str:
 def name_of(images: Iterable[ListedImage]) -> str:
     @lru_cache(maxsize=1)  # the boxes of one photo come together
     def digest(file: str) -> str:
-        return hashlib.sha256(_read_or_empty(file)).hexdigest()
+        return hashlib.sha256(read_or_empty(file)).hexdigest()
 
     return name_by_content((image.record, digest(image.file)) for image in images)
 

@@ -19,6 +19,12 @@ class Row:
     group: str
 
 
+def manifest_in(folder: Path) -> Path:
+    """The folder's manifest, in whatever case its name is, or where a new one would go."""
+    found = (file for file in folder.iterdir() if file.name.lower() == MANIFEST_NAME)
+    return next(found, folder / MANIFEST_NAME)
+
+
 def read_manifest(manifest: Path) -> list[Row]:
     try:
         rows = _rows(manifest, manifest.read_text(encoding="utf-8-sig"))

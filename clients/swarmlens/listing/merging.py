@@ -19,7 +19,7 @@ def list_datasets(
     images, prefixes = list[ListedImage](), list[str]()
     for source, role in sources:
         own = prefix_of(source)
-        prefixes.append(f"{own[:-1]}-{len(prefixes) + 1}/" if own in prefixes else own)
+        prefixes.append(f"{namesake_of(source)}{len(prefixes) + 1}/" if own in prefixes else own)
         prefix = prefixes[-1] if len(sources) > 1 else ""
         images += [_in_role(image, prefix, role) for image in list_dataset(source)]
     return _relabelled(images, {as_text(old): as_text(new) for old, new in (labels or {}).items()})
@@ -28,6 +28,11 @@ def list_datasets(
 def prefix_of(source: str | Path) -> str:
     """What the paths of its images start with, among several datasets."""
     return f"{as_text(Path(source).resolve().name)}/"
+
+
+def namesake_of(source: str | Path) -> str:
+    """What the paths start with in a further dataset of the same name."""
+    return f"{prefix_of(source).removesuffix('/')}#"
 
 
 def _in_role(image: ListedImage, prefix: str, role: str) -> ListedImage:

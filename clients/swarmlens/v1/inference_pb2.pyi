@@ -34,7 +34,7 @@ class ClassifyRequest(_message.Message):
     """The images are face crops already, so no faces are looked for."""
     @_builtins.property
     def images(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
-        """Image files: JPEG, PNG, BMP, GIF, WebP, TIFF or HEIC."""
+        """Up to 4,096 image files: JPEG, PNG, BMP, GIF, WebP, TIFF or HEIC."""
 
     def __init__(
         self,
@@ -100,7 +100,8 @@ class StreamFramesRequest(_message.Message):
     from frame to frame. Without it, the frame is treated as an unrelated still.
     """
     live: _builtins.bool
-    """A newer frame is on its way, so shed this one rather than answer it over half a second late.
+    """A newer frame is on its way, so shed this one if it has waited half a second, or if eight
+    frames of its stream are unanswered. Keeping at most two unanswered gives the least delay.
     Without it, a busy server slows the stream down and answers every frame.
     """
     def __init__(
@@ -142,7 +143,7 @@ class Verdict(_message.Message):
     """The height of the upright image in pixels."""
     @_builtins.property
     def predictions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Prediction]:
-        """One for each face, largest first, or a single one for the whole image."""
+        """One for each face, largest first, so none if there is no face; or one for the whole image."""
 
     @_builtins.property
     def error(self) -> Global___ImageError:
@@ -174,7 +175,9 @@ class ImageError(_message.Message):
     CODE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     code: _builtins.int
-    """A gRPC status code: INVALID_ARGUMENT for a bad image, RESOURCE_EXHAUSTED for a shed frame."""
+    """A gRPC status code: INVALID_ARGUMENT for a bad image, RESOURCE_EXHAUSTED for a shed frame.
+    In a stream, also what would fail a single call, such as NOT_FOUND for a wrong model.
+    """
     message: _builtins.str
     def __init__(
         self,
@@ -205,7 +208,7 @@ class Prediction(_message.Message):
     confidence: _builtins.float
     """Its probability."""
     sure: _builtins.bool
-    """Whether the confidence reaches the model's threshold for this label."""
+    """Whether the confidence reaches this label's threshold, and the face meets `Model.visibility`."""
     @_builtins.property
     def box(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For a face: x, y, width and height in pixels of the upright image."""

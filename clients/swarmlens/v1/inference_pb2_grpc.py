@@ -28,6 +28,8 @@ if _version_not_supported:
 
 class InferenceServiceStub(object):
     """Classifies encoded images. Nothing sent here is stored.
+    A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
+    the metadata `authorization: Bearer TOKEN`; see docs/access.md.
     """
 
     def __init__(self, channel):
@@ -60,6 +62,8 @@ class InferenceServiceStub(object):
 
 class InferenceServiceServicer(object):
     """Classifies encoded images. Nothing sent here is stored.
+    A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
+    the metadata `authorization: Bearer TOKEN`; see docs/access.md.
     """
 
     def Classify(self, request, context):
@@ -123,6 +127,8 @@ def add_InferenceServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class InferenceService(object):
     """Classifies encoded images. Nothing sent here is stored.
+    A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
+    the metadata `authorization: Bearer TOKEN`; see docs/access.md.
     """
 
     @staticmethod

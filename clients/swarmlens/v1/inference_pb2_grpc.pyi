@@ -28,7 +28,10 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class InferenceServiceStub:
-    """Classifies encoded images. Nothing sent here is stored."""
+    """Classifies encoded images. Nothing sent here is stored.
+    A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
+    the metadata `authorization: Bearer TOKEN`; see docs/access.md.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -45,7 +48,10 @@ class InferenceServiceStub:
 
 @_typing.type_check_only
 class InferenceServiceAsyncStub(InferenceServiceStub):
-    """Classifies encoded images. Nothing sent here is stored."""
+    """Classifies encoded images. Nothing sent here is stored.
+    A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
+    the metadata `authorization: Bearer TOKEN`; see docs/access.md.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Classify: _aio.UnaryUnaryMultiCallable[_inference_pb2.ClassifyRequest, _inference_pb2.ClassifyResponse]  # type: ignore[assignment]
@@ -58,7 +64,10 @@ class InferenceServiceAsyncStub(InferenceServiceStub):
     """Describes the models in service, by name."""
 
 class InferenceServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Classifies encoded images. Nothing sent here is stored."""
+    """Classifies encoded images. Nothing sent here is stored.
+    A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
+    the metadata `authorization: Bearer TOKEN`; see docs/access.md.
+    """
 
     @_abc_1.abstractmethod
     def Classify(

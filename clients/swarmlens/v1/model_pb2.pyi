@@ -204,7 +204,7 @@ class CropRule(_message.Message):
     face_scale: _builtins.float
     """A face crop is a square of this many times the longer side of the detector's box."""
     detector_sha256: _builtins.str
-    """SHA-256 of the detector that framed the training faces."""
+    """SHA-256 of the detector that framed the training faces, for the record."""
     def __init__(
         self,
         *,

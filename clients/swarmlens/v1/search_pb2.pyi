@@ -35,7 +35,7 @@ class Dataset(_message.Message):
     HAS_BOXES_FIELD_NUMBER: _builtins.int
     IMAGES_WITHOUT_PART_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """`datasets/{id}`. The id is a digest of the files and their records."""
+    """`datasets/{id}`. The id is an opaque digest of the files and their records."""
     images: _builtins.int
     """The number of files, or of boxes."""
     size_bytes: _builtins.int
@@ -80,7 +80,9 @@ class UploadDatasetRequest(_message.Message):
     FILES_FIELD_NUMBER: _builtins.int
     TOTAL_FILES_FIELD_NUMBER: _builtins.int
     total_files: _builtins.int
-    """If set in any message, an upload that ends with another number of files is not stored."""
+    """How many `files` all messages have together. Set it in any one of them: without it, a client
+    that hangs up may leave a part of its dataset stored as if it were whole.
+    """
     @_builtins.property
     def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___ImageFile]: ...
     def __init__(
@@ -113,6 +115,7 @@ class ImageFile(_message.Message):
     path: _builtins.str
     """Names the file in messages. The server never opens it."""
     label: _builtins.str
+    """Required."""
     group: _builtins.str
     """Images of one group, such as one person or recording, stay in one part. May be empty."""
     part: _builtins.str
@@ -358,7 +361,7 @@ class Search(_message.Message):
 
     @_builtins.property
     def cuts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What was given up to keep the time limit, in words."""
+        """Where it did less than was asked, as to keep the time limit, in words."""
 
     @_builtins.property
     def references(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reference]:
@@ -1066,7 +1069,7 @@ class CreateSearchRequest(_message.Message):
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     START_MODEL_FIELD_NUMBER: _builtins.int
     search_id: _builtins.str
-    """Up to 63 lower-case letters, digits, `-` and `_`. The server picks one if it is empty."""
+    """Up to 63 lower-case letters, digits and, after the first, `-` and `_`. Empty lets the server pick."""
     request_id: _builtins.str
     """Any unique text. Sending it again returns the same search and starts no other."""
     seconds_spent: _builtins.float
@@ -1184,7 +1187,7 @@ class PublishModelRequest(_message.Message):
     search: _builtins.str
     """`searches/{id}`."""
     name: _builtins.str
-    """`models/{id}`, with up to 63 lower-case letters, digits, `-` and `_`."""
+    """`models/{id}`, with an id such as a search may have."""
     trial: _builtins.int
     """The number of a trial on the search's front. By default, the winner."""
     def __init__(

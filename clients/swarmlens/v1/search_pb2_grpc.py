@@ -28,6 +28,8 @@ if _version_not_supported:
 
 class SearchServiceStub(object):
     """Designs, trains, scores and exports image classifiers.
+    A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
+    the metadata `authorization: Bearer TOKEN`; see docs/access.md.
     """
 
     def __init__(self, channel):
@@ -180,10 +182,13 @@ class SearchServiceStub(object):
 
 class SearchServiceServicer(object):
     """Designs, trains, scores and exports image classifiers.
+    A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
+    the metadata `authorization: Bearer TOKEN`; see docs/access.md.
     """
 
     def UploadDataset(self, request_iterator, context):
-        """Stores labelled images. Equal content gives the same dataset, whatever its order.
+        """Stores images of two classes or more. The same files and records, in any order, give the same
+        dataset.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -531,6 +536,8 @@ def add_SearchServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class SearchService(object):
     """Designs, trains, scores and exports image classifiers.
+    A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
+    the metadata `authorization: Bearer TOKEN`; see docs/access.md.
     """
 
     @staticmethod

@@ -28,14 +28,19 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class SearchServiceStub:
-    """Designs, trains, scores and exports image classifiers."""
+    """Designs, trains, scores and exports image classifiers.
+    A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
+    the metadata `authorization: Bearer TOKEN`; see docs/access.md.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> SearchServiceAsyncStub: ...
     UploadDataset: _grpc.StreamUnaryMultiCallable[_search_pb2.UploadDatasetRequest, _search_pb2.Dataset]
-    """Stores labelled images. Equal content gives the same dataset, whatever its order."""
+    """Stores images of two classes or more. The same files and records, in any order, give the same
+    dataset.
+    """
     GetDataset: _grpc.UnaryUnaryMultiCallable[_search_pb2.GetDatasetRequest, _search_pb2.Dataset]
     """Describes a dataset."""
     ListDatasets: _grpc.UnaryUnaryMultiCallable[_search_pb2.ListDatasetsRequest, _search_pb2.ListDatasetsResponse]
@@ -93,11 +98,16 @@ class SearchServiceStub:
 
 @_typing.type_check_only
 class SearchServiceAsyncStub(SearchServiceStub):
-    """Designs, trains, scores and exports image classifiers."""
+    """Designs, trains, scores and exports image classifiers.
+    A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
+    the metadata `authorization: Bearer TOKEN`; see docs/access.md.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     UploadDataset: _aio.StreamUnaryMultiCallable[_search_pb2.UploadDatasetRequest, _search_pb2.Dataset]  # type: ignore[assignment]
-    """Stores labelled images. Equal content gives the same dataset, whatever its order."""
+    """Stores images of two classes or more. The same files and records, in any order, give the same
+    dataset.
+    """
     GetDataset: _aio.UnaryUnaryMultiCallable[_search_pb2.GetDatasetRequest, _search_pb2.Dataset]  # type: ignore[assignment]
     """Describes a dataset."""
     ListDatasets: _aio.UnaryUnaryMultiCallable[_search_pb2.ListDatasetsRequest, _search_pb2.ListDatasetsResponse]  # type: ignore[assignment]
@@ -154,7 +164,10 @@ class SearchServiceAsyncStub(SearchServiceStub):
     """Sends the report of a search or a comparison, as far as it has come."""
 
 class SearchServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Designs, trains, scores and exports image classifiers."""
+    """Designs, trains, scores and exports image classifiers.
+    A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
+    the metadata `authorization: Bearer TOKEN`; see docs/access.md.
+    """
 
     @_abc_1.abstractmethod
     def UploadDataset(
@@ -162,7 +175,9 @@ class SearchServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_search_pb2.UploadDatasetRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_search_pb2.Dataset, _abc.Awaitable[_search_pb2.Dataset]]:
-        """Stores labelled images. Equal content gives the same dataset, whatever its order."""
+        """Stores images of two classes or more. The same files and records, in any order, give the same
+        dataset.
+        """
 
     @_abc_1.abstractmethod
     def GetDataset(

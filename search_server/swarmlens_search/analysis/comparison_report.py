@@ -12,7 +12,8 @@ from swarmlens.records import Comparison, Scores, Trial
 from swarmlens_search.analysis import significance
 from swarmlens_search.analysis.document import Cell, Chart, Line, Report, Section, Table
 from swarmlens_search.analysis.significance import LEVEL, PairTest
-from swarmlens_search.comparison_design import smallest_p
+from swarmlens_search.comparisons.design import smallest_p
+from swarmlens_search.state.ranking import rank
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,7 @@ def _accuracy(by_method: ByMethod) -> Section:
         caption = (
             f"Mean convergence, with {share:.0%} kept for testing" if share else "Mean convergence"
         )
-        charts.append(Chart(caption, "trials", "best validation accuracy", lines))
+        charts.append(Chart(caption, "trials", "best validation score", lines))
     rows: list[list[Cell]] = [
         [share, method, *_summary(runs)]
         for share, some in shares.items()
@@ -190,7 +191,7 @@ _RUN_COLUMNS += [("parameters", ","), ("winner", ""), ("search", "")]
 
 def _row(run: Run) -> list[Cell]:
     won = run.winner
-    scores = (won.validation_accuracy, run.test.accuracy)
+    scores = (won.score, run.test.accuracy)
     return [
         run.test_share,
         run.method,
@@ -204,10 +205,7 @@ def _row(run: Run) -> list[Cell]:
 
 def _winners(by_method: ByMethod) -> Section:
     best = (
-        max(
-            runs,
-            key=lambda run: (run.winner.validation_accuracy, -(run.winner.validation_loss or 0)),
-        )
+        min(runs, key=lambda run: rank(run.winner))
         for some in _by_share(by_method).values()
         for runs in some.values()
     )

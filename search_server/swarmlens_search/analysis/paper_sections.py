@@ -6,10 +6,9 @@ from swarmlens.records import Search, Trial
 from swarmlens_search.analysis.anova import analyse
 from swarmlens_search.analysis.document import Cell, Chart, Line, Section, Table
 from swarmlens_search.plans.hybrid import BAYESIAN, BEES, HYBRID
-from swarmlens_search.plans.stages import is_cut
 from swarmlens_search.plans.taguchi import L9, SCREENING
 from swarmlens_search.spaces.sections import SectionsSpace
-from swarmlens_search.tracking import RETRAINED
+from swarmlens_search.state.ranking import RETRAINED, is_cut
 
 
 def hybrid_section(search: Search, trials: Sequence[Trial]) -> Section | None:

@@ -8,9 +8,8 @@ from swarmlens.records import TEST, Scores, Search, Trial, TrialState
 from swarmlens_search.analysis.document import Chart, Line, Report, Section, Table
 from swarmlens_search.analysis.evidence import Evidence
 from swarmlens_search.analysis.paper_sections import hybrid_section, screening_section
-from swarmlens_search.plans.stages import ranked
 from swarmlens_search.spaces.space import Space
-from swarmlens_search.tracking import REFERENCE_STAGES
+from swarmlens_search.state.ranking import can_win, ranked
 
 _CURVES = 4
 _MOST_CLASSES_SHOWN = 20
@@ -43,10 +42,14 @@ def search_report(
     )
 
 
+def score_name(trial: Trial) -> str:
+    is_balanced = trial.validation_balanced_accuracy is not None
+    return "balanced validation accuracy" if is_balanced else "validation accuracy"
+
+
 def convergence(trials: Sequence[Trial]) -> list[float]:
-    """The best validation accuracy after each trial that could win."""
-    contenders = (trial for trial in trials if trial.stage not in REFERENCE_STAGES)
-    return list(accumulate((trial.validation_accuracy or 0.0 for trial in contenders), max))
+    """The best validation score after each trial that could win."""
+    return list(accumulate((trial.score for trial in trials if can_win(trial)), max))
 
 
 def _scores(search: Search, test: Scores, evidence: Evidence) -> Section:
@@ -85,7 +88,7 @@ def _scores(search: Search, test: Scores, evidence: Evidence) -> Section:
         )
         for part, scores in parts.items()
     ]
-    cuts = [f"To keep the time limit, {'; '.join(search.cuts)}."] if search.cuts else []
+    cuts = [f"Note: {'; '.join(search.cuts)}."] if search.cuts else []
     return Section("Scores", [text, *cuts], tables=[overall, classes, *matrices])
 
 
@@ -95,7 +98,7 @@ def _progress(trials: Sequence[Trial], best: Trial) -> Section:
     for stage in dict.fromkeys(trial.stage for trial in scored):
         own = [trial for trial in scored if trial.stage == stage]
         lines.append(Line(stage, [t.number for t in own], _accuracies(own), "dots"))
-    contenders = [trial for trial in scored if trial.stage not in REFERENCE_STAGES]
+    contenders = list(filter(can_win, scored))
     lines.append(
         Line("best so far", [t.number for t in contenders], convergence(contenders), "steps")
     )
@@ -117,7 +120,7 @@ def _progress(trials: Sequence[Trial], best: Trial) -> Section:
         )
     sampled = "Learning curves: validation accuracy, on up to 256 images except at the end"
     charts = [
-        Chart("Convergence", "trial", "validation accuracy", lines),
+        Chart("Convergence", "trial", score_name(best), lines),
         Chart(
             "Learning curves of the best trials", "epoch", "training loss", losses, percent_y=False
         ),
@@ -132,7 +135,7 @@ def _size(trials: Sequence[Trial], best: Trial, evidence: Evidence) -> Section:
             "trials", list(values.values()), _accuracies([trials[n] for n in values]), "dots"
         )
         star = Line("winner", [values[best.number]], _accuracies([best]), "star")
-        return Chart(caption, x_label, "validation accuracy", [dots, star], log_x=True)
+        return Chart(caption, x_label, score_name(best), [dots, star], log_x=True)
 
     charts = [
         chart(
@@ -196,9 +199,17 @@ def _setup(search: Search, trials: Sequence[Trial]) -> Section:
 def trials_table(trials: Sequence[Trial]) -> Table:
     genes = sorted({name for trial in trials for name in trial.hyperparameters})
     fields = {
-        **{"name": "", "stage": "", "generation": "d", "state": "", "same_as": "d"},
-        **{"validation_accuracy": ".2%", "validation_loss": ".4f", "parameters": ","},
-        **{"effort": ".3g", "seconds": ".1f", "seed": "d"},
+        "name": "",
+        "stage": "",
+        "generation": "d",
+        "state": "",
+        "same_as": "d",
+        "validation_accuracy": ".2%",
+        "validation_loss": ".4f",
+        "parameters": ",",
+        "effort": ".3g",
+        "seconds": ".1f",
+        "seed": "d",
     }
     return Table(
         "trials",
@@ -213,4 +224,4 @@ def trials_table(trials: Sequence[Trial]) -> Table:
 
 
 def _accuracies(trials: Sequence[Trial]) -> list[float]:
-    return [trial.validation_accuracy or 0.0 for trial in trials]
+    return [trial.score for trial in trials]

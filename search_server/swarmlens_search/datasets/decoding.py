@@ -15,12 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from swarmlens.conversion import to_plain
 from swarmlens.errors import InvalidInputError
 from swarmlens.files import write_whole, writing_whole
 from swarmlens.listing import Record
 from swarmlens.overlap import in_pixels, match
 from swarmlens.records import CropRule
-from swarmlens.serial import to_plain
 from swarmlens_core.cores import usable_cores
 from swarmlens_core.crops import crop
 from swarmlens_core.faces import Face, FaceDetector

@@ -6,24 +6,23 @@ import math
 import mmap
 import os
 import tempfile
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from swarmlens.conversion import from_plain, require_format, to_plain
 from swarmlens.errors import InvalidInputError, NotFoundError
 from swarmlens.files import remove_hidden_folders, remove_whole, write_whole
 from swarmlens.limits import MAX_CLASSES, MAX_DATASET_BYTES, MAX_DATASET_IMAGES
 from swarmlens.listing import Record, name_by_content
 from swarmlens.names import dataset_name, id_of
 from swarmlens.records import PARTS, Dataset
-from swarmlens.serial import from_plain, require_format, to_plain
 
 FORMAT_VERSION = 1
 
 _MAX_TEXT_LENGTH = 4096
-_MOST_SPARE_VIEWS = 2
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Upload:
         self._files: list[StoredFile] = []
 
     def add(self, files: Iterable[tuple[Record, bytes | None]]) -> None:
-        """A record without data is another of the file before it."""
+        """A record without data is another box in the previous file."""
         for record, data in files:
             _check(record)
             require_within_limits(len(self._files) + 1, self._pack.tell() + len(data or b""))
@@ -139,12 +138,6 @@ class Library:
 
     def delete(self, name: str) -> None:
         remove_whole(self.get(name).folder)
-
-    def trim_views(self, views: Path, keep: Container[Path]) -> None:
-        """Makes room for one more view of a dataset."""
-        spare = [view for view in views.glob("[!.]*/") if view not in keep]
-        for view in sorted(spare, key=lambda view: -view.stat().st_mtime)[_MOST_SPARE_VIEWS:]:
-            remove_whole(view)
 
 
 def require_within_limits(images: int, size: int) -> None:

@@ -2,18 +2,21 @@
 
 import hashlib
 import json
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from swarmlens.conversion import from_plain
+from swarmlens.files import remove_whole
 from swarmlens.records import CropRule
-from swarmlens.serial import from_plain
 from swarmlens_core.pictures import Pixels
 
 # Part of every view's key: raise it when decoding, detection or cropping changes.
 _PREPROCESSING_VERSION = 1
+_MOST_SPARE_VIEWS = 2
 
 
 @dataclass(frozen=True)
@@ -68,3 +71,10 @@ class View:
 
     def findings(self) -> Findings:
         return from_plain(Findings, json.loads((self._folder / self.FINDINGS).read_bytes()))
+
+
+def trim_views(views: Path, keep: Container[Path]) -> None:
+    """Makes room for one more view of a dataset."""
+    spare = [view for view in views.glob("[!.]*/") if view not in keep]
+    for view in sorted(spare, key=lambda view: -view.stat().st_mtime)[_MOST_SPARE_VIEWS:]:
+        remove_whole(view)

@@ -79,6 +79,8 @@ class Canvas:
     def grain(self) -> Plane:
         """For each pixel and channel, of unit spread."""
         left, top = self.rng.integers(0, _NOISE_SIDE, 2)
+        if self.pixels.size >= _NOISE_SIDE**2:
+            return self.rng.standard_normal(self.pixels.shape, np.float32)
         start = int(top * _NOISE_SIDE + left) % (_NOISE_SIDE**2 - self.pixels.size)
         return _white_noise().ravel()[start : start + self.pixels.size].reshape(self.pixels.shape)
 

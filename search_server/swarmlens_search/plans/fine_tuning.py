@@ -1,5 +1,6 @@
 """Trains a finished model a little further on new images, and keeps it if that does not help."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,10 +10,10 @@ from pydantic import Field
 from swarmlens.errors import InvalidInputError
 from swarmlens.records import Model, SearchSpec, Trial
 from swarmlens_search import settings
-from swarmlens_search.lab import Lab, Proposal
 from swarmlens_search.plans.plan import Plan
-from swarmlens_search.plans.stages import ranked
 from swarmlens_search.spaces.compact import CompactSpace
+from swarmlens_search.state.ranking import ranked
+from swarmlens_search.trials.lab import Lab, Proposal
 
 FINE_TUNE = "fine-tune"
 BEFORE, AFTER = "before", "after"
@@ -57,7 +58,7 @@ class FineTuning(Plan):
         images = max(self.settings.images, 3 * lab.train_images)
         effort = min(1.0, images / (like.epochs * lab.train_images))
         points = [self._space.encode(like.hyperparameters() | {"learning_rate": r}) for r in _RATES]
-        rounds = -(-len(points) // lab.workers)
+        rounds = math.ceil(len(points) / lab.workers)
         lab.tracked.update(
             activity="fine-tuning", estimated_seconds=rounds * lab.seconds(like, effort)
         )

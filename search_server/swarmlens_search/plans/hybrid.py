@@ -10,13 +10,13 @@ from pydantic import Field
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.records import Trial
-from swarmlens_search.lab import Lab, Proposal
 from swarmlens_search.methods.bayes import Bayes
 from swarmlens_search.methods.bees import Bees
-from swarmlens_search.plans.staged import StagedPlan
-from swarmlens_search.plans.stages import FINAL, ranked, rounds_of, run_method
+from swarmlens_search.plans.staged_plan import StagedPlan
+from swarmlens_search.plans.stages import FINAL, rounds_of, run_method
 from swarmlens_search.spaces.sections import L2_FACTOR_GENES, RATE_FACTOR_GENES, SectionsSpace
-from swarmlens_search.tracking import PLAIN, RETRAINED
+from swarmlens_search.state.ranking import PLAIN, RETRAINED, ranked
+from swarmlens_search.trials.lab import Lab, Proposal
 
 BAYES, BEES = "bayes", "bees"
 BAYESIAN, HYBRID, DELIVERED = "bayesian", "hybrid", "delivered"

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import islice
 from statistics import fmean
 from typing import Any
@@ -13,8 +13,7 @@ import numpy as np
 
 from swarmlens.records import Trial
 from swarmlens_search import settings
-from swarmlens_search.lab import Lab, Proposal
-from swarmlens_search.plans.budget import (
+from swarmlens_search.plans.ladder_budget import (
     DEFAULT_TRIALS,
     PROMOTION,
     Budget,
@@ -23,25 +22,36 @@ from swarmlens_search.plans.budget import (
     sized_for,
 )
 from swarmlens_search.plans.plan import Plan
-from swarmlens_search.plans.stages import FINAL, ranked
+from swarmlens_search.plans.stages import FINAL
 from swarmlens_search.spaces.compact import Compact, CompactSpace
 from swarmlens_search.spaces.space import Candidate
+from swarmlens_search.state.ranking import ranked
+from swarmlens_search.trials.lab import Lab, Proposal
 
 SCOUT, PROMOTED = "scout", "promoted"
 
 _START = Compact(48, 1, 32, learning_rate=0.05, width=32, depth=1, decay=2, augmentation=0.6)
 # What scouts try on the best so far, most promising first. Each value is a factor.
-_MOVES = (
-    *({"depth": 2}, {"learning_rate": 0.5}, {"augmentation": 1.5}, {"learning_rate": 2}),
-    *({"decay": 3}, {"augmentation": 0.4}, {"decay": 0.3}, {"depth": 0}),
+_MOVES: tuple[dict[str, float], ...] = (
+    {"depth": 2},
+    {"learning_rate": 0.5},
+    {"augmentation": 1.5},
+    {"learning_rate": 2},
+    {"decay": 3},
+    {"augmentation": 0.4},
+    {"decay": 0.3},
+    {"depth": 0},
 )
 _SCOUTS_AT_ONCE = 4
 _LEAST_SIZE = 28  # smaller inputs are tried only to meet a limit
 _MOST_THREADS, _UNTIMED_THREADS = 8, 2
 _LEAST_IMAGES_PER_THREAD = 16_000
-_LEAST_EPOCHS_FOR_VARIETY = 4  # a trial that sees each image less often cannot judge augmentation
-_HEADROOM = 1.4  # the final is given more images than should fit, and its schedule is hurried
-_PROOF_OF_PERFECTION = 1000  # validation images, as `Lab.evidence` counts them
+# A scout that sees each image less often cannot judge the recipe, or its augmentation.
+_LEAST_EPOCHS_FOR_MOVES, _LEAST_EPOCHS_FOR_VARIETY = 2, 4
+# The final is given more images than should fit, and its schedule is hurried. Before any scout,
+# the machine's speed is known less well.
+_HEADROOM, _HEADROOM_UNSCOUTED = 1.4, 2.0
+_PROOF_OF_PERFECTION = 1000  # validation images, as `Lab.effective_validation` counts them
 _WORK_AFTER_PERFECTION = 12  # times that of the trial that made no mistake
 
 
@@ -60,17 +70,8 @@ class Ladder(Plan):
         return []  # the final holds back the time for its own scoring
 
     async def run(self, lab: Lab) -> Trial | None:
-        tracked, start = lab.tracked, self._nearest(_START)
-        if tracked.schedule is None:
-            tracked.schedule = asdict(fit_budget(lab, self._trials, lab.costs.overhead(start)))
-            await tracked.save()
-        stored = tracked.schedule
-        budget = Budget(
-            int(stored["scouts"]),
-            int(stored["promoted"]),
-            stored["scout_work"],
-            stored["final_work"],
-        )
+        tracked = lab.tracked
+        budget = await tracked.schedule(Budget, lambda: self._fit_budget(lab))
         exploring = lab.costs.seconds_for(budget.scout_work) / lab.workers
         exploring *= budget.scouts + PROMOTION * budget.promoted
         lab.overstay_seconds = 0
@@ -88,7 +89,7 @@ class Ladder(Plan):
             tracked.update(activity="training the best for longer")
             trials = await self._promote(lab, budget, trials, until) or trials
         best = trials[0] if trials else None
-        if best and self._is_perfect(trials) and lab.evidence >= _PROOF_OF_PERFECTION:
+        if best and self._is_perfect(trials) and lab.effective_validation >= _PROOF_OF_PERFECTION:
             return best
         final = await self._finish(lab, budget, best)
         if not final:
@@ -96,29 +97,41 @@ class Ladder(Plan):
         if not (final and best):
             return final or best or tracked.search.best
         # The final has had far more training, so it loses only to more than luck.
-        is_beaten = is_clearly_better(best.score, final.score, lab.evidence)
+        is_beaten = is_clearly_better(best.score, final.score, lab.effective_validation)
         return best if is_beaten else final
+
+    def _fit_budget(self, lab: Lab) -> Budget:
+        budget = fit_budget(lab, self._trials, lab.costs.overhead(self._nearest(_START)))
+        if self._trials or not (lab.deadline and budget.scouts):
+            return budget
+        starts, images = self._equalised(lab, self._starts(lab), budget.scout_work)
+        if images >= _LEAST_EPOCHS_FOR_MOVES * lab.train_images:
+            return budget
+        # With so much data for the time, the final gains more from it than further trials would.
+        promoted = budget.promoted if len(starts) > 1 else 0
+        return replace(budget, scouts=min(budget.scouts, len(starts) + 1), promoted=promoted)
+
+    def _starts(self, lab: Lab) -> list[Compact]:
+        return [replace(self._nearest(_START), image_size=size) for size in self._sizes(lab)]
 
     async def _scout(self, lab: Lab, budget: Budget, until: float | None) -> list[Trial]:
         """Each input size, and then one change at a time to the best. Returns them ranked."""
         if not budget.scouts:
             return []
-        sizes = self._sizes(lab)[: budget.scouts]
-        starts, images = self._equalised(
-            lab, [replace(self._nearest(_START), image_size=s) for s in sizes], budget.scout_work
-        )
+        starts, moves = self._starts(lab), self._moves()
+        if len(starts) == 1:  # or every other worker would wait for it
+            starts.append(_moved(starts[0], next(moves)))
+        starts, images = self._equalised(lab, starts[: budget.scouts], budget.scout_work)
         trials = await self._evaluate(lab, SCOUT, 0, starts, images, until)
-        judges_variety = images >= _LEAST_EPOCHS_FOR_VARIETY * lab.train_images
-        moves = (move for move in self._moves() if judges_variety or "augmentation" not in move)
+        if images < _LEAST_EPOCHS_FOR_VARIETY * lab.train_images:
+            moves = (move for move in moves if "augmentation" not in move)
         at_once = max(_SCOUTS_AT_ONCE, lab.workers if lab.deadline else 0)
         for generation, done in enumerate(range(len(starts), budget.scouts, at_once), 1):
             if not ranked(trials) or self._is_perfect(ranked(trials)):
                 break
             best = self._candidate(ranked(trials)[0])
-            moved = [
-                replace(best, **{gene: getattr(best, gene) * by for gene, by in move.items()})
-                for move in islice(moves, min(at_once, budget.scouts - done))
-            ]
+            some = islice(moves, min(at_once, budget.scouts - done))
+            moved = [_moved(best, move) for move in some]
             trials += await self._evaluate(lab, SCOUT, generation, moved, images, until)
         return ranked(trials)
 
@@ -137,11 +150,11 @@ class Ladder(Plan):
         candidates, images = self._equalised(lab, chosen, PROMOTION * budget.scout_work)
         promoted = ranked(await self._evaluate(lab, PROMOTED, 0, candidates, images, until))
         # One that the clock cut short knows less than the scouts did.
-        return [trial for trial in promoted if trial.epochs >= scouts[0].epochs]
+        return promoted if promoted and promoted[0].epochs >= scouts[0].epochs else []
 
     async def _finish(self, lab: Lab, budget: Budget, best: Trial | None) -> Trial | None:
         threads = min(lab.most_threads, _MOST_THREADS) if lab.deadline else _UNTIMED_THREADS
-        like = replace(self._nearest(_START), image_size=self._sizes(lab)[0])
+        like = self._starts(lab)[0]
         # Each thread makes the batch larger, and so leaves a small dataset fewer steps.
         threads = min(threads, max(2, like.epochs * lab.train_images // _LEAST_IMAGES_PER_THREAD))
         most = math.inf if lab.deadline else budget.final_work
@@ -162,7 +175,9 @@ class Ladder(Plan):
         lab.tracked.update(
             activity="training the final network", planned_trials=lab.tracked.search.trials + 1
         )
-        images = work / candidate.work_per_image() * (_HEADROOM if lab.deadline else 1)
+        images = work / candidate.work_per_image()
+        if lab.deadline:
+            images *= _HEADROOM if best else _HEADROOM_UNSCOUTED
         until = lab.deadline and lab.deadline - lab.costs.testing(candidate)
         proposal = self._proposal(lab, candidate, images)._replace(threads=threads)
         # An interrupted final was sized for more time than is left now.
@@ -219,7 +234,7 @@ class Ladder(Plan):
         return sorted(sizes, key=lambda size: abs(math.log(size / (_START.image_size + 8))))
 
     def _moves(self) -> Iterator[dict[str, float]]:
-        yield from _MOVES  # type: ignore[misc]
+        yield from _MOVES
         rng = np.random.default_rng(self.seed)
         while True:
             genes = rng.permutation(["depth", "learning_rate", "decay", "augmentation"])[:2]
@@ -237,3 +252,7 @@ class Ladder(Plan):
 
     def _is_perfect(self, best_first: Sequence[Trial]) -> bool:
         return bool(self.settings.stop_when_perfect and best_first[0].score == 1)
+
+
+def _moved(candidate: Compact, move: dict[str, float]) -> Compact:
+    return replace(candidate, **{gene: getattr(candidate, gene) * by for gene, by in move.items()})

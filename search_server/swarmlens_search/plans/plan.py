@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from swarmlens.records import Trial
-from swarmlens_search.lab import Lab
 from swarmlens_search.spaces.space import Candidate, Space
+from swarmlens_search.trials.lab import Lab
 
 
 class Plan(ABC):

@@ -6,11 +6,11 @@ import numpy as np
 from pydantic import Field
 
 from swarmlens.records import Trial
-from swarmlens_search.lab import Lab
 from swarmlens_search.methods.method import Method
-from swarmlens_search.plans.staged import StagedPlan
+from swarmlens_search.plans.staged_plan import StagedPlan
 from swarmlens_search.plans.stages import rounds_of, run_method
 from swarmlens_search.spaces.space import Space
+from swarmlens_search.trials.lab import Lab
 
 SEARCH = "search"
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from swarmlens.records import Trial, TrialState
-from swarmlens_search.lab import Lab, Proposal
 from swarmlens_search.methods.method import Array, Method, checked_points
-from swarmlens_search.tracking import REFERENCE_STAGES, rank
+from swarmlens_search.state.ranking import can_win, is_cut, ranked
+from swarmlens_search.trials.lab import Lab, Proposal
 
 FINAL = "final"
 
@@ -70,7 +70,7 @@ async def run_finals(lab: Lab, trials: list[Trial], rounds: int) -> list[Trial]:
     """Trains the best candidates again, with as much effort as the time left allows."""
     assert lab.deadline is not None
     best: dict[Any, Trial] = {}
-    for trial in ranked([trial for trial in trials if trial.stage not in REFERENCE_STAGES]):
+    for trial in ranked(filter(can_win, trials)):
         best.setdefault(lab.space.decode(trial.point), trial)
     candidates = list(best)
     finals: list[Trial] = []
@@ -95,15 +95,6 @@ async def run_finals(lab: Lab, trials: list[Trial], rounds: int) -> list[Trial]:
         proposals = [Proposal(best[c].point, effort, best[c].seed) for c in some]
         finals += await lab.evaluate(FINAL, generation, proposals, lab.deadline)
     return ranked(finals)
-
-
-def ranked(trials: Sequence[Trial]) -> list[Trial]:
-    """Those with a score, best first."""
-    return sorted((trial for trial in trials if trial.state is TrialState.SUCCEEDED), key=rank)
-
-
-def is_cut(trial: Trial) -> bool:
-    return trial.shortened or trial.state is TrialState.SKIPPED
 
 
 def _error(trial: Trial) -> float:

@@ -6,9 +6,9 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.records import Trial
-from swarmlens_search.lab import Lab, Proposal
-from swarmlens_search.plans.staged import StagedPlan
+from swarmlens_search.plans.staged_plan import StagedPlan
 from swarmlens_search.spaces.sections import SectionsSpace
+from swarmlens_search.trials.lab import Lab, Proposal
 
 SCREENING = "screening"
 # Every pair of columns has each pair of levels once.

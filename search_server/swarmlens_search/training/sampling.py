@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +41,7 @@ def whole_batches(job: TrainJob) -> Iterator[int]:
     batch, done = job.candidate.batch_size, 0
     size = min(_chunk_size(job), batch * max(1, job.images // _LEAST_CHUNKS // batch))
     while done < job.images:
-        wanted = min(size, batch * -((done - job.images) // batch)) if done else batch
+        wanted = min(size, batch * ceil((job.images - done) / batch)) if done else batch
         yield wanted
         done += wanted
 

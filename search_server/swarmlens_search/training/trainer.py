@@ -1,6 +1,7 @@
 """The training step: many batches in one graph call, a fused optimiser, and nothing else."""
 
 from collections.abc import Callable
+from math import ceil
 
 import keras
 import numpy as np
@@ -40,7 +41,7 @@ class Trainer:
 
     def train(self, images: Pixels, classes: Classes, span: tuple[float, float] = (0, 1)) -> float:
         """One step for each batch, over this span of the schedule. Returns their mean loss."""
-        steps = -(-len(images) // self._batch_size)
+        steps = ceil(len(images) / self._batch_size)
         numbers = np.float32([self._steps, span[0], (span[1] - span[0]) / steps])  # type: ignore[arg-type]
         total = self._train(*map(tf.constant, (images, classes, *np.asarray(numbers))))
         self._steps += steps
@@ -74,7 +75,7 @@ class Trainer:
 
     def _step(self, images: tf.Tensor, classes: tf.Tensor, moment: Moment) -> tf.Tensor:
         # Whole parts of a batch scale better than threads within each small operation.
-        share, losses = -(-self._batch_size // self._threads), []
+        share, losses = ceil(self._batch_size / self._threads), []
         with tf.GradientTape() as tape:
             for start in range(0, self._batch_size, share):
                 for layer in self._network.layers:

@@ -1,0 +1,48 @@
+"""Turns options into what commands work with: datasets, files to write, and clients."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from swarmlens.cli.parsing import parse_pairs
+from swarmlens.errors import InvalidInputError
+from swarmlens.records import PARTS
+
+if TYPE_CHECKING:
+    from swarmlens.listing import ListedImage
+    from swarmlens.search_client import SearchClient
+
+
+def list_data(labels: list[str] | None, *by_role: list[Path] | None) -> list["ListedImage"]:
+    """The datasets to be split, and then those for training, validation and testing."""
+    from swarmlens.listing.merging import list_datasets
+
+    roles = zip(by_role, ("", *PARTS), strict=False)
+    sources = [(path, role) for paths, role in roles for path in paths or ()]
+    return list_datasets(sources, parse_pairs("--label", labels))
+
+
+def require_writable(file: Path) -> None:
+    """Fails before the work, not after it."""
+    if file.is_dir():
+        raise InvalidInputError(f"{file} is a folder: name a file")
+    if not file.parent.is_dir() or not os.access(file.parent, os.W_OK):
+        raise InvalidInputError(f"{file} cannot be written: {file.parent} is no writable folder")
+
+
+def report_format(file: Path) -> str:
+    """Also checks that the file can be written."""
+    require_writable(file)
+    if (form := file.suffix.lower().removeprefix(".")) not in ("html", "json", "csv"):
+        raise InvalidInputError(f"{file} must end in .html, .json or .csv")
+    return form
+
+
+def search_client(server: str | None, home: Path | None, connection: Path | None) -> "SearchClient":
+    from swarmlens.search_client import SearchClient
+
+    if not (server or connection):
+        return SearchClient.at_home(home)
+    if home:
+        raise InvalidInputError("give either a search server or --home, not both")
+    return SearchClient(server, connection=connection)

@@ -1,0 +1,109 @@
+"""The command that lights a Raspberry Pi's LEDs for what its camera sees."""
+
+import time
+from contextlib import ExitStack, closing, suppress
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from swarmlens.cli import options, parsing
+from swarmlens.cli.running import say, stop_on_signals
+from swarmlens.errors import InvalidInputError
+from swarmlens.limits import PREVIEW_PORT
+from swarmlens.records import Model
+
+_LEAST_RATE_FOR_LIGHTS = 2
+_SECONDS_TO_SHOW_AN_ERROR = 2.5
+
+Pin = Annotated[int, typer.Option(metavar="GPIO", help="The LED's GPIO (BCM) number.")]
+
+
+def pi(
+    source: Annotated[
+        str, typer.Option("--source", metavar="SOURCE", help=options.SOURCES)
+    ] = "picamera",
+    server: options.InferenceServer = None,
+    connection: options.ConnectionFile = None,
+    model: options.ModelName = "",
+    light: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL=COLOUR", help="green, yellow, red or off, for each label."),
+    ] = None,
+    green_pin: Pin = 17,
+    yellow_pin: Pin = 27,
+    red_pin: Pin = 22,
+    terminal: Annotated[
+        bool, typer.Option("--terminal", help="Show the lights here, without a Pi.")
+    ] = False,
+    self_test: Annotated[
+        bool, typer.Option("--self-test", help="Light each LED in turn, and stop.")
+    ] = False,
+    off: Annotated[bool, typer.Option("--off", help="Switch the LEDs off, and stop.")] = False,
+    cropped: options.Cropped = False,
+    fps: options.Rate = None,
+    frames: options.FrameLimit = None,
+    preview: options.WithPreview = False,
+    preview_port: options.PreviewPort = PREVIEW_PORT,
+    save: options.SaveFolder = None,
+    label: options.SaveLabel = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Light green, yellow or red for what a camera sees. Red and yellow flash on a fault."""
+    from swarmlens.cameras import open_source
+    from swarmlens.cameras.feed import Feed, in_real_time
+    from swarmlens.cli.audience import Audience, Outputs
+    from swarmlens.inference_client import InferenceClient
+    from swarmlens.lights.colours import MASK_COLOURS, read_colours, require_colours_for
+    from swarmlens.lights.door import DoorLight
+    from swarmlens.lights.lamps import Leds, TerminalLamps, light_each
+
+    chosen = read_colours(parsing.parse_pairs("--light", light))
+    colours = MASK_COLOURS | chosen
+    if fps is not None and fps < _LEAST_RATE_FOR_LIGHTS:
+        raise InvalidInputError(
+            f"the lights need --fps {_LEAST_RATE_FOR_LIGHTS} or more to stay fresh"
+        )
+
+    def on_connect(served: Model) -> None:
+        require_colours_for(served.labels, chosen)
+        if not served.crop.faces and not chosen:
+            say("note: this model was trained without --faces, so it also judges an empty doorway")
+
+    def on_loss(reason: str) -> None:
+        door.fail(reason)
+        audience.trouble(reason)
+
+    stop_on_signals()
+    lamps = TerminalLamps() if terminal else Leds(green_pin, yellow_pin, red_pin)
+    if self_test or off:
+        with suppress(KeyboardInterrupt), closing(lamps):
+            if self_test:
+                light_each(lamps, lambda colour: say(f"only the {colour} light should be on"))
+        return
+    # The lights are innermost, so that they go off before anything slow is closed.
+    with (
+        suppress(KeyboardInterrupt),
+        ExitStack() as stack,
+        closing(DoorLight(lamps, colours)) as door,
+    ):
+        try:
+            opened = stack.enter_context(open_source(source, fps=fps))
+            client = stack.enter_context(
+                InferenceClient(server, model=model, connection=connection)
+            )
+            port = preview_port if preview else None
+            outputs = Outputs(as_json, port, save, label, quiet=terminal)
+            audience = stack.enter_context(closing(Audience(outputs, colours, opened.rate)))
+            opened.on_problem = on_loss
+            feed = Feed(
+                client, islice(in_real_time(opened), frames), live=opened.live, cropped=cropped
+            )
+            for sighting in feed.reconnecting(on_connect, on_loss):
+                assert sighting.verdict is not None
+                audience.show(sighting, door.see(sighting.verdict, sighting.shot.taken))
+        except Exception as error:
+            door.fail(str(error) or "an error")
+            if not terminal:  # or a service that keeps failing would look like an empty doorway
+                time.sleep(_SECONDS_TO_SHOW_AN_ERROR)
+            raise

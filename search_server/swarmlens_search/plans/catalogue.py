@@ -1,0 +1,99 @@
+"""Builds the plan that a request names, with the settings that belong to it."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.records import Search, SearchSpec
+from swarmlens_search.methods.bayes import Bayes
+from swarmlens_search.methods.bees import Bees
+from swarmlens_search.methods.loading import MethodCatalogue
+from swarmlens_search.methods.method import Method
+from swarmlens_search.plans.fine_tuning import FINE_TUNE, FineTuning
+from swarmlens_search.plans.hybrid import Hybrid
+from swarmlens_search.plans.ladder import Ladder
+from swarmlens_search.plans.plan import Plan
+from swarmlens_search.plans.single import SingleMethod
+from swarmlens_search.plans.taguchi import Taguchi
+from swarmlens_search.settings import Settings, read_settings
+from swarmlens_search.spaces import SPACES
+from swarmlens_search.spaces.space import Space
+
+T = TypeVar("T")
+
+MAX_TRIALS = 100_000
+LADDER, HYBRID, TAGUCHI = "ladder", "bayes-bees", "taguchi"
+COMPACT, SECTIONS = "compact", "sections"
+
+# Methods that are plans of their own, each with its one space and its kinds of settings.
+_PLANS: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
+    LADDER: (COMPACT, (Ladder.Settings,)),
+    FINE_TUNE: (COMPACT, (FineTuning.Settings,)),
+    HYBRID: (SECTIONS, (Hybrid.Settings, Bayes.Settings, Bees.Settings)),
+    TAGUCHI: (SECTIONS, (Taguchi.Settings,)),
+}
+
+
+class PlanCatalogue:
+    def __init__(self, methods: MethodCatalogue | None = None) -> None:
+        self._methods = methods or MethodCatalogue()
+
+    def keys(self, spec: SearchSpec) -> list[str]:
+        return [key for kind in self._kinds(spec) for key in kind.model_fields]
+
+    def plan_for(self, spec: SearchSpec) -> Plan:
+        """`spec` must be completed."""
+        for_space, own, *for_methods = (read_settings(k, spec.settings) for k in self._kinds(spec))
+        plan: Plan
+        if spec.method == LADDER:
+            plan = Ladder(for_space, own, spec.seed, spec.trials)
+        elif spec.method == FINE_TUNE:
+            plan = FineTuning(for_space, own, spec.seed)
+        elif spec.method == HYBRID:
+            plan = Hybrid(for_space, own, spec.seed, spec.trials, *for_methods)
+        elif spec.method == TAGUCHI:
+            plan = Taguchi(for_space, own, spec.seed, spec.trials)
+        else:
+            space, method = SPACES[spec.space](for_space), self._method(spec.method)
+            plan = SingleMethod(space, own, spec.seed, spec.trials, method, *for_methods)
+        if not 1 <= plan.planned_trials <= MAX_TRIALS:
+            raise InvalidInputError(f"a search takes 1 to {MAX_TRIALS:,} trials")
+        return plan
+
+    def space_for(self, search: Search) -> Space:
+        """Needs no method, so a report can be made after a method's file has gone."""
+        spec, kind = search.spec, SPACES[search.spec.space]
+        if spec.method in _PLANS:
+            space = self.plan_for(spec).space
+        else:
+            space = kind(read_settings(kind.Settings, spec.settings))
+        if search.data:
+            space.largest_input = search.data.largest_height, search.data.largest_width
+        return space
+
+    def _kinds(self, spec: SearchSpec) -> tuple[type[Settings], ...]:
+        """The settings of the space, of the plan, and of each method."""
+        for_space = named("space", SPACES, spec.space).Settings
+        if spec.method not in _PLANS:
+            return for_space, SingleMethod.Settings, self._method(spec.method).Settings
+        space, kinds = _PLANS[spec.method]
+        if spec.space != space:
+            raise InvalidInputError(f"{spec.method} runs only on the space {space}")
+        return for_space, *kinds
+
+    def _method(self, name: str) -> type[Method]:
+        if method := self._methods.get(name):
+            return method
+        choices = ", ".join([*self._methods.names(), *_PLANS])
+        raise InvalidInputError(f"there is no method {name!r}: choose from {choices}")
+
+
+def own_space(method: str) -> str | None:
+    """The one space that this method runs on, if it is bound to one."""
+    return _PLANS[method][0] if method in _PLANS else None
+
+
+def named(kind: str, choices: Mapping[str, T], name: str) -> T:
+    if name.lower() not in choices:
+        raise InvalidInputError(f"there is no {kind} {name!r}: choose from {', '.join(choices)}")
+    return choices[name.lower()]

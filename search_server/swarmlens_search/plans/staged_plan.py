@@ -1,0 +1,64 @@
+"""Plans of a fixed number of trials: fit the time, run the stages, give the rest to the best."""
+
+import math
+from abc import abstractmethod
+
+from pydantic import Field
+
+from swarmlens.records import Trial
+from swarmlens_search import settings
+from swarmlens_search.plans.plan import Plan
+from swarmlens_search.plans.staged_schedule import Schedule, fit_schedule
+from swarmlens_search.plans.stages import run_finals
+from swarmlens_search.state.ranking import is_cut
+from swarmlens_search.trials.lab import Lab
+
+_FINAL_ROUNDS = 3
+
+
+class StagedPlan(Plan):
+    class Settings(settings.Settings):
+        effort: float = Field(1.0, gt=0, le=1)
+
+    # Under a time limit, each stage gets at least one trial.
+    stage_count = 1
+
+    async def run(self, lab: Lab) -> Trial | None:
+        tracked, rounds = lab.tracked, self.rounds(lab.workers)
+        tracked.update(estimated_seconds=rounds * lab.typical.seconds(self.settings.effort))
+        schedule = await tracked.schedule(
+            Schedule, lambda: fit_schedule(lab, rounds, self.stage_count, self.settings.effort)
+        )
+        cuts = []
+        if schedule.effort < self.settings.effort:
+            share = f"{schedule.effort * 100:.2g}%"
+            cuts.append(f"to keep the time limit, the method's trials had {share} of their epochs")
+        tracked.update(activity="searching", cuts=tuple(cuts), planned_trials=self.planned_trials)
+
+        lab.later_seconds = schedule.final_seconds
+        until = lab.deadline and lab.deadline - schedule.final_seconds
+        trials = await self.stages(lab, schedule.effort, until)
+        if any(map(is_cut, trials)):
+            whole = sum(not is_cut(trial) for trial in trials)
+            cuts.append(f"there was time for {whole} of {self.planned_trials} trials to finish")
+        rounds = 1 if self.is_enough(trials) else _FINAL_ROUNDS
+        if schedule.final_seconds and (finals := await run_finals(lab, trials, rounds)):
+            reached = max(t.epochs / self.space.decode(t.point).epochs for t in finals)
+            cuts.append(
+                f"the best {len(finals)} were trained again, up to {reached:.0%} of their epochs"
+            )
+        tracked.update(cuts=tuple(cuts))
+        return tracked.search.best
+
+    @abstractmethod
+    async def stages(self, lab: Lab, effort: float, until: float | None) -> list[Trial]: ...
+
+    def rounds(self, workers: int) -> int:
+        """How many trials run one after another."""
+        return math.ceil(self.planned_trials / workers)
+
+    def is_enough(self, trials: list[Trial]) -> bool:
+        return False
+
+    def seeds(self, count: int) -> list[int]:
+        return [(self.seed + offset) % 2**32 for offset in range(count)]

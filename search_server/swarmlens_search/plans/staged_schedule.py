@@ -1,0 +1,45 @@
+"""Fits trials into a time limit: first by cutting effort, and only then their number."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from swarmlens.errors import NotReadyError
+from swarmlens_search.trials.lab import Lab
+
+# Swarms drift to longer training than the space's average, and workers idle between generations.
+_HEADROOM = 1.3
+_MOST_FOR_FINALS = 0.35
+_SHORTEST_TRIAL = 0.2  # of the least effort; a trial stopped there still beats no model
+
+
+@dataclass(frozen=True)
+class Schedule:
+    effort: float = 1.0
+    # Held back from the stages, to train their best candidates for longer.
+    final_seconds: float = 0.0
+
+
+def fit_schedule(lab: Lab, rounds: int, stages: int, wanted_effort: float) -> Schedule:
+    if lab.deadline is None:
+        return Schedule(wanted_effort)
+    seconds, typical = lab.deadline - time.monotonic(), lab.typical
+    least = min(typical.least_effort, wanted_effort)
+    if (lacking := stages * typical.seconds(least * _SHORTEST_TRIAL) - seconds) > 0:
+        raise too_little_time(lab.tracked.search.spec.time_limit_seconds or 0, lacking)
+
+    def effort_within(available: float) -> float:
+        return typical.effort_for(available / rounds / _HEADROOM)
+
+    if least == wanted_effort or effort_within(seconds) >= wanted_effort:
+        return Schedule(wanted_effort)
+    spare = max(0.0, seconds - stages * typical.seconds(least))
+    final_seconds = min(_MOST_FOR_FINALS * seconds, typical.most_seconds, spare)
+    return Schedule(max(least, effort_within(seconds - final_seconds)), final_seconds)
+
+
+def too_little_time(limit: float, lacking: float) -> NotReadyError:
+    needed = 5 * math.ceil(1.2 * (limit + lacking) / 5)  # with room for a slower second try
+    return NotReadyError(
+        f"no trial can finish within {limit:g}s: this search needs about --time {needed}s or more"
+    )

@@ -1,0 +1,60 @@
+"""Makes the model file of any trial whose weights a search has kept."""
+
+import asyncio
+from dataclasses import replace
+
+from swarmlens.records import Model, Recipe, Trial
+from swarmlens_core.model_file import FORMAT_VERSION
+from swarmlens_search.jobs import Examples, Exported, ExportJob, TrainingData
+from swarmlens_search.masks.wardrobe import VISIBILITY
+from swarmlens_search.spaces.compact import Compact
+from swarmlens_search.spaces.space import Candidate, Space
+from swarmlens_search.state.tracking import TrackedSearch
+from swarmlens_search.workers import worker
+from swarmlens_search.workers.pool import WorkerPool
+
+
+class Exporter:
+    def __init__(
+        self,
+        tracked: TrackedSearch,
+        space: Space,
+        data: TrainingData,
+        test: Examples,
+        pool: WorkerPool,
+    ) -> None:
+        self._tracked, self._space, self._pool = tracked, space, pool
+        self._data, self._test = data, test
+
+    async def export(self, trial: Trial) -> Exported:
+        candidate = self._space.decode(trial.point)
+        model = replace(
+            self.bare_model(candidate),
+            parameters=trial.parameters,
+            description=trial.as_trained,
+            validation_accuracy=trial.validation_accuracy or 0.0,
+        )
+        file = self._tracked.files.weights(trial.number if trial.same_as is None else trial.same_as)
+        weights = await asyncio.to_thread(file.read_bytes)
+        async with self._pool.lend(self._tracked.name):
+            job = ExportJob(self._data, candidate, weights, model, self._test)
+            return await self._pool.run(worker.export, job)
+
+    def bare_model(self, candidate: Candidate) -> Model:
+        spec, crop = self._tracked.search.spec, self._data.view.rule(candidate.shape)
+        recipe = visibility = None
+        if isinstance(candidate, Compact):
+            scale = {"face_scale": str(self._space.settings.face_scale)}
+            recipe = Recipe(candidate.fixed_settings() | scale, self._data.channel_means)
+            visibility = VISIBILITY if candidate.draw_masks else None
+        return Model(
+            format_version=FORMAT_VERSION,
+            labels=self._data.labels,
+            crop=crop,
+            sure_thresholds=(),
+            search=self._tracked.name,
+            seed=spec.seed,
+            dataset=spec.dataset,
+            visibility=visibility,
+            recipe=recipe,
+        )

@@ -1,0 +1,1 @@
+"""What is known of each search, in memory and on disk."""

@@ -1,0 +1,1 @@
+"""Runs the trials that a plan asks for, within their time and limits."""

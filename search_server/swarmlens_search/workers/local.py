@@ -1,0 +1,102 @@
+"""Runs each job in a child process, which can be killed at any moment."""
+
+import asyncio
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from typing import Any
+
+import pebble
+
+from swarmlens_search.workers import worker
+from swarmlens_search.workers.executor import Executor, J, R, WorkerLostError, threads_of
+
+# On Linux, workers are forked from a process that has imported TensorFlow but run nothing,
+# so a new one is ready at once. Elsewhere each has to import it.
+FORKS_WORKERS = sys.platform == "linux"
+# Keras keeps some memory for every model built.
+_JOBS_PER_PROCESS = 10 if FORKS_WORKERS else 40
+
+
+class LocalExecutor(Executor):
+    def __init__(self, size: int, datasets: Path) -> None:
+        super().__init__()
+        self.size, self._datasets = size, datasets
+        self._context = multiprocessing.get_context("forkserver" if FORKS_WORKERS else "spawn")
+        self._context.set_forkserver_preload(worker.PRELOAD)
+        os.environ["PYTHONSAFEPATH"] = "1"  # workers import nothing from the current folder
+        self._idle: list[_Process] = []
+        self._processes: list[_Process] = []
+
+    async def run(self, function: Callable[[J], R], job: J, seconds: float) -> R:
+        if not self._idle:
+            self._processes.append(_Process(self._context, self._datasets, len(self._processes)))
+            self._idle.append(self._processes[-1])
+        process = self._idle.pop()
+        try:
+            return await process.run(function, job, seconds)
+        finally:
+            self._idle.append(process)
+
+    def widest(self) -> int:
+        return self.size
+
+    def warm(self) -> None:
+        if FORKS_WORKERS:
+            from multiprocessing import forkserver
+
+            forkserver.ensure_running()
+
+    async def close(self) -> None:
+        processes, self._processes, self._idle = self._processes, [], []
+        await asyncio.gather(*(asyncio.to_thread(process.close) for process in processes))
+
+
+class _Process:
+    """One at a time, replaced when it is worn out, dies, hangs or is cancelled."""
+
+    def __init__(self, context: Any, datasets: Path, number: int) -> None:
+        self._context, self._datasets, self._number = context, datasets, number
+        # A pool of one, since a pebble pool breaks as a whole when an idle process dies.
+        self._pool: pebble.ProcessPool | None = None
+        self._threads = 1
+        self._thread = ThreadPoolExecutor(1)  # starting and stopping block
+
+    async def run(self, function: Callable[[J], R], job: J, seconds: float) -> R:
+        loop = asyncio.get_running_loop()
+        try:
+            future = await loop.run_in_executor(self._thread, self._schedule, function, job)
+            async with asyncio.timeout(seconds):
+                return await asyncio.wrap_future(future)
+        except (pebble.ProcessExpired, BrokenProcessPool, TimeoutError) as error:
+            self._thread.submit(self._kill)
+            has_hung = isinstance(error, TimeoutError)
+            raise WorkerLostError(f"hung for {seconds:.0f}s" if has_hung else "died") from None
+        except asyncio.CancelledError:
+            self._thread.submit(self._kill)
+            raise
+
+    def close(self) -> None:
+        self._thread.submit(self._kill).result()
+
+    def _schedule(self, function: Callable[[J], R], job: J) -> "pebble.ProcessFuture[R]":
+        # TensorFlow fixes its threads at its first operation.
+        if self._pool is not None and not (self._pool.active and threads_of(job) == self._threads):
+            self._kill()
+        if self._pool is None:
+            self._threads = threads_of(job)
+            start = (self._datasets, self._threads, self._number)
+            self._pool = pebble.ProcessPool(
+                1, _JOBS_PER_PROCESS, worker.start, start, self._context
+            )
+        return self._pool.schedule(function, (job,))
+
+    def _kill(self) -> None:
+        if self._pool is not None:
+            self._pool.stop()
+            self._pool.join()
+            self._pool = None
