@@ -1,6 +1,7 @@
 """The default search on datasets of unusual sizes and shapes, with its memory."""
 
 import argparse
+import math
 import shutil
 import tempfile
 import threading
@@ -88,7 +89,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES), metavar=" ".join(CASES))
     parser.add_argument("--seed", type=int, required=True)
+    parser.add_argument("--leave-gb", type=float, help="fill all of the machine's other memory")
     arguments = parser.parse_args()
+    spare = psutil.virtual_memory().available - 1e9 * (arguments.leave_gb or math.inf)
+    _ballast = np.ones(int(max(0, spare)), np.uint8)
     for case in arguments.cases:
         print(f"{case}: {measure(case, arguments.seed)}", flush=True)
 
