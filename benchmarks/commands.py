@@ -54,12 +54,15 @@ def starting(scratch: Path) -> None:
             show(f"inference server with {count} mask models", time.monotonic() - began)
             show("its memory", megabytes(server.process.pid), "MB")
     home = ("--home", scratch / "first")
-    search = words("search", real_data("maskedface"), "--faces", "--name=first", *home)
+    search = words("search", real_data("maskedface"), "--faces", *home)
     began = time.monotonic()
     with subprocess.Popen(search, stderr=subprocess.PIPE, text=True, cwd=scratch) as running:
-        next(line for line in running.stderr if line.startswith("scouting"))
-        show("first trial on maskedface, in a new home", time.monotonic() - began)
-        command("cancel", "first", *home)()
+        next(line for line in running.stderr if line.startswith("search "))
+        with SearchClient.at_home(home[1]) as client:
+            name = client.list_searches()[0].name
+            next(search for search in client.watch(name) if search.activity == "scouting")
+            show("first trial on maskedface, in a new home", time.monotonic() - began)
+            client.cancel(name)
         running.communicate()
 
 

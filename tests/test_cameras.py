@@ -16,6 +16,7 @@ from swarmlens.cameras.live import LiveSource
 from swarmlens.cameras.source import without_secrets
 from swarmlens.errors import UnavailableError
 from swarmlens.files import write_whole
+from swarmlens.limits import MAX_IMAGE_BYTES
 from swarmlens.listing import list_dataset
 
 
@@ -99,6 +100,15 @@ def test_a_stalled_pi_camera_is_opened_again(pi_camera):
         eventually(lambda: "check its cable" in source.problem)
         write_whole(pi_camera, plain(BLUE))
         assert next(iter(source)).frame.image == plain(BLUE)
+
+
+def test_an_oversized_file_in_a_folder_fails_alone(tmp_path, colours):
+    with (tmp_path / "1.jpg").open("wb") as file:
+        file.truncate(MAX_IMAGE_BYTES + 1)
+    (tmp_path / "2.jpg").write_bytes(plain(RED))
+    sightings = Feed(colours, open_source(str(tmp_path)), live=False).sightings()
+    assert next(sightings).verdict.error
+    assert first_label(sightings) == "no_mask"
 
 
 def test_a_missing_pi_camera_is_named(pi_camera):

@@ -50,12 +50,14 @@ class InferenceClient(Connection):
 
     def reconnect(self) -> None:
         """Starts afresh. After a failed lookup of a name, gRPC itself waits up to two minutes."""
-        self.close()
-        self._replicas: deque[_Replica] = deque()
+        stale, self._channels, replicas = self._channels, [], deque[_Replica]()
         for target in self._targets:
             patient = self._open(target)
             for_frames = self._open(target, impatient=True) if len(self._targets) > 1 else patient
-            self._replicas.append(_Replica(*map(InferenceServiceStub, (patient, for_frames))))
+            replicas.append(_Replica(*map(InferenceServiceStub, (patient, for_frames))))
+        self._replicas = replicas
+        for channel in stale:
+            channel.close()
 
     def get_model(self) -> Model:
         request = pb.GetModelRequest(name=self.model)
@@ -86,14 +88,16 @@ class InferenceClient(Connection):
         self, images: Iterable[ImageOrFile], *, cropped: bool = False
     ) -> Iterator[Verdict]:
         """A verdict for each image, in order. A bad image's verdict carries its error."""
-        in_flight: deque[tuple[list[_Loaded], pb.ClassifyRequest, Any]] = deque()
+        in_flight: deque[tuple[list[_Loaded], pb.ClassifyRequest, _Replica, Any]] = deque()
 
         def oldest_verdicts() -> Iterator[Verdict]:
-            batch, request, call = in_flight.popleft()
+            batch, request, replica, call = in_flight.popleft()
             try:
                 with self._own_errors():
                     response = call.result()
             except RETRYABLE:
+                if self._replicas[0] is replica:
+                    self._replicas.rotate()
                 response = self._anywhere(lambda r: self._call(r.for_batches.Classify, request))
             answers = iter(response.verdicts)
             for index, data in batch:
@@ -106,8 +110,9 @@ class InferenceClient(Connection):
         for batch in batches(loaded, _bytes_sent, _IMAGES_PER_BATCH):
             sent = [data for _, data in batch if isinstance(data, bytes)]
             request = pb.ClassifyRequest(model=self.model, images=sent, cropped=cropped)
-            call = self._replicas[0].for_batches.Classify.future(request, metadata=self._metadata)
-            in_flight.append((batch, request, call))
+            replica = self._replicas[0]
+            call = replica.for_batches.Classify.future(request, metadata=self._metadata)
+            in_flight.append((batch, request, replica, call))
             if len(in_flight) == _BATCHES_IN_FLIGHT:
                 yield from oldest_verdicts()
         while in_flight:

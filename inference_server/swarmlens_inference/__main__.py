@@ -57,10 +57,11 @@ def inference_server(
 
     from swarmlens_core.access import Access, is_loopback
     from swarmlens_core.hosting import log_to_stderr, split_address
-    from swarmlens_core.runtime import require_provider
+    from swarmlens_core.runtime import CPU, require_provider
     from swarmlens_inference.server import serve
 
-    _drop_native_output()
+    if provider == CPU and os.environ["GRPC_VERBOSITY"] == "NONE":  # or it may hold a cause
+        _drop_native_output()
     log_to_stderr()
     require_provider(provider)
     access = Access.for_host(split_address(listen)[0], keys, insecure=insecure)

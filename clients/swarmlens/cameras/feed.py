@@ -85,4 +85,5 @@ class Feed:
             except RETRYABLE as error:
                 on_loss(str(error))
                 time.sleep(_SECONDS_BEFORE_RECONNECTING)
-                self._client.reconnect()
+                if isinstance(error, UnavailableError):
+                    self._client.reconnect()

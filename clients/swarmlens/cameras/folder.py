@@ -25,8 +25,11 @@ class FolderSource(Source):
 
     def __iter__(self) -> Iterator[Shot]:
         for number, file in enumerate(self._files):
-            capture_time = self.rate and number / self.rate
-            yield Shot(Frame(number, read_or_empty(file), capture_time), file=file)
+            try:
+                image = read_or_empty(file)
+            except InvalidInputError:
+                image = b""  # too large; it gets an error of its own, while the stream goes on
+            yield Shot(Frame(number, image, self.rate and number / self.rate), file=file)
 
 
 def _by_number(name: str) -> list[str | int]:

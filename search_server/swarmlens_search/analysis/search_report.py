@@ -205,6 +205,7 @@ def trials_table(trials: Sequence[Trial]) -> Table:
         "state": "",
         "same_as": "d",
         "validation_accuracy": ".2%",
+        "validation_balanced_accuracy": ".2%",
         "validation_loss": ".4f",
         "parameters": ",",
         "effort": ".3g",

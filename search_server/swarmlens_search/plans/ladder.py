@@ -149,7 +149,8 @@ class Ladder(Plan):
         chosen = list(dict.fromkeys(alike))[: budget.promoted]
         candidates, images = self._equalised(lab, chosen, PROMOTION * budget.scout_work)
         promoted = ranked(await self._evaluate(lab, PROMOTED, 0, candidates, images, until))
-        # One that the clock cut short knows less than the scouts did.
+        # One that the clock cut short knows less than the scouts did. Nor can the next best stand
+        # in for it, as only the best of a stage is sure to keep its weights.
         return promoted if promoted and promoted[0].epochs >= scouts[0].epochs else []
 
     async def _finish(self, lab: Lab, budget: Budget, best: Trial | None) -> Trial | None:
