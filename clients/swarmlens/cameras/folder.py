@@ -6,7 +6,7 @@ from pathlib import Path
 
 from swarmlens.cameras.source import Shot, Source
 from swarmlens.errors import InvalidInputError
-from swarmlens.image_files import read_or_empty
+from swarmlens.image_files import read_image_file
 from swarmlens.listing import image_paths
 from swarmlens.records import Frame
 
@@ -26,9 +26,9 @@ class FolderSource(Source):
     def __iter__(self) -> Iterator[Shot]:
         for number, file in enumerate(self._files):
             try:
-                image = read_or_empty(file)
-            except InvalidInputError:
-                image = b""  # too large; it gets an error of its own, while the stream goes on
+                image = read_image_file(file)
+            except (OSError, InvalidInputError):
+                image = b""  # which gets an error of its own, while the stream goes on
             yield Shot(Frame(number, image, self.rate and number / self.rate), file=file)
 
 
