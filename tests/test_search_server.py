@@ -252,3 +252,13 @@ def test_a_search_whose_trials_all_failed_says_why_and_resumes_afresh(searches, 
             searches.wait(name)
         ends |= {trial.end_time for trial in searches.list_trials(name)}
     assert len(ends) == 2
+
+
+def test_a_slightly_odd_jpeg_leaves_no_line_in_the_log(tmp_path):
+    data = write_stripes(tmp_path / "data", each=6)
+    (data / "down/odd.jpg").write_bytes(plain((9, 9, 9)).replace(b"\xff\xda", b"odd\xff\xda"))
+    with ServerProcess("search", "--home", tmp_path) as server, SearchClient(server.address) as own:
+        name = own.wait(start(own, data, trials=1)).name
+        assert not any(image.problem for image in own.list_images(name))
+        eventually(lambda: any("succeeded" in line for line in list(server.log)))
+        assert "Corrupt JPEG" not in "".join(server.log)

@@ -1,8 +1,5 @@
 """The `swarmlens-inference-server` command."""
 
-import faulthandler
-import os
-import sys
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -57,11 +54,14 @@ def inference_server(
 
     from swarmlens_core.access import Access, is_loopback
     from swarmlens_core.hosting import log_to_stderr, split_address
+    from swarmlens_core.native_output import drop_native_output
     from swarmlens_core.runtime import CPU, require_provider
     from swarmlens_inference.server import serve
 
-    if provider == CPU and os.environ["GRPC_VERBOSITY"] == "NONE":  # or it may hold a cause
-        _drop_native_output()
+    if connection and not follow:
+        raise InvalidInputError("--connection is for the search server of --follow: add that")
+    if provider == CPU:  # or it may hold a cause
+        drop_native_output()
     log_to_stderr()
     require_provider(provider)
     access = Access.for_host(split_address(listen)[0], keys, insecure=insecure)
@@ -88,13 +88,6 @@ def inference_server(
                 provider=provider,
             )
         )
-
-
-def _drop_native_output() -> None:
-    """libjpeg has no log level, and writes a line for every slightly odd JPEG that it decodes."""
-    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, encoding="utf-8", errors="backslashreplace")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    faulthandler.enable(sys.stderr)
 
 
 def main() -> None:

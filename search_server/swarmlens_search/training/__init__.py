@@ -4,8 +4,9 @@ import ctypes
 import os
 import platform
 import sys
+from pathlib import Path
 
-import swarmlens_core  # noqa: F401 (its settings must come before numpy's import)
+from swarmlens_core.native_output import native_output_to  # its package sets numpy up first
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # workers share a GPU's memory
@@ -25,14 +26,10 @@ def _import_tensorflow() -> None:
     """Without its notices, which no log level silences, or Keras's slow optional imports."""
     unwanted = {"matplotlib", "pandas", "sklearn"} - set(sys.modules)
     sys.modules.update(dict.fromkeys(unwanted))  # type: ignore[arg-type]
-    stderr = os.dup(2)
     try:
-        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), 2)
-        import keras  # noqa: F401
+        with Path(os.devnull).open("wb") as nowhere, native_output_to(nowhere):
+            import keras  # noqa: F401
     finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
         for module in unwanted:
             del sys.modules[module]
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import pebble
 
+from swarmlens_core.native_output import native_output_to
 from swarmlens_search.workers import worker
 from swarmlens_search.workers.executor import Executor, J, R, WorkerLostError, threads_of
 
@@ -34,6 +35,7 @@ class LocalExecutor(Executor):
 
     async def run(self, function: Callable[[J], R], job: J, seconds: float) -> R:
         if not self._idle:
+            self.warm()
             self._processes.append(_Process(self._context, self._datasets, len(self._processes)))
             self._idle.append(self._processes[-1])
         process = self._idle.pop()
@@ -49,7 +51,8 @@ class LocalExecutor(Executor):
         if FORKS_WORKERS:
             from multiprocessing import forkserver
 
-            forkserver.ensure_running()
+            with native_output_to(sys.stderr):  # the log must get the last words of a crash
+                forkserver.ensure_running()
 
     async def close(self) -> None:
         processes, self._processes, self._idle = self._processes, [], []
