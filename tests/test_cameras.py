@@ -107,7 +107,7 @@ def test_an_oversized_file_in_a_folder_fails_alone(tmp_path, colours):
         file.truncate(MAX_IMAGE_BYTES + 1)
     (tmp_path / "2.jpg").write_bytes(plain(RED))
     sightings = Feed(colours, open_source(str(tmp_path)), live=False).sightings()
-    assert next(sightings).verdict.error
+    assert "over the limit" in str(next(sightings).verdict.error)
     assert first_label(sightings) == "no_mask"
 
 
@@ -168,6 +168,7 @@ def test_a_folder_is_played_in_order_of_number(colour_server, tmp_path):
     red, bad, green = done.stdout.splitlines()
     assert ("no_mask" in red, "error: not a JPEG" in bad, " mask" in green) == (True,) * 3
     assert "3 frames" in done.stderr
+    assert (done.returncode, "1 of the frames had an error" in done.stderr) == (1, True)
 
 
 def test_recordings_become_a_dataset_without_any_server(tmp_path):

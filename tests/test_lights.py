@@ -260,3 +260,41 @@ def test_a_recording_loses_no_frame_to_a_lost_server(colour_model, tmp_path, pic
                 assert [json.loads(line)["frame"] for line in door.process.stdout] == list(
                     range(30)
                 )
+
+
+def test_a_door_takes_the_model_that_replaces_its_own(picture, tmp_path):
+    (models := tmp_path / "models").mkdir()
+    write_colour_model(models / "old.onnx")
+    with (
+        ServerProcess("inference", models) as server,
+        pi(picture, "--server", server.address) as door,
+    ):
+        door.wait_for(GREEN_LED)
+        (models / "old.onnx").unlink()
+        door.wait_for(FAULT)
+        write_colour_model(models / "new.onnx", labels=("mask", "no_mask", "incorrect_mask"))
+        door.wait_for(RED_LED)
+
+
+def test_lamps_that_fail_between_verdicts_end_the_program():
+    class BrokenLamps:
+        is_closed = False
+
+        def show(self, lit):
+            raise OSError("the pin is gone")
+
+        def close(self):
+            self.is_closed = True
+
+    door = DoorLight(lamps := BrokenLamps(), MASK_COLOURS)
+    eventually(lambda: lamps.is_closed)
+    with pytest.raises(OSError, match="the pin is gone"):
+        door.see(verdict("g"), 0.0)
+
+
+def test_terminal_lights_name_a_fault_and_a_model_without_faces(colour_server, tmp_path):
+    (tmp_path / "1.jpg").write_bytes(b"no image")
+    options = ("--source", tmp_path, "--server", colour_server.address, "--light=mask=green")
+    said = run("pi", "--terminal", *options).stderr
+    assert "fault: not a JPEG" in said
+    assert "empty doorway" in said

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from samples import GREEN, eventually, failure, plain, run
+from samples import GREEN, eventually, failure, plain, run, write_colour_model
 from searching import start
 from swarmlens import Frame, InferenceClient, SearchClient, errors
 from swarmlens.launch import ServerProcess
@@ -83,6 +83,16 @@ def test_a_replica_without_the_model_is_passed_over(colour_server, tmp_path):
                 with InferenceClient(addresses) as client:
                     verdicts = client.stream(Frame(n, plain(GREEN)) for n in range(6))
                     assert [(v.frame, v.error) for v in verdicts] == [(n, None) for n in range(6)]
+
+
+def test_a_replica_without_the_detector_is_passed_over(face_server, tmp_path):
+    model = write_colour_model(tmp_path / "faces.onnx", faces=True)
+    with ServerProcess("inference", model, "--face-detector", tmp_path / "none") as blind:
+        for _ in range(8):  # a client starts with either
+            with InferenceClient(f"{blind.address},{face_server.address}") as client:
+                assert client.classify(plain(GREEN)) == ()
+            with InferenceClient(f"{blind.address},{face_server.address}") as client:
+                assert [v.error for v in client.stream([Frame(0, plain(GREEN))])] == [None]
 
 
 def test_a_provider_that_is_missing_is_named(colour_model):

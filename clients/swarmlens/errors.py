@@ -37,5 +37,6 @@ class ForbiddenError(SwarmlensError):
     """The token does not allow this call."""
 
 
-# Worth another try, later or at another replica. A new replica may not have its model yet.
-RETRYABLE = (UnavailableError, OverloadedError, NotFoundError)
+# Worth another try, later or at another replica. A new one may lack its model or detector yet.
+NOT_EQUIPPED = (NotFoundError, NotReadyError)
+RETRYABLE = (UnavailableError, OverloadedError, *NOT_EQUIPPED)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 from swarmlens.batching import batches
 from swarmlens.connection import Connection
 from swarmlens.conversion import from_message
-from swarmlens.errors import RETRYABLE, InvalidInputError, NotFoundError
-from swarmlens.image_files import read_image_file, require_image_size
+from swarmlens.errors import NOT_EQUIPPED, RETRYABLE, InvalidInputError
+from swarmlens.image_files import ImageOrFile, image_or_error
 from swarmlens.limits import INFERENCE_ADDRESS
 from swarmlens.outbox import Outbox
 from swarmlens.records import Frame, Model, Prediction, Verdict
@@ -20,7 +20,6 @@ from swarmlens.v1 import inference_pb2 as pb
 from swarmlens.v1.inference_pb2_grpc import InferenceServiceStub
 
 T = TypeVar("T")
-ImageOrFile = bytes | str | Path
 _Loaded = tuple[int, bytes | InvalidInputError]
 
 _IMAGES_PER_BATCH = 64
@@ -106,7 +105,7 @@ class InferenceClient(Connection):
                 else:
                     yield Verdict(index, error=data)
 
-        loaded = enumerate(map(_load, images))
+        loaded = enumerate(map(image_or_error, images))
         for batch in batches(loaded, _bytes_sent, _IMAGES_PER_BATCH):
             sent = [data for _, data in batch if isinstance(data, bytes)]
             request = pb.ClassifyRequest(model=self.model, images=sent, cropped=cropped)
@@ -139,7 +138,7 @@ class InferenceClient(Connection):
             try:
                 for answer in self._stream_to(stub, frames, cropped, in_flight):
                     verdict = _verdict(answer.frame, answer)
-                    if isinstance(verdict.error, NotFoundError) and failures < others:
+                    if isinstance(verdict.error, NOT_EQUIPPED) and failures < others:
                         raise verdict.error
                     failures = 0
                     yield outbox.answered(), verdict
@@ -175,18 +174,6 @@ class InferenceClient(Connection):
         finally:
             ended.set()
             room.release()
-
-
-def _load(image: ImageOrFile) -> bytes | InvalidInputError:
-    try:
-        if not isinstance(image, bytes):
-            return read_image_file(image)
-        require_image_size("the image", len(image))
-        return image
-    except OSError as error:
-        return InvalidInputError(f"the file cannot be read: {error.strerror}")
-    except InvalidInputError as error:
-        return error
 
 
 def _bytes_sent(item: _Loaded) -> int:

@@ -30,7 +30,7 @@ class Scanned:
 
     def __init__(self) -> None:
         self.time = -math.inf
-        self._last: list[Sketch] = []
+        self._last: Sketch = np.empty((0, 0), np.int16)
         # With their faces blanked: a background that comes back is no news, but a face is.
         self._faceless: deque[Sketch] = deque(maxlen=1 + _OLDER_SKETCHES)
 
@@ -39,13 +39,13 @@ class Scanned:
         for x, y, width, height, *_ in (face.placed(scale) for face in faces):
             rows = slice(max(0, int(y)), max(0, int(y + height) + 1))
             faceless[rows, max(0, int(x)) : max(0, int(x + width) + 1)] = _NEVER_MATCHES
-        if self._last and self._last[0].shape != sketched.shape:
+        if self._last.shape != sketched.shape:
             self._faceless.clear()
-        self.time, self._last = time, [sketched]
+        self.time, self._last = time, sketched
         self._faceless.append(faceless)
 
     def changed_region(self, picture: Picture, sketched: Sketch) -> Region | None:
-        changed = np.abs(np.array([*self._last, *self._faceless]) - sketched).min(axis=0) > _LEVELS
+        changed = np.abs(np.array([self._last, *self._faceless]) - sketched).min(axis=0) > _LEVELS
         x, y, columns, rows = cv2.boundingRect(changed.view(np.uint8))
         if not columns:
             return None

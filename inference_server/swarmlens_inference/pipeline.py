@@ -141,7 +141,7 @@ class Pipeline:
             located = perf_counter() - picture.decode_seconds
             crops = [crop(picture, self.model.crop, face) for face in faces]
         except InvalidInputError as error:
-            return error.with_traceback(None)  # which would keep the image alive
+            return InvalidInputError(str(error))  # its tracebacks would keep the image alive
         metrics.CROP.observe(perf_counter() - picture.decode_seconds - located)
         metrics.DECODE.observe(picture.decode_seconds)
         if locate is not _whole_picture:

@@ -1,4 +1,4 @@
-"""A thread for each core, behind one bounded queue."""
+"""A thread for each core, behind one queue."""
 
 import asyncio
 import queue

@@ -10,7 +10,7 @@ from swarmlens.cameras.live import LiveSource
 from swarmlens.cameras.source import Source, without_secrets
 from swarmlens.errors import InvalidInputError, NotReadyError
 from swarmlens.extras import require_extra
-from swarmlens.listing.walking import IMAGE_SUFFIXES
+from swarmlens.listing.walking import is_image
 
 PI_CAMERA = "picamera"
 _MOST_FPS = 10_000
@@ -43,7 +43,7 @@ def open_source(name: str, *, fps: float | None = None) -> Source:
                 f"{shown} does not exist: give a webcam's number, {PI_CAMERA}, a URL, "
                 "a video or a folder of images"
             )
-        if path.is_dir() or name.lower().endswith(IMAGE_SUFFIXES):
+        if path.is_dir() or is_image(name):
             return FolderSource(path, fps)
 
     require_extra("camera", "a webcam, stream or video")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from swarmlens.cameras.source import Shot, Source
-from swarmlens.errors import RETRYABLE, UnavailableError
+from swarmlens.errors import RETRYABLE, NotFoundError, UnavailableError
 from swarmlens.inference_client import InferenceClient
 from swarmlens.outbox import Outbox
 from swarmlens.records import Model, Verdict
@@ -69,21 +69,27 @@ class Feed:
         for shot, verdict in self._client.stream_from(
             self._shots, lambda shot: shot.frame, self._cropped, in_flight
         ):
-            yield Sighting(shot, verdict, time.monotonic() - shot.taken)
+            yield Sighting(shot, shot.refusal or verdict, time.monotonic() - shot.taken)
 
     def reconnecting(
         self, on_connect: Callable[[Model], None], on_loss: Callable[[str], None]
     ) -> Iterator[Sighting]:
         """Like `sightings`, but waits for the server for as long as it takes."""
+        asked_for = self._client.model
         while True:
             try:
                 model = self._client.get_model()
                 self._client.model = model.name  # also once the server has others
                 on_connect(model)
-                yield from self.sightings()
+                for sighting in self.sightings():
+                    yield sighting
+                    if sighting.verdict and isinstance(sighting.verdict.error, NotFoundError):
+                        raise sighting.verdict.error
                 return
             except RETRYABLE as error:
                 on_loss(str(error))
                 time.sleep(_SECONDS_BEFORE_RECONNECTING)
                 if isinstance(error, UnavailableError):
                     self._client.reconnect()
+                elif isinstance(error, NotFoundError):  # the server may now have another instead
+                    self._client.model = asked_for

@@ -1,14 +1,12 @@
 """Image files as frames. They are sent as they are, so this needs no image library."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from swarmlens.cameras.source import Shot, Source
-from swarmlens.errors import InvalidInputError
-from swarmlens.image_files import read_image_file
-from swarmlens.listing import image_paths
-from swarmlens.records import Frame
+from swarmlens.image_files import image_or_error
+from swarmlens.listing.walking import images_at
+from swarmlens.records import Frame, Verdict
 
 
 class FolderSource(Source):
@@ -16,24 +14,14 @@ class FolderSource(Source):
 
     def __init__(self, path: Path, rate: float | None = None) -> None:
         self.rate = rate
-        if path.is_dir():
-            self._files = [str(path / name) for name in sorted(image_paths(path), key=_by_number)]
-        else:
-            self._files = [str(path)]
-        if not self._files:
-            raise InvalidInputError(f"{path} has no images")
+        self._files = images_at(path)
 
     def __iter__(self) -> Iterator[Shot]:
         for number, file in enumerate(self._files):
-            try:
-                image = read_image_file(file)
-            except (OSError, InvalidInputError):
-                image = b""  # which gets an error of its own, while the stream goes on
-            yield Shot(Frame(number, image, self.rate and number / self.rate), file=file)
-
-
-def _by_number(name: str) -> list[str | int]:
-    """Sorts frame2 before frame10."""
-    return [
-        int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", name))
-    ]
+            time, image = self.rate and number / self.rate, image_or_error(file)
+            if isinstance(image, bytes):
+                yield Shot(Frame(number, image, time), file=file)
+            else:
+                yield Shot(
+                    Frame(number, b"", time), file=file, refusal=Verdict(number, error=image)
+                )

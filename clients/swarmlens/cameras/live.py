@@ -17,7 +17,7 @@ class Device(Protocol):
     """An open camera. It raises when it fails, and when it stalls for `STALL_SECONDS`."""
 
     def grab(self) -> Callable[[], bytes]:
-        """Waits for a picture. Encoding it is put off, as many are never sent."""
+        """Waits for a picture. Encoding it may be put off, as many are never sent."""
 
     def close(self) -> None: ...
 

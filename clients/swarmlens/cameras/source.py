@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
-from swarmlens.records import Frame
+from swarmlens.records import Frame, Verdict
 
 JPEG_QUALITY = 85
 CAMERA_SIZE = (640, 480)
@@ -20,6 +20,8 @@ class Shot:
     # When the frame reached this process, by `time.monotonic`.
     taken: float = field(default_factory=time.monotonic)
     file: str = ""
+    # Why its file could not be read. The frame is then empty.
+    refusal: Verdict | None = None
 
 
 class Source(ABC):

@@ -2,7 +2,7 @@
 
 import typer
 
-from swarmlens.cli import camera, classify, manage, pair, pi, search
+from swarmlens.cli import camera, classify, evaluate, manage, pair, pi, search
 from swarmlens.cli.running import run
 
 app = typer.Typer(
@@ -26,7 +26,7 @@ app.command()(manage.report)
 app.command()(manage.publish)
 app.command()(manage.delete)
 app.command()(classify.classify)
-app.command()(classify.evaluate)
+app.command()(evaluate.evaluate)
 app.command()(camera.camera)
 app.command()(pi.pi)
 app.command()(pair.pair)

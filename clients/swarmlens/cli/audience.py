@@ -58,15 +58,15 @@ class Audience:
         self._preview: Preview | None = None
         if outputs.video:
             self._add_video(outputs.video, rate)
-        if save and label is not None:
-            recorder = Recorder(save, label)
-            self._keepers.append(recorder)
-            self._closing.callback(lambda: say(f"saved {recorder.saved} frames in {save / label}"))
         if outputs.preview_port is not None:
             self._preview = self._closing.enter_context(
                 closing(Preview(outputs.preview_port, dict(colours)))
             )
             say(f"preview: {self._preview.url}")
+        if save and label is not None:  # last, as it writes the manifest
+            recorder = Recorder(save, label)
+            self._keepers.append(recorder)
+            self._closing.callback(lambda: say(f"saved {recorder.saved} frames in {save / label}"))
 
     def show(self, sighting: Sighting, light: Light | None = None) -> None:
         self._troubles.clear()
@@ -78,7 +78,8 @@ class Audience:
         if self._as_json:
             results.print_json(facts)
         elif self._quiet:
-            pass
+            if light and light.fault and light != self._last_light:
+                say(f"fault: {light.fault}")
         elif self._in_place:
             line = _line(sighting, facts)[: shutil.get_terminal_size().columns - 1]
             print(f"\x1b[K{line}", end="\r", flush=True)

@@ -10,9 +10,10 @@ import typer
 
 from swarmlens.cli import options
 from swarmlens.cli.running import stop_on_signals
+from swarmlens.errors import InvalidInputError
 from swarmlens.limits import INFERENCE_ADDRESS, PREVIEW_PORT
 
-VideoFile = Annotated[
+OutputVideo = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a video with the boxes and labels.")
 ]
 
@@ -33,7 +34,7 @@ def camera(
     frames: options.FrameLimit = None,
     preview: options.WithPreview = False,
     preview_port: options.PreviewPort = PREVIEW_PORT,
-    video: VideoFile = None,
+    video: OutputVideo = None,
     save: options.SaveFolder = None,
     label: options.SaveLabel = None,
     as_json: options.AsJson = False,
@@ -54,17 +55,21 @@ def camera(
         audience = stack.enter_context(closing(Audience(outputs, MASK_COLOURS, opened.rate)))
         opened.on_problem = audience.trouble
         if save and not (server or connection):
-            sightings: Iterator[Sighting] = (Sighting(shot, None) for shot in shots)
+            sightings: Iterator[Sighting] = (Sighting(shot, shot.refusal) for shot in shots)
         else:
             client = stack.enter_context(
                 InferenceClient(server, model=model, connection=connection)
             )
             feed = Feed(client, shots, live=opened.live, cropped=cropped)
-            feed.require_server()  # a wrong address is an error, where a server lost later is not
+            feed.require_server()  # or a live source would wait at a wrong address for ever
             sightings = (
                 feed.reconnecting(lambda _: None, audience.trouble)
                 if opened.live
                 else feed.sightings()
             )
+        failed = 0
         for sighting in sightings:
             audience.show(sighting)
+            failed += bool(sighting.verdict and sighting.verdict.error)
+        if failed and not opened.live:
+            raise InvalidInputError(f"{failed:,} of the frames had an error")

@@ -1,6 +1,5 @@
-"""The commands that send image files to the inference server."""
+"""The command that scores a served model on a dataset."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,35 +10,9 @@ from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
 from swarmlens.names import id_of, search_name
 from swarmlens.records import TEST, Image
-from swarmlens.text import printable
 
 if TYPE_CHECKING:
     from swarmlens.listing import ListedImage
-
-
-def classify(
-    paths: Annotated[list[Path], typer.Argument(metavar="FILE_OR_DIR...", help="Images.")],
-    server: options.InferenceServer = None,
-    connection: options.ConnectionFile = None,
-    model: options.ModelName = "",
-    cropped: options.Cropped = False,
-    as_json: options.AsJson = False,
-) -> None:
-    """Classify image files."""
-    from swarmlens.cli import results
-    from swarmlens.inference_client import InferenceClient
-
-    files = list(_files(paths))
-    failed = 0
-    with InferenceClient(server, model=model, connection=connection) as client:
-        for file, verdict in zip(files, client.classify_many(files, cropped=cropped), strict=True):
-            failed += verdict.error is not None
-            if as_json:
-                results.print_json({"file": file} | results.verdict_json(verdict))
-            else:
-                print(printable(f"{file}: {results.verdict_text(verdict)}"))
-    if failed:
-        raise InvalidInputError(f"{failed} of {len(files)} files could not be classified")
 
 
 def evaluate(
@@ -126,15 +99,3 @@ def _test_images(
             f"{data} lacks {min(missing)[0]}: give the data that the search used"
         )
     return [image for image in images if (image.record.path, image.record.box) in wanted]
-
-
-def _files(paths: list[Path]) -> Iterator[str]:
-    from swarmlens.listing import image_paths
-
-    for path in paths:
-        if not path.is_dir():
-            yield str(path)
-        elif found := [str(path / image) for image in image_paths(path)]:
-            yield from found
-        else:
-            raise InvalidInputError(f"{path} has no images")

@@ -54,7 +54,7 @@ def pi(
     from swarmlens.cameras.feed import Feed, in_real_time
     from swarmlens.cli.audience import Audience, Outputs
     from swarmlens.inference_client import InferenceClient
-    from swarmlens.lights.colours import MASK_COLOURS, read_colours, require_colours_for
+    from swarmlens.lights.colours import MASK_COLOURS, Colour, read_colours, require_colours_for
     from swarmlens.lights.door import DoorLight
     from swarmlens.lights.lamps import Leds, TerminalLamps, light_each
 
@@ -67,7 +67,7 @@ def pi(
 
     def on_connect(served: Model) -> None:
         require_colours_for(served.labels, chosen)
-        if not served.crop.faces and not chosen:
+        if not served.crop.faces and Colour.OFF not in chosen.values():
             say("note: this model was trained without --faces, so it also judges an empty doorway")
 
     def on_loss(reason: str) -> None:

@@ -28,10 +28,13 @@ class DoorLight:
         self._lock = threading.Lock()
         self._lit: frozenset[Colour] | None = None
         self._closed = threading.Event()
+        self._failure: Exception | None = None
         self._ticker = threading.Thread(target=self._tick, daemon=True)
         self._ticker.start()
 
     def see(self, verdict: Verdict, taken: float) -> Light:
+        if self._failure:
+            raise self._failure
         with self._lock:
             self._decider.see(verdict, taken, self._clock())
         return self.refresh()
@@ -64,6 +67,6 @@ class DoorLight:
         try:
             while not self._closed.wait(_TICK_SECONDS):
                 self.refresh()
-        except BaseException:
+        except Exception as error:
+            self._failure = error
             self.close()  # without this thread nothing would end a green
-            raise

@@ -1,6 +1,7 @@
 """Walks a dataset's folder, and never out of it."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +22,15 @@ PART_FOLDERS = {
 
 def image_paths(folder: Path) -> Iterator[str]:
     return file_paths(folder, IMAGE_SUFFIXES)
+
+
+def images_at(path: Path) -> list[str]:
+    """A file alone, or a folder's images in order of name, with frame2 before frame10."""
+    if not path.is_dir():
+        return [str(path)]
+    if not (names := sorted(image_paths(path), key=_by_number)):
+        raise InvalidInputError(f"{path} has no images")
+    return [str(path / name) for name in names]
 
 
 def file_paths(
@@ -60,3 +70,8 @@ def subfolders(folder: Path) -> list[Path]:
 def require_inside(root: Path, path: str) -> None:
     if not Path(os.path.realpath(root / path)).is_relative_to(root):
         raise InvalidInputError(f"{path} leads outside {root}: copy it into that folder")
+
+
+def _by_number(name: str) -> list[str | int]:
+    pieces = re.split(r"(\d+)", name)
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
