@@ -120,6 +120,11 @@ def test_voc_and_yolo_layouts_give_the_same_boxes(tmp_path, files, part):
     assert {(r.part, r.group) for r in records} == {(part, records[0].path)}
 
 
+def test_the_boxes_of_a_missing_photo_do_not_go_to_its_namesake(tmp_path):
+    files = {"images/train/1.jpg": "", "labels/train/1.xml": VOC, "labels/test/1.xml": VOC}
+    assert len(list_dataset(folder_of(tmp_path, files))) == len(BOXES)
+
+
 def test_roboflows_copies_of_a_photo_share_a_group_and_captions_are_no_boxes(tmp_path):
     copies = {f"x_jpg.rf.{n}.{kind}": VOC for n in "12" for kind in ("jpg", "xml")}
     assert {i.record.group for i in list_dataset(folder_of(tmp_path / "a", copies))} == {"x_jpg"}
@@ -137,6 +142,7 @@ def test_roboflows_copies_of_a_photo_share_a_group_and_captions_are_no_boxes(tmp
         ({"a.txt": "0 50 50 20 20", "classes.txt": "only"}, "from 0 to 1"),
         ({"a.txt": YOLO, "data.yaml": "names: 3"}, "does not list the class names"),
         ({"a.xml": VOC, "a.png": ""}, "could describe"),
+        ({"a.xml": VOC, "cat/1.jpg": "", "dog/2.jpg": ""}, "the photos in .*cat have none"),
     ],
 )
 def test_a_bad_annotation_names_its_fault(tmp_path, files, message):

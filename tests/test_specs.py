@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarmlens import Dataset, SearchSpec
+from swarmlens import ComparisonSpec, Dataset, SearchSpec
 from swarmlens.cli.parsing import parse_duration, parse_latency, parse_size
 from swarmlens.errors import InvalidInputError
+from swarmlens_search.comparisons import design
 from swarmlens_search.plans.catalogue import PlanCatalogue
 from swarmlens_search.searches import specs
 from swarmlens_search.searches.specs import for_dataset
@@ -151,3 +152,15 @@ def test_a_large_dataset_gives_a_smaller_share_to_validation_but_not_in_the_pape
     dataset = Dataset("datasets/a", 100_000, 9, ("a", "b"), ())
     specs = (SearchSpec(), SearchSpec(preset="mask-paper"), SearchSpec(validation_share=0.3))
     assert [for_dataset(completed(s), dataset).validation_share for s in specs] == [0.05, 0.2, 0.3]
+
+
+@pytest.mark.parametrize("methods", [("pso", "bayes-bees"), ("bayes-bees", "pso")])
+def test_a_comparison_takes_the_space_that_one_of_its_methods_needs(methods):
+    spec = design.completed(ComparisonSpec(SearchSpec(), methods), PlanCatalogue())
+    assert spec.search.space == "sections"
+
+
+def test_a_validation_share_of_one_needs_other_images_to_train_on():
+    spec = completed(SearchSpec(validation_share=1))
+    with pytest.raises(InvalidInputError, match="add --train"):
+        for_dataset(spec, Dataset("datasets/a", 10, 10, ("a", "b"), ()))

@@ -96,3 +96,9 @@ def test_resized_and_recompressed_copies_are_found():
 
 def test_a_fixed_cameras_frames_are_not_all_one_photo():
     assert len(set(find_lookalikes([np.full((8, 8), 90, np.uint8)] * 30))) == 30
+
+
+def test_a_class_that_is_only_for_training_is_named():
+    rows = [(label, "", "") for label in "ab" * 9] + [("c", "", "train")] * 9
+    with pytest.raises(InvalidInputError, match="class 'c' is for training alone"):
+        divide(rows)

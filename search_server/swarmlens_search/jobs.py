@@ -1,13 +1,11 @@
 """What is sent to workers and what comes back. Nothing here names a file."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens.records import CurvePoint, Model
-from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.views import ViewKey
 from swarmlens_search.spaces.space import Candidate
 from swarmlens_search.weights import Weights
@@ -15,18 +13,9 @@ from swarmlens_search.weights import Weights
 # Trainers take this much at a time, about a fifth of a second: enough to hide the cost of a call,
 # and soon enough to see a deadline.
 WORK_PER_CHUNK = 5e9
-_IMAGES_PER_READ = 256
 
 Classes = NDArray[np.int32]
 Logits = NDArray[np.float32]
-
-
-def in_pieces(
-    answer: Callable[[Pixels], Logits], view: Pixels, rows: NDArray[np.integer]
-) -> Logits:
-    """The answers for these rows of a view, of which only a few are in memory at once."""
-    starts = range(0, len(rows), _IMAGES_PER_READ)
-    return np.concatenate([answer(view[rows[s : s + _IMAGES_PER_READ]]) for s in starts])
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import typer
 from swarmlens.cli import inputs, options
 from swarmlens.cli.running import say
 from swarmlens.errors import NotReadyError
-from swarmlens.names import id_of, search_name
+from swarmlens.names import id_of, is_comparison, search_name
 from swarmlens.records import Comparison, Dataset, PublishedModel, Search
 
 FrontTrial = Annotated[
@@ -73,6 +73,8 @@ def resume(
 
     inputs.require_writable(out or Path("model.onnx"))
     with inputs.search_client(server, home, connection) as client:
+        if out and is_comparison(client.find(name).name):
+            inputs.report_format(out)
         JobWatcher(client, client.resume(name).name, as_json).see_through(
             out, server, home, connection
         )

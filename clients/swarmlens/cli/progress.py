@@ -114,7 +114,7 @@ def _activity(job: Job) -> str:
 def _status(job: Job) -> str:
     facts = [f"{job.trials}/{job.planned_trials} trials"]
     if isinstance(job, Search) and job.best:
-        facts.append(f"best validation {job.best.validation_accuracy:.2%}")
+        facts.append(f"best validation {job.best.score:.2%}")
     if job.seconds_left is not None:
         facts.append(f"{clock_text(job.seconds_left)} left")
     return ", ".join(facts)

@@ -15,7 +15,7 @@ from swarmlens.models import MASK_MODEL
 from swarmlens.names import method_file
 from swarmlens.records import ComparisonSpec, SearchSpec
 
-_METHODS = "pso, gwo, woa, bat, bees, bayes, bayes-bees, taguchi, tpe, random, or FILE.py:CLASS."
+_METHODS = "pso, gwo, woa, bat, bees, bayes, bayes-bees, tpe, random, or FILE.py:CLASS."
 
 Faces = Annotated[bool, typer.Option("--faces", help="Train on the largest face of each image.")]
 Space = Annotated[
@@ -55,7 +55,7 @@ def search(
     ] = None,
     faces: Faces = False,
     method: Annotated[
-        str, typer.Option(metavar="M", help=f"ladder (the default), {_METHODS}")
+        str, typer.Option(metavar="M", help=f"ladder (the default), taguchi, {_METHODS}")
     ] = "",
     space: Space = "",
     preset: Preset = "",
@@ -211,4 +211,7 @@ def _found_from_anywhere(method: str) -> str:
 
 def _pass_detector_to_server(face_detector: Path | None) -> None:
     if face_detector:
+        # Checked here, as a server started with a mistyped path would outlast the next try.
+        if "SWARMLENS_FACE_DETECTOR" not in os.environ and not face_detector.is_file():
+            raise InvalidInputError(f"the face detector {face_detector} is not a file")
         os.environ["SWARMLENS_FACE_DETECTOR"] = str(face_detector.absolute())

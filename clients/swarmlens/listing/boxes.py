@@ -30,14 +30,34 @@ def list_boxes(root: Path, paths: Sequence[str]) -> list[ListedImage]:
     images = []
     for file in voc or (yolo if names else []):
         photo = _photo_of(file, photos[file.stem])
-        part = next(filter(None, (PART_FOLDERS.get(name.lower()) for name in photo.parts)), "")
+        part = _part_of(photo)
+        if part and _part_of(file) not in ("", part):
+            continue  # its own photo is missing, and this is a namesake
         # Roboflow names the changed copies of one photo alike, up to this mark.
         group = photo.stem.partition(".rf.")[0] if ".rf." in photo.stem else str(photo)
         for label, box in _voc(root / file) if voc else _yolo(root / file, names):
             if not (all(map(math.isfinite, box)) and box[0] <= box[2] and box[1] <= box[3]):
                 raise InvalidInputError(f"{root / file} has a box whose corners are out of order")
             images.append(listed(root, str(photo), label, group, part, box))
+    if images:
+        _require_mostly_annotated(root, [*filter(is_image, paths)], voc or yolo)
     return images
+
+
+def _require_mostly_annotated(root: Path, photos: list[str], files: list[PurePosixPath]) -> None:
+    """A stray annotation must not turn folders of classes into a few boxes."""
+    stems = {file.stem for file in files}
+    begun = {path.parent for path in map(PurePosixPath, photos) if path.stem in stems}
+    untouched = [photo for photo in photos if PurePosixPath(photo).parent not in begun]
+    if len(untouched) >= len(photos) / 2:
+        raise InvalidInputError(
+            f"{root / files[0]} has boxes, but the photos in {(root / untouched[0]).parent} have "
+            "none: remove the annotations to label by folder, or the photos that lack them"
+        )
+
+
+def _part_of(path: PurePosixPath) -> str:
+    return next(filter(None, (PART_FOLDERS.get(name.lower()) for name in path.parts)), "")
 
 
 def _photo_of(annotation: PurePosixPath, namesakes: list[PurePosixPath]) -> PurePosixPath:

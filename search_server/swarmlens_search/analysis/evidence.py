@@ -11,7 +11,7 @@ from swarmlens.scores import score
 from swarmlens_core.model_file import Classifier
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.analysis.document import Photo
-from swarmlens_search.jobs import in_pieces
+from swarmlens_search.datasets.views import in_pieces
 
 _MISTAKES = 24
 _PHOTO_SIDE = 120

@@ -158,7 +158,7 @@ def _size(trials: Sequence[Trial], best: Trial, evidence: Evidence) -> Section:
             ("candidate", ""),
         ],
         [
-            [n, trials[n].validation_accuracy, trials[n].parameters, ms, trials[n].description]
+            [n, trials[n].score, trials[n].parameters, ms, trials[n].description]
             for n, ms in latencies.items()
         ],
     )

@@ -7,16 +7,22 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from swarmlens.errors import AlreadyExistsError, InvalidInputError, NotFoundError, SwarmlensError
+from swarmlens.errors import (
+    AlreadyExistsError,
+    InvalidInputError,
+    NotFoundError,
+    NotReadyError,
+    SwarmlensError,
+)
 from swarmlens.names import comparison_name, id_of, new_id
 from swarmlens.records import Comparison, ComparisonSpec, Search, SearchState
 from swarmlens_core.faults import for_client
 from swarmlens_search.comparisons import design
 from swarmlens_search.methods.loading import files_digest
-from swarmlens_search.plans.staged_schedule import too_little_time
 from swarmlens_search.searches.background import Background
 from swarmlens_search.searches.coordinator import Coordinator
 from swarmlens_search.state.store import Store, StoredComparison
+from swarmlens_search.trials.costs import time_to_ask_for
 from swarmlens_search.workers.gate import Gate
 
 _log = logging.getLogger(__name__)
@@ -211,7 +217,11 @@ class Comparisons:
         if (limit := spec.search.time_limit_seconds) and seconds(wanted) > limit:
             least = min(wanted, max(one.least_effort for one in measured))
             if seconds(least) > limit:
-                raise too_little_time(limit, seconds(least) - limit)
+                needed = time_to_ask_for(limit, seconds(least) - limit)
+                raise NotReadyError(
+                    f"the searches do not fit in {limit:g}s, even with the shortest trials: "
+                    f"give --time {needed}s or more, or fewer --runs or --trials"
+                )
             effort = (limit - seconds(0)) / (seconds(1) - seconds(0))
         await self._update(name, effort=effort, estimated_seconds=seconds(effort))
 

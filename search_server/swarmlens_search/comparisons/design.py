@@ -7,7 +7,7 @@ from swarmlens.errors import InvalidInputError
 from swarmlens.names import id_of, method_label
 from swarmlens.records import Comparison, ComparisonSpec, SearchSpec
 from swarmlens_search.methods.method import Method
-from swarmlens_search.plans.catalogue import HYBRID, LADDER, TAGUCHI, PlanCatalogue
+from swarmlens_search.plans.catalogue import BAYES_BEES, LADDER, TAGUCHI, PlanCatalogue, own_space
 from swarmlens_search.plans.single import SingleMethod
 from swarmlens_search.searches import specs
 from swarmlens_search.searches.presets import DEFAULT, PRESETS
@@ -45,8 +45,10 @@ def completed(spec: ComparisonSpec, plans: PlanCatalogue) -> ComparisonSpec:
         raise InvalidInputError(
             "ladder's trials differ in effort, so it cannot have an equal budget"
         )
-    if HYBRID in methods and "replicates" in shared.settings:
-        raise InvalidInputError(f"{HYBRID} has no replicates, so it could not have an equal budget")
+    if BAYES_BEES in methods and "replicates" in shared.settings:
+        raise InvalidInputError(
+            f"{BAYES_BEES} has no replicates, so it could not have an equal budget"
+        )
     if "stop_when_perfect" in shared.settings:
         raise InvalidInputError(
             "a comparison never stops a search early: leave out stop_when_perfect"
@@ -56,7 +58,7 @@ def completed(spec: ComparisonSpec, plans: PlanCatalogue) -> ComparisonSpec:
         raise InvalidInputError(f"a comparison takes 1 to {MAX_SEARCHES:,} searches")
 
     bare = [specs.completed(replace(shared, method=m, settings={}), plans) for m in methods]
-    space = shared.space.lower() or bare[0].space
+    space = shared.space.lower() or next(filter(None, map(own_space, methods)), bare[0].space)
     known = [key for one in bare for key in plans.keys(replace(one, space=space))]
     specs.require_known(shared.settings, known, f"this comparison on {space}")
     settings = PRESETS.get(shared.preset.lower(), DEFAULT).settings | shared.settings

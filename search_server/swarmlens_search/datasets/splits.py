@@ -60,7 +60,15 @@ def split(
         Image(r.path, r.label, part, problem, box=r.box)
         for r, part, problem in zip(records, parts, problems, strict=True)
     ]
-    _require_every_class(images, [TRAIN, *(part for part in (VALIDATION, TEST) if shares[part])])
+    drawn = [part for part in (VALIDATION, TEST) if shares[part]]
+    dealt = {labels[index] for unit in free_units for index in unit}
+    if drawn and (fixed := {image.label for image in images if image.part == TRAIN} - dealt):
+        raise InvalidInputError(
+            f"every image of the class {min(fixed)!r} is for training alone, so the {drawn[0]} "
+            f"part would have none: add some to the other data, or leave it out with --label "
+            f"{min(fixed)}="
+        )
+    _require_every_class(images, [TRAIN, *drawn])
     return images
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from swarmlens_core.pictures import Pixels
 # Part of every view's key: raise it when decoding, detection or cropping changes.
 _PREPROCESSING_VERSION = 1
 _MOST_SPARE_VIEWS = 2
+_IMAGES_PER_READ = 256
 
 
 @dataclass(frozen=True)
@@ -78,3 +79,11 @@ def trim_views(views: Path, keep: Container[Path]) -> None:
     spare = [view for view in views.glob("[!.]*/") if view not in keep]
     for view in sorted(spare, key=lambda view: -view.stat().st_mtime)[_MOST_SPARE_VIEWS:]:
         remove_whole(view)
+
+
+def in_pieces(
+    answer: Callable[[Pixels], NDArray[np.float32]], view: Pixels, rows: NDArray[np.integer]
+) -> NDArray[np.float32]:
+    """The answers for these rows of a view, of which only a few are in memory at once."""
+    starts = range(0, len(rows), _IMAGES_PER_READ)
+    return np.concatenate([answer(view[rows[s : s + _IMAGES_PER_READ]]) for s in starts])

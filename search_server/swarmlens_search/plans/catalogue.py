@@ -22,14 +22,14 @@ from swarmlens_search.spaces.space import Space
 T = TypeVar("T")
 
 MAX_TRIALS = 100_000
-LADDER, HYBRID, TAGUCHI = "ladder", "bayes-bees", "taguchi"
+LADDER, BAYES_BEES, TAGUCHI = "ladder", "bayes-bees", "taguchi"
 COMPACT, SECTIONS = "compact", "sections"
 
 # Methods that are plans of their own, each with its one space and its kinds of settings.
 _PLANS: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
     LADDER: (COMPACT, (Ladder.Settings,)),
     FINE_TUNE: (COMPACT, (FineTuning.Settings,)),
-    HYBRID: (SECTIONS, (Hybrid.Settings, Bayes.Settings, Bees.Settings)),
+    BAYES_BEES: (SECTIONS, (Hybrid.Settings, Bayes.Settings, Bees.Settings)),
     TAGUCHI: (SECTIONS, (Taguchi.Settings,)),
 }
 
@@ -49,7 +49,7 @@ class PlanCatalogue:
             plan = Ladder(for_space, own, spec.seed, spec.trials)
         elif spec.method == FINE_TUNE:
             plan = FineTuning(for_space, own, spec.seed)
-        elif spec.method == HYBRID:
+        elif spec.method == BAYES_BEES:
             plan = Hybrid(for_space, own, spec.seed, spec.trials, *for_methods)
         elif spec.method == TAGUCHI:
             plan = Taguchi(for_space, own, spec.seed, spec.trials)

@@ -1,10 +1,9 @@
 """Fits trials into a time limit: first by cutting effort, and only then their number."""
 
-import math
 import time
 from dataclasses import dataclass
 
-from swarmlens.errors import NotReadyError
+from swarmlens_search.trials.costs import too_little_time
 from swarmlens_search.trials.lab import Lab
 
 # Swarms drift to longer training than the space's average, and workers idle between generations.
@@ -36,10 +35,3 @@ def fit_schedule(lab: Lab, rounds: int, stages: int, wanted_effort: float) -> Sc
     spare = max(0.0, seconds - stages * typical.seconds(least))
     final_seconds = min(_MOST_FOR_FINALS * seconds, typical.most_seconds, spare)
     return Schedule(max(least, effort_within(seconds - final_seconds)), final_seconds)
-
-
-def too_little_time(limit: float, lacking: float) -> NotReadyError:
-    needed = 5 * math.ceil(1.2 * (limit + lacking) / 5)  # with room for a slower second try
-    return NotReadyError(
-        f"no trial can finish within {limit:g}s: this search needs about --time {needed}s or more"
-    )

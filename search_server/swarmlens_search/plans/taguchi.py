@@ -30,8 +30,7 @@ class Taguchi(StagedPlan):
         if points is not None:
             raise InvalidInputError("taguchi always has nine runs: use --set replicates=N for more")
         space = SectionsSpace(for_space)
-        self.levels = {gene: getattr(own, f"{gene}_levels") for gene in space.own_genes}
-        columns = list(self.levels.values())
+        columns = [getattr(own, f"{gene}_levels") for gene in space.own_genes]
         self._points = [
             space.encode(*(c[i] for c, i in zip(columns, run, strict=True))) for run in L9
         ]

@@ -101,6 +101,10 @@ class Coordinator:
         try:
             return self._searches[search_name(name)]
         except KeyError:
+            if comparison_name(own := id_of(name)) in self._reserved:
+                raise NotFoundError(
+                    f"{own} is a comparison: name one of its searches, such as {own}-0"
+                ) from None
             raise NotFoundError(f"there is no search {id_of(name)}: see `swarmlens list`") from None
 
     def all(self, comparison: str = "") -> Sequence[TrackedSearch]:
@@ -210,7 +214,7 @@ class Coordinator:
                 await self._interrupt([tracked.name], SearchState.QUEUED)
                 await tracked.load_trials()
                 if tracked.search.state is SearchState.FAILED and tracked.has_only_failures():
-                    await self._store.delete(tracked.name)  # only failures: train them afresh
+                    await self._store.delete_trials(tracked.name)  # so they train afresh
                 await tracked.stop(SearchState.QUEUED, error="")
                 self._enqueue(tracked)
             return tracked.search

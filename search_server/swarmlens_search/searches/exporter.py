@@ -11,7 +11,9 @@ from swarmlens_search.spaces.compact import Compact
 from swarmlens_search.spaces.space import Candidate, Space
 from swarmlens_search.state.tracking import TrackedSearch
 from swarmlens_search.workers import worker
-from swarmlens_search.workers.pool import WorkerPool
+from swarmlens_search.workers.pool import UNPREDICTED_SECONDS, WorkerPool
+
+_SCORING_WORK_PER_SECOND = 1e10  # multiply-adds of a modest core
 
 
 class Exporter:
@@ -38,7 +40,8 @@ class Exporter:
         weights = await asyncio.to_thread(file.read_bytes)
         async with self._pool.lend(self._tracked.name):
             job = ExportJob(self._data, candidate, weights, model, self._test)
-            return await self._pool.run(worker.export, job)
+            scoring = len(self._test) * candidate.multiply_adds() / _SCORING_WORK_PER_SECOND
+            return await self._pool.run(worker.export, job, UNPREDICTED_SECONDS + scoring)
 
     def bare_model(self, candidate: Candidate) -> Model:
         spec, crop = self._tracked.search.spec, self._data.view.rule(candidate.shape)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from swarmlens_search.plans.catalogue import COMPACT, HYBRID, LADDER, SECTIONS
+from swarmlens_search.plans.catalogue import BAYES_BEES, COMPACT, LADDER, SECTIONS
 
 DEFAULT_SECONDS = 300
 # The ladder sizes its networks by its budget, so it can be given room that a swarm would waste.
@@ -44,6 +44,8 @@ PRESETS = {
         "pso", "conv-dense", {"agents": "10", "iterations": "10", "image_size": "100"}
     ),
     "bees-paper": Preset(
-        HYBRID, SECTIONS, {"epochs": "60", "batch_size": "256", "flip": "true", "image_size": "32"}
+        BAYES_BEES,
+        SECTIONS,
+        {"epochs": "60", "batch_size": "256", "flip": "true", "image_size": "32"},
     ),
 }

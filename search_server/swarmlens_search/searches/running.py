@@ -17,11 +17,10 @@ from swarmlens_search.jobs import (
     TrainJob,
 )
 from swarmlens_search.plans.plan import Plan
-from swarmlens_search.plans.staged_schedule import too_little_time
 from swarmlens_search.searches.exporter import Exporter
 from swarmlens_search.searches.preparation import Preparation
 from swarmlens_search.state.tracking import TrackedSearch
-from swarmlens_search.trials.costs import Costs, TypicalCost
+from swarmlens_search.trials.costs import Costs, TypicalCost, too_little_time
 from swarmlens_search.trials.lab import GRACE_SECONDS, Lab
 from swarmlens_search.trials.model_limits import ModelLimits
 from swarmlens_search.workers import worker
@@ -60,8 +59,6 @@ class SearchRun:
                 costs, export_seconds = await self._rehearse(exporter, data, len(test))
         except TimeoutError:
             raise self._too_little_time() from None
-        # That allows twice the measured time, so each further export adds half of it.
-        export_seconds *= 1 + plan.most_references / 2
         deadline = self._deadline and self._deadline - export_seconds - GRACE_SECONDS
         lab = Lab(tracked, plan.space, data, self._pool, costs, limits, deadline)
         if winner := await plan.run(lab):
@@ -116,12 +113,13 @@ class SearchRun:
             )
             await self._pool.run(worker.export, export)
             measured = time.monotonic() - began
-        costs = Costs(len(data.validation), test_images)
+        costs = Costs(len(data.labels), len(data.validation), test_images)
         costs.learn(job, trained)
         testing = max(map(costs.testing, self._plan.possible_winners()), default=0)
         # The export may get a new worker, and a larger network on a busier machine.
         restarting = 0 if FORKS_WORKERS else began - asked - trained.seconds
-        return costs, restarting + 2 * measured + testing
+        exports = 1 + self._plan.most_references
+        return costs, restarting + measured + exports * (measured + testing)
 
     async def _deliver(self, exporter: Exporter, winner: Trial) -> dict[str, object]:
         files = self._tracked.files

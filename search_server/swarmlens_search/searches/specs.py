@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.names import method_file
-from swarmlens.records import TEST, VALIDATION, Dataset, Model, SearchSpec
+from swarmlens.records import TEST, TRAIN, VALIDATION, Dataset, Model, SearchSpec
 from swarmlens_search.masks.wardrobe import BARE, require_mask_labels
 from swarmlens_search.plans.catalogue import COMPACT, LADDER, PlanCatalogue, named, own_space
 from swarmlens_search.plans.fine_tuning import FINE_TUNE, tuning_spec
@@ -89,6 +89,8 @@ def for_dataset(spec: SearchSpec, dataset: Dataset, start: Model | None = None) 
             raise InvalidInputError(
                 f"without {BARE} frames, nothing would check that a bare face stays red: add some"
             )
+    if spec.validation_share == 1 and not (TRAIN in dataset.parts and dataset.images_without_part):
+        raise InvalidInputError("a validation share of 1 leaves nothing to train on: add --train")
     if dataset.has_boxes and not spec.faces:
         raise InvalidInputError("boxes are matched to the faces that serving finds: add --faces")
     return replace(

@@ -20,6 +20,8 @@ from swarmlens_search.spaces.space import LANES, Candidate, Shape, Space
 
 # Changes that suit some labels and destroy others. Each is a gene that is on or off.
 MIRROR, ROTATE, RECOLOUR = CHANGES = ("mirror", "rotate", "recolour")
+# The validation images on which each is tried.
+PROBE_IMAGES, LEAST_PROBED_IN_A_CLASS = 300, 12
 
 _SIZES = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
 _LAST_MAP = 6  # pooling stops at this side or less
@@ -65,7 +67,9 @@ class Compact(Candidate):
     precision: str = "auto"
     draw_masks: bool = False
 
-    probed_images = 1200
+    def probed_images(self, classes: int, validation_images: int) -> int:
+        sample = max(PROBE_IMAGES, min(LEAST_PROBED_IN_A_CLASS * classes, validation_images))
+        return sample * (1 + len(CHANGES))
 
     @property
     def shape(self) -> Shape:

@@ -10,12 +10,12 @@ from pydantic import Field
 from swarmlens_search.spaces.bounds import Bounds, Interval, between, within
 from swarmlens_search.spaces.space import LANES, Candidate, Space
 
-SECTIONS = 3
+SECTION_COUNT = 3
 # One for each section, and one for the dense layer.
-RATE_FACTOR_GENES = tuple(f"rate_factor_{layer}" for layer in range(1, SECTIONS + 2))
-L2_FACTOR_GENES = tuple(f"l2_factor_{layer}" for layer in range(1, SECTIONS + 2))
+RATE_FACTOR_GENES = tuple(f"rate_factor_{layer}" for layer in range(1, SECTION_COUNT + 2))
+L2_FACTOR_GENES = tuple(f"l2_factor_{layer}" for layer in range(1, SECTION_COUNT + 2))
 
-_UNCHANGED = (1.0,) * (SECTIONS + 1)
+_UNCHANGED = (1.0,) * (SECTION_COUNT + 1)
 _WORK_PER_ACTIVATION = 60
 
 
@@ -32,7 +32,7 @@ class Sections(Candidate):
     @property
     def filters(self) -> tuple[int, ...]:
         first = round(16 / sqrt(self.depth))
-        return tuple(first << section for section in range(SECTIONS))
+        return tuple(first << section for section in range(SECTION_COUNT))
 
     def hyperparameters(self) -> dict[str, float]:
         own = ("depth", "learning_rate", "momentum", "l2", "epochs", "batch_size")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -24,8 +24,9 @@ class Candidate(ABC):
     batch_size: int
     learning_rate: float
 
-    # About how many images a trial classifies after training, besides the validation images.
-    probed_images: ClassVar[int] = 0
+    def probed_images(self, classes: int, validation_images: int) -> int:
+        """About how many a trial classifies after training, besides the validation images."""
+        return 0
 
     @property
     def shape(self) -> Shape:

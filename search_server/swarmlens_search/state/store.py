@@ -118,17 +118,19 @@ class Store:
             lambda: self._storage.set_study_user_attr(self._study(name), _KEY, to_plain(stored))
         )
 
-    async def delete(self, search: str) -> None:
+    async def delete_trials(self, search: str) -> None:
         def write() -> None:
             study, own = self._study(search), "SELECT trial_id FROM trials WHERE study_id = :study"
             with self._storage.engine.begin() as database:
                 for table in (*_TRIAL_TABLES, "trials"):
                     delete = text(f"DELETE FROM {table} WHERE trial_id IN ({own})")
                     database.execute(delete, {"study": study})
-            self._storage.delete_study(study)
-            del self._study_ids[search]
 
         await self._run(write)
+
+    async def delete(self, search: str) -> None:
+        await self.delete_trials(search)  # Optuna would load each first
+        await self._run(lambda: self._storage.delete_study(self._study_ids.pop(search)))
 
     async def trials(self, search: str) -> list[Trial]:
         def read() -> list[Trial]:

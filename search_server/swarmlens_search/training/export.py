@@ -14,7 +14,8 @@ from swarmlens.scores import score
 from swarmlens_core.model_file import INPUT, OUTPUT, Classifier, with_metadata
 from swarmlens_core.pictures import Pixels
 from swarmlens_core.runtime import open_session
-from swarmlens_search.jobs import Exported, ExportJob, Footprint, FootprintJob, in_pieces
+from swarmlens_search.datasets.views import in_pieces
+from swarmlens_search.jobs import Exported, ExportJob, Footprint, FootprintJob
 from swarmlens_search.training.networks import stock_network
 from swarmlens_search.weights import Weights
 

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from swarmlens_search.spaces.compact import Compact
-from swarmlens_search.spaces.sections import SECTIONS, Sections
+from swarmlens_search.spaces.sections import SECTION_COUNT, Sections
 
 # Keras's defaults for Adam.
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7
@@ -119,7 +119,7 @@ class Momentum:
             rate_factor, l2_factor = 1.0, float(weight.name != "bias")
             if weight.name == "kernel":
                 section = re.search(r"section(\d)", weight.path)
-                layer = int(section[1]) if section else SECTIONS
+                layer = int(section[1]) if section else SECTION_COUNT
                 rate_factor, l2_factor = c.rate_factors[layer], c.l2_factors[layer]
             tf.raw_ops.ResourceApplyKerasMomentum(
                 var=weight.value.handle,

@@ -28,8 +28,8 @@ class PaperRegimen:
     """As the papers train: plain epochs, on a schedule that takes no notice of the clock."""
 
     precision = "float32"
-    # Whether the schedule is hurried to end by the deadline, and classes count equally.
-    is_modern = False
+    # If so, its schedule hurries to the deadline, classes count equally, and changes are probed.
+    is_compact = False
 
     def __init__(self, job: TrainJob, view: Pixels) -> None:
         self._job, self._view = job, view
@@ -64,7 +64,7 @@ class PaperRegimen:
 class CompactRegimen:
     """One cycle of Muon on balanced, varied batches, ending with an average of the weights."""
 
-    is_modern = True
+    is_compact = True
 
     def __init__(self, job: TrainJob, candidate: Compact, view: Pixels) -> None:
         self._job, self._candidate, self._view = job, candidate, view

@@ -7,10 +7,15 @@ from numpy.typing import NDArray
 
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.jobs import Examples
-from swarmlens_search.spaces.compact import MIRROR, RECOLOUR, ROTATE
+from swarmlens_search.spaces.compact import (
+    LEAST_PROBED_IN_A_CLASS,
+    MIRROR,
+    PROBE_IMAGES,
+    RECOLOUR,
+    ROTATE,
+)
 from swarmlens_search.training.augmentation import quarter_turns, recoloured, warped
 
-_IMAGES, _LEAST_IN_A_CLASS = 300, 12
 _COLOUR_STRENGTH = 0.5
 # Of what the network knows, over all images and within any one class.
 _MOST_LOST, _MOST_LOST_IN_A_CLASS = 0.1, 0.25
@@ -23,7 +28,7 @@ def tolerated_changes(
 ) -> tuple[str, ...]:
     """A network that never saw a mirrored digit fails on one. It does not on a mirrored cat."""
     labels = np.unique(validation.classes)
-    each = max(_LEAST_IN_A_CLASS, _IMAGES // len(labels))
+    each = max(LEAST_PROBED_IN_A_CLASS, PROBE_IMAGES // len(labels))
     sample = validation[
         np.concatenate([np.flatnonzero(validation.classes == label)[:each] for label in labels])
     ]

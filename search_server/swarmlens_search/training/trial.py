@@ -14,7 +14,8 @@ from scipy.special import softmax
 
 from swarmlens.errors import SwarmlensError
 from swarmlens_core.pictures import Pixels
-from swarmlens_search.jobs import Examples, Logits, Trained, TrainJob, in_pieces
+from swarmlens_search.datasets.views import in_pieces
+from swarmlens_search.jobs import Examples, Logits, Trained, TrainJob
 from swarmlens_search.spaces.compact import Compact
 from swarmlens_search.training import calibration
 from swarmlens_search.training.curve import Curve
@@ -51,7 +52,7 @@ def _run(job: TrainJob, view: Pixels) -> Trained:
         len(sample),
         lambda: float(np.mean(logits_of(sample).argmax(axis=1) == sample.classes)),
     )
-    clock = _Clock(job, hurries=regimen.is_modern)
+    clock = _Clock(job, hurries=regimen.is_compact)
     for images, classes in _ahead(regimen.chunks()) if job.threads > 1 else regimen.chunks():
         span = clock.next_span(len(images))
         loss = trainer.train(images, classes, span)
@@ -70,14 +71,14 @@ def _run(job: TrainJob, view: Pixels) -> Trained:
     sharpness = 1.0 if job.data.start else calibration.sharpness(logits, validation.classes)
     right = logits.argmax(axis=1) == validation.classes
     balance, tolerates = None, tuple[str, ...]()
-    if regimen.is_modern:
+    if regimen.is_compact:
         # Calibrated, or the loss would reward mere confidence, and so weak augmentation.
         balance = 1 / np.bincount(validation.classes)[validation.classes]
         tolerates = tolerated_changes(
             lambda images: softmax(sharpness * trainer.logits(images), axis=1), view, validation
         )
     losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
-        validation.classes, logits * np.float32(sharpness if regimen.is_modern else 1)
+        validation.classes, logits * np.float32(sharpness if regimen.is_compact else 1)
     )
     *body, kernel, bias = stock_weights(regimen.network)
     weights = Weights(

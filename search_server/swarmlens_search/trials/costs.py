@@ -1,9 +1,11 @@
 """Predicts how long trials take on this machine, from those measured so far."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from swarmlens.errors import NotReadyError
 from swarmlens_search.jobs import Trained, TrainJob
 from swarmlens_search.spaces.space import Candidate
 
@@ -34,7 +36,8 @@ class TypicalCost:
 
 
 class Costs:
-    def __init__(self, validation_images: int, test_images: int) -> None:
+    def __init__(self, classes: int, validation_images: int, test_images: int) -> None:
+        self._classes = classes
         self._validation_images, self._test_images = validation_images, test_images
         self._seconds = self._work = self._overheads = self._jobs = 0.0
 
@@ -50,9 +53,7 @@ class Costs:
         step_seconds = trained.images * trained.seconds_per_image
         self._seconds = _MEMORY * self._seconds + step_seconds * job.threads
         self._work = _MEMORY * self._work + trained.images * job.candidate.work_per_image()
-        scoring = self.predicting(
-            job.candidate, len(job.data.validation) + job.candidate.probed_images
-        )
+        scoring = self._scoring(job.candidate, len(job.data.validation))
         overhead = max(0.0, trained.seconds - step_seconds - scoring)
         self._overheads = _MEMORY * self._overheads + overhead
         self._jobs = _MEMORY * self._jobs + 1
@@ -70,7 +71,7 @@ class Costs:
         return self.training(candidate, images * _PREDICTING_TO_TRAINING)
 
     def validating(self, candidate: Candidate) -> float:
-        return self.predicting(candidate, self._validation_images + candidate.probed_images)
+        return self._scoring(candidate, self._validation_images)
 
     def testing(self, candidate: Candidate) -> float:
         return _MARGIN * self.predicting(candidate, self._test_images)
@@ -78,3 +79,18 @@ class Costs:
     def overhead(self, candidate: Candidate) -> float:
         """What a trial takes besides its training steps."""
         return self._overheads / self._jobs + self.validating(candidate)
+
+    def _scoring(self, candidate: Candidate, images: int) -> float:
+        return self.predicting(candidate, images + candidate.probed_images(self._classes, images))
+
+
+def time_to_ask_for(limit: float, lacking: float) -> int:
+    """With room for a slower second try."""
+    return 5 * math.ceil(1.2 * (limit + lacking) / 5)
+
+
+def too_little_time(limit: float, lacking: float) -> NotReadyError:
+    return NotReadyError(
+        f"no trial can finish within {limit:g}s: "
+        f"this search needs about --time {time_to_ask_for(limit, lacking)}s or more"
+    )

@@ -9,7 +9,7 @@ from swarmlens_search.workers.executor import Executor, J, R, WorkerLostError
 
 _RERUNS = 2
 _SLOWEST = 10  # times a job's predicted time
-_UNPREDICTED_SECONDS = 60
+UNPREDICTED_SECONDS = 60
 
 
 class WorkerPool:
@@ -50,7 +50,7 @@ class WorkerPool:
             self._grant()
 
     async def run(
-        self, function: Callable[[J], R], job: J, predicted_seconds: float = _UNPREDICTED_SECONDS
+        self, function: Callable[[J], R], job: J, predicted_seconds: float = UNPREDICTED_SECONDS
     ) -> R:
         for _ in range(1 + _RERUNS):
             try:
