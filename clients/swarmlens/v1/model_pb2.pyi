@@ -47,7 +47,7 @@ class Model(_message.Message):
     description: _builtins.str
     """The network in words."""
     validation_accuracy: _builtins.float
-    """The score that won the search. It is optimistic: quote `test`."""
+    """Plain accuracy on validation data. It is optimistic: quote `test`."""
     search: _builtins.str
     """The search that made the model."""
     seed: _builtins.int

@@ -196,14 +196,14 @@ class SearchSpec(_message.Message):
     """Train on the largest face of each image."""
     method: _builtins.str
     """`ladder` (the default), `pso`, `gwo`, `woa`, `bat`, `bees`, `bayes`, `bayes-bees`, `taguchi`,
-    `tpe`, `random`, or one that the operator has installed.
+    `tpe`, `random`, or one that the operator has installed. Outside `compact`, the default is `pso`.
     """
     space: _builtins.str
     """`compact` (the default), `conv-dense` or `sections`."""
     preset: _builtins.str
     """`masks`, `mask-paper` or `bees-paper`."""
     time_limit_seconds: _builtins.float
-    """A hard limit. With no preset and no `trials`, the default is 300."""
+    """A hard limit. Without `trials` the default is 300, or 600 for `masks`; the papers' presets have none."""
     trials: _builtins.int
     """The number of points that the method may propose."""
     seed: _builtins.int
@@ -211,7 +211,9 @@ class SearchSpec(_message.Message):
     test_share: _builtins.float
     """The share of images kept for testing; 0.2 by default. An error if the dataset has a test part."""
     validation_share: _builtins.float
-    """The share of the rest kept for validation; 0.2 by default. An error if the dataset has that part."""
+    """The share of the rest kept for validation; 0.2 by default, or less for a large dataset on `compact`.
+    It may be 1 beside images that are fixed for training. An error if the dataset has that part.
+    """
     max_size_bytes: _builtins.int
     """The largest that the model file may be."""
     max_latency_ms: _builtins.float
@@ -334,7 +336,9 @@ class Search(_message.Message):
     error: _builtins.str
     """Why the search failed."""
     estimated_seconds: _builtins.float
-    """What all planned trials would take on this server without a time limit. Set before the first."""
+    """What all planned trials would take on this server; a timed ladder takes the time that is left.
+    Set before the first.
+    """
     comparison: _builtins.str
     """The comparison that this search belongs to, if any."""
     size_bytes: _builtins.int
@@ -361,7 +365,7 @@ class Search(_message.Message):
 
     @_builtins.property
     def cuts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Where it did less than was asked, as to keep the time limit, in words."""
+        """Where it did less than was asked, such as to keep the time limit, in words."""
 
     @_builtins.property
     def references(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reference]:
@@ -952,7 +956,7 @@ class Trial(_message.Message):
     stage: _builtins.str
     """`search` for a method's proposals, or `scout`, `promoted`, `screening`, `bayes` or `bees`;
     `final` for the best ones trained again for longer; `plain` and `retrained` for the hybrid's
-    references, which cannot win.
+    references, which cannot win; `before` and `after` for fine-tuning.
     """
     generation: _builtins.int
     """The round of proposals within the stage, from 0."""
