@@ -127,7 +127,7 @@ def _tell_of_data(data: DataSummary, search_id: str) -> None:
     )
     if data.skipped:
         say("left out: " + ", ".join(f"{n:,} {why}" for why, n in sorted(data.skipped.items())))
-    for image in data.skipped_images:
-        say(f"  {image.path}: {image.problem}")
+    for line in dict.fromkeys(f"  {image.path}: {image.problem}" for image in data.skipped_images):
+        say(line)  # once for the like boxes of a photo
     if sum(data.skipped.values()) > len(data.skipped_images):
         say(f"  for the rest: swarmlens images {search_id}")
