@@ -69,6 +69,8 @@ def starting(scratch: Path) -> None:
 def images(data: Path, scratch: Path, address: str) -> str:
     files, model = sorted(data.glob("*/*")), scratch / f"{data.name}.onnx"
     print(f"{len(files):,} images")
+    for file in files:  # so that both sizes start from the system's cache
+        file.read_bytes()
     with SearchClient(address) as client:
         timed("SDK: upload", lambda: client.upload_dataset(data))
         timed("SDK: upload again", lambda: client.upload_dataset(data))

@@ -137,7 +137,7 @@ def images(
     from swarmlens.cli import results
 
     with inputs.search_client(server, home, connection) as client:
-        found = client.list_images(name)
+        found = sorted(client.list_images(name), key=lambda image: image.path)
     (results.print_records if as_json else results.print_images)(found)
 
 
