@@ -142,7 +142,7 @@ def test_roboflows_copies_of_a_photo_share_a_group_and_captions_are_no_boxes(tmp
         ({"a.txt": "0 50 50 20 20", "classes.txt": "only"}, "from 0 to 1"),
         ({"a.txt": YOLO, "data.yaml": "names: 3"}, "does not list the class names"),
         ({"a.xml": VOC, "a.png": ""}, "could describe"),
-        ({"a.xml": VOC, "cat/1.jpg": "", "dog/2.jpg": ""}, "the photos in .*cat have none"),
+        ({"cat/a.xml": VOC, "cat/a.jpg": "", "dog/a.jpg": ""}, "the photos in .* have none"),
     ],
 )
 def test_a_bad_annotation_names_its_fault(tmp_path, files, message):

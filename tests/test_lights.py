@@ -270,9 +270,11 @@ def test_a_door_takes_the_model_that_replaces_its_own(picture, tmp_path):
         pi(picture, "--server", server.address) as door,
     ):
         door.wait_for(GREEN_LED)
+        for name in ("new.onnx", "spare.onnx"):
+            write_colour_model(models / name, labels=("mask", "no_mask", "incorrect_mask"))
         (models / "old.onnx").unlink()
         door.wait_for(FAULT)
-        write_colour_model(models / "new.onnx", labels=("mask", "no_mask", "incorrect_mask"))
+        (models / "spare.onnx").unlink()
         door.wait_for(RED_LED)
 
 

@@ -58,8 +58,9 @@ class InferenceClient(Connection):
         for channel in stale:
             channel.close()
 
-    def get_model(self) -> Model:
-        request = pb.GetModelRequest(name=self.model)
+    def get_model(self, name: str | None = None) -> Model:
+        """The client's model by default. An empty name asks for the server's only one."""
+        request = pb.GetModelRequest(name=self.model if name is None else name)
         answer = self._anywhere(lambda one: self._call(one.for_frames.GetModel, request))
         return from_message(Model, answer)
 

@@ -61,11 +61,14 @@ def search_server(
     from swarmlens_core.access import Access
     from swarmlens_core.hosting import log_to_stderr, split_address
     from swarmlens_core.native_output import drop_native_output
-    from swarmlens_search.server import serve
+    from swarmlens_search.workers.local import FORKS_WORKERS
+
+    if FORKS_WORKERS:  # spawned ones would lose their standard error
+        drop_native_output()
+    from swarmlens_search.server import serve  # only now, as Optuna's log keeps the stream it finds
 
     if dask and workers:
         raise InvalidInputError("the cluster has its own workers: leave out --workers")
-    drop_native_output()
     log_to_stderr()
     listen = listen or ("127.0.0.1:0" if on_demand else SEARCH_ADDRESS)
     access = Access.for_host(split_address(listen)[0], keys, insecure=insecure)

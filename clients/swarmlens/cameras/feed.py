@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from swarmlens.cameras.source import Shot, Source
-from swarmlens.errors import RETRYABLE, NotFoundError, UnavailableError
+from swarmlens.errors import RETRYABLE, InvalidInputError, NotFoundError, UnavailableError
 from swarmlens.inference_client import InferenceClient
 from swarmlens.outbox import Outbox
 from swarmlens.records import Model, Verdict
@@ -75,10 +75,10 @@ class Feed:
         self, on_connect: Callable[[Model], None], on_loss: Callable[[str], None]
     ) -> Iterator[Sighting]:
         """Like `sightings`, but waits for the server for as long as it takes."""
-        asked_for = self._client.model
+        is_named = bool(self._client.model)
         while True:
             try:
-                model = self._client.get_model()
+                model = self._model(is_named)
                 self._client.model = model.name  # also once the server has others
                 on_connect(model)
                 for sighting in self.sightings():
@@ -91,5 +91,13 @@ class Feed:
                 time.sleep(_SECONDS_BEFORE_RECONNECTING)
                 if isinstance(error, UnavailableError):
                     self._client.reconnect()
-                elif isinstance(error, NotFoundError):  # the server may now have another instead
-                    self._client.model = asked_for
+
+    def _model(self, is_named: bool) -> Model:
+        """The one in use or, if that is gone and nobody named it, the server's only other."""
+        try:
+            return self._client.get_model()
+        except NotFoundError:
+            if not is_named:
+                with suppress(InvalidInputError):  # it has several
+                    return self._client.get_model("")
+            raise

@@ -61,8 +61,9 @@ def split(
         for r, part, problem in zip(records, parts, problems, strict=True)
     ]
     drawn = [part for part in (VALIDATION, TEST) if shares[part]]
-    dealt = {labels[index] for unit in free_units for index in unit}
-    if drawn and (fixed := {image.label for image in images if image.part == TRAIN} - dealt):
+    pooled = {record.label for record in records if not record.part}
+    fixed = {record.label for record in records if record.part == TRAIN} - pooled
+    if drawn and is_train_fixed and fixed:
         raise InvalidInputError(
             f"every image of the class {min(fixed)!r} is for training alone, so the {drawn[0]} "
             f"part would have none: add some to the other data, or leave it out with --label "

@@ -89,7 +89,8 @@ def for_dataset(spec: SearchSpec, dataset: Dataset, start: Model | None = None) 
             raise InvalidInputError(
                 f"without {BARE} frames, nothing would check that a bare face stays red: add some"
             )
-    if spec.validation_share == 1 and not (TRAIN in dataset.parts and dataset.images_without_part):
+    has_fixed_train = TRAIN in dataset.parts and dataset.images_without_part
+    if spec.validation_share == 1 and VALIDATION not in dataset.parts and not has_fixed_train:
         raise InvalidInputError("a validation share of 1 leaves nothing to train on: add --train")
     if dataset.has_boxes and not spec.faces:
         raise InvalidInputError("boxes are matched to the faces that serving finds: add --faces")
