@@ -28,13 +28,13 @@ def list_boxes(root: Path, paths: Sequence[str]) -> list[ListedImage]:
     of_photos = [file for file in others if file.stem in photos]
     voc, yolo = ([f for f in of_photos if f.suffix.lower() == kind] for kind in (".xml", ".txt"))
     names = [] if voc or not yolo else _class_names(root, others, yolo)
-    images, begun = [], set()
+    images, annotated = [], set()
     for file in voc or (yolo if names else []):
         photo = _photo_of(file, photos[file.stem])
         part = _part_of(photo)
         if part and _part_of(file) not in ("", part):
             continue  # its own photo is missing, and this is a namesake
-        begun.add(photo.parent)
+        annotated.add(photo)
         # Roboflow names the changed copies of one photo alike, up to this mark.
         group = photo.stem.partition(".rf.")[0] if ".rf." in photo.stem else str(photo)
         for label, box in _voc(root / file) if voc else _yolo(root / file, names):
@@ -42,16 +42,17 @@ def list_boxes(root: Path, paths: Sequence[str]) -> list[ListedImage]:
                 raise InvalidInputError(f"{root / file} has a box whose corners are out of order")
             images.append(listed(root, str(photo), label, group, part, box))
     if images:
-        _require_mostly_annotated(root, [*chain(*photos.values())], begun, (voc or yolo)[0])
+        _require_mostly_annotated(root, [*chain(*photos.values())], annotated, (voc or yolo)[0])
     return images
 
 
 def _require_mostly_annotated(
-    root: Path, photos: list[PurePosixPath], begun: set[PurePosixPath], example: PurePosixPath
+    root: Path, photos: list[PurePosixPath], annotated: set[PurePosixPath], example: PurePosixPath
 ) -> None:
     """A stray annotation must not turn folders of classes into a few boxes."""
+    begun = {photo.parent for photo in annotated}
     untouched = [photo for photo in photos if photo.parent not in begun]
-    if len(untouched) >= len(photos) / 2:
+    if untouched and len(annotated) < len(photos) / 2:
         raise InvalidInputError(
             f"{root / example} has boxes, but the photos in {(root / untouched[0]).parent} have "
             "none: remove the annotations to label by folder, or the photos that lack them"
