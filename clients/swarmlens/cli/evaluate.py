@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from swarmlens.cli import inputs, options
+from swarmlens.cli import datasets, inputs, options
 from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
 from swarmlens.names import id_of, search_name
@@ -41,7 +41,7 @@ def evaluate(
     from swarmlens.inference_client import InferenceClient
     from swarmlens.listing import name_of
 
-    listed = inputs.list_data(labels, [data])
+    listed = datasets.list_data(labels, [data])
     chosen = [image for image in listed if image.record.part == TEST] or listed
     with InferenceClient(server, model=model, connection=connection) as client:
         served = client.get_model()

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from swarmlens.cli import inputs, options, parsing
+from swarmlens.cli import datasets, inputs, options, parsing
 from swarmlens.cli.running import STARTED
 from swarmlens.errors import InvalidInputError
 from swarmlens.limits import MAX_IMAGE_BYTES
@@ -103,7 +103,7 @@ def search(
     )
     inputs.require_writable(out or Path("model.onnx"))
     start_model = b"" if start is None else _model_file(start)
-    images = inputs.list_data(labels, data, train, validation, test)
+    images = datasets.list_data(labels, data, train, validation, test)
     _pass_detector_to_server(face_detector)
     with inputs.search_client(server, home, connection) as client:
         with counting("uploading", len(images)) as shown:
@@ -161,7 +161,7 @@ def compare(
         shared, tuple(map(_found_from_anywhere, method)), tuple(test_share or ()), runs
     )
     inputs.report_format(out or Path("report.html"))
-    images = inputs.list_data(labels, data, train, validation, test)
+    images = datasets.list_data(labels, data, train, validation, test)
     _pass_detector_to_server(face_detector)
     with inputs.search_client(server, home, connection) as client:
         client.comparisons.create(spec, name=name, validate_only=True)
