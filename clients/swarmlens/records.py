@@ -304,3 +304,4 @@ class Verdict:
     error: SwarmlensError | None = None
     width: int = 0
     height: int = 0
+    blank: bool = False

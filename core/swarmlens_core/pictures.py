@@ -3,6 +3,8 @@
 import io
 import time
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import cast
 
 import cv2
@@ -11,8 +13,10 @@ import pi_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
-from swarmlens.errors import InvalidInputError
+from swarmlens.errors import InvalidInputError, OverloadedError
 from swarmlens.limits import MAX_IMAGE_PIXELS
+from swarmlens_core.deep_images import Levels, deep_size, read_values, to_bytes
+from swarmlens_core.jpeg_ends import with_end_marker, without_padding
 
 Pixels = NDArray[np.uint8]
 
@@ -23,7 +27,7 @@ warnings.filterwarnings("ignore", module=r"PIL\.")  # about odd EXIF blocks, onc
 # A crop may be enlarged from this share of its size, if that saves decoding a JPEG more finely.
 CROP_DETAIL = 0.75
 
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "HEIF")
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "AVIF", "HEIF", "PPM")
 _JPEG_REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,  # only the size bits; the colour flag is added
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
@@ -31,29 +35,42 @@ _JPEG_REDUCTIONS = {
     1: 0,
 }
 _SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
+# At the peak of decoding, with transparency, which takes the most copies.
+_BYTES_PER_PIXEL, _DEEP_BYTES_PER_PIXEL = 20, 40
+_COEFFICIENT_BYTES_PER_PIXEL = 6  # a progressive JPEG holds them all, however it is reduced
 
 
 class Picture:
-    """An image file whose header has been checked. `width` and `height` are upright."""
+    """An image file whose header has been checked. `width` and `height` are upright.
 
-    def __init__(self, data: bytes) -> None:
-        self._data = data
+    `levels` apply to a file of more than 8 bits a channel. `before_decoding` is told about how
+    many bytes of memory each decoding will need, and may wait or raise.
+    """
+
+    def __init__(
+        self,
+        data: bytes,
+        levels: Levels = (),
+        before_decoding: Callable[[int], None] = lambda needed_bytes: None,
+    ) -> None:
+        self._data, self._before_decoding = data, before_decoding
         self._decoded: Pixels | None = None
         self._reduction = 1
         began = time.perf_counter()
-        header = _open(data)
-        self.width, self.height = header.size
-        if self.width * self.height > MAX_IMAGE_PIXELS:
-            raise InvalidInputError(
-                f"{self.width}×{self.height} is over the limit of {MAX_IMAGE_PIXELS:,} pixels"
-            )
-        if header.format in ("JPEG", "MPO"):
-            orientation = _orientation(header)
+        if size := deep_size(data):
+            before_decoding(_DEEP_BYTES_PER_PIXEL * _checked_area(*size))
+            self._decoded = _decode_deep(data, levels)
+        elif (header := _open(data)).format in ("JPEG", "MPO"):
+            _checked_area(*header.size)
+            self._data, orientation = without_padding(data), _orientation(header)
             self._is_plain_jpeg = header.mode in ("RGB", "L") and orientation == 1
-            if orientation in _SIDEWAYS_ORIENTATIONS:
-                self.width, self.height = self.height, self.width
+            self._is_progressive = bool(header.info.get("progressive"))
+            is_sideways = orientation in _SIDEWAYS_ORIENTATIONS
+            self.width, self.height = header.size[:: -1 if is_sideways else 1]
         else:
+            before_decoding(_BYTES_PER_PIXEL * _checked_area(*header.size))
             self._decoded = _decode_with_pillow(header, 1)
+        if self._decoded is not None:
             self.height, self.width = self._decoded.shape[:2]
         self.decode_seconds = time.perf_counter() - began
 
@@ -84,11 +101,24 @@ class Picture:
         return resize(inside, size, size)
 
     def _decode_jpeg(self, reduction: int) -> Pixels:
+        area = self.width * self.height
+        held = _COEFFICIENT_BYTES_PER_PIXEL * area * self._is_progressive
+        self._before_decoding(held + _BYTES_PER_PIXEL * area // reduction**2)
+        try:
+            return self._decode_whole_jpeg(reduction)
+        except InvalidInputError:
+            if not (completed := with_end_marker(self._data)):
+                raise
+        self._data = completed
+        return self._decode_whole_jpeg(reduction)
+
+    def _decode_whole_jpeg(self, reduction: int) -> Pixels:
         if not self._is_plain_jpeg:
             return _decode_with_pillow(_open(self._data), reduction)
         # OpenCV is about twice as fast as Pillow here.
         flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | _JPEG_REDUCTIONS[reduction]
-        pixels = cv2.imdecode(np.frombuffer(self._data, np.uint8), flags)
+        with _naming_faults("JPEG"):
+            pixels = cv2.imdecode(np.frombuffer(self._data, np.uint8), flags)
         if pixels is None:
             raise InvalidInputError("the JPEG is truncated or damaged")
         return cast(Pixels, pixels)
@@ -108,7 +138,9 @@ def _open(data: bytes) -> Image.Image:
     try:
         return Image.open(io.BytesIO(data), formats=_FORMATS)
     except Exception:  # Pillow's readers raise many kinds on bad bytes
-        raise InvalidInputError("not a JPEG, PNG, BMP, GIF, WebP, TIFF or HEIC image") from None
+        raise InvalidInputError(
+            "not a JPEG, PNG, BMP, GIF, WebP, TIFF, HEIC, AVIF or PGM/PPM image"
+        ) from None
 
 
 def _orientation(header: Image.Image) -> object:
@@ -118,16 +150,42 @@ def _orientation(header: Image.Image) -> object:
         raise InvalidInputError("the JPEG's EXIF block is damaged") from None
 
 
+def _checked_area(width: int, height: int) -> int:
+    if width * height > MAX_IMAGE_PIXELS:
+        raise InvalidInputError(
+            f"{width}×{height} is over the limit of {MAX_IMAGE_PIXELS:,} pixels"
+        )
+    return width * height
+
+
+def _decode_deep(data: bytes, levels: Levels) -> Pixels:
+    with _naming_faults("image"):
+        values = to_bytes(read_values(data), levels)
+        image = Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
+        if data.startswith(b"\x89PNG"):  # OpenCV turns a TIFF upright itself, but not a PNG
+            image.info["exif"] = _open(data).info.get("exif", b"")
+    return _decode_with_pillow(image, 1)
+
+
 def _decode_with_pillow(image: Image.Image, reduction: int) -> Pixels:
-    kind = image.format
-    try:
+    with _naming_faults(image.format or "image"):
         image.draft(None, (max(1, image.width // reduction), max(1, image.height // reduction)))
         ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-            image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
         if image.has_transparency_data:
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-    except Exception as error:
+
+
+@contextmanager
+def _naming_faults(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInputError:
+        raise
+    except Exception as error:  # the decoders raise many kinds on bad bytes
+        if isinstance(error, MemoryError) or getattr(error, "code", 0) == cv2.Error.StsNoMem:
+            raise OverloadedError(
+                f"there is not enough memory to decode this {kind}: save it smaller"
+            ) from None
         raise InvalidInputError(f"the {kind} is truncated or damaged ({error})") from None

@@ -34,7 +34,7 @@ class ClassifyRequest(_message.Message):
     """The images are face crops already, so no faces are looked for."""
     @_builtins.property
     def images(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
-        """Up to 4,096 image files: JPEG, PNG, BMP, GIF, WebP, TIFF or HEIC."""
+        """Up to 4,096 image files: JPEG, PNG, BMP, GIF, WebP, TIFF, HEIC, AVIF or PGM/PPM."""
 
     def __init__(
         self,
