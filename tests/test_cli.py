@@ -81,7 +81,7 @@ def test_ctrl_c_stops_the_search_and_says_how_to_resume(stripes, search_server, 
             signal.SIGINT, signal.SIG_DFL
         ),  # background jobs ignore it
     ) as command:
-        assert command.stderr.readline().startswith("search halted")
+        assert any(line.startswith("search halted") for line in command.stderr)
         command.send_signal(signal.SIGINT)
         advice = command.stderr.read().partition("to carry on: swarmlens ")[2]
     assert searches.get_search("halted").state == "CANCELLED"

@@ -17,6 +17,7 @@ from swarmlens_search.training.tolerance import tolerated_changes
 # isort: split
 from scipy.special import softmax
 
+from swarmlens.records import CropRule, Model
 from swarmlens_search.jobs import Examples, TrainingData, TrainJob
 from swarmlens_search.spaces.compact import Compact
 from swarmlens_search.weights import Weights
@@ -186,3 +187,15 @@ def test_a_label_is_sure_only_from_where_it_is_right():
         1,
         0.95,
     ]
+
+
+def test_a_short_trial_is_scored_with_the_true_moments_of_batch_norm():
+    job, view = job_on([60, 60, 60], replace(SMALL, learning_rate=0.2, depth=2), images=160)
+    assert trial.run_trial(job, view).validation_accuracy > 0.85
+
+
+def test_a_label_that_is_never_right_is_never_sure():
+    answers = np.array([[1.0, 0, 0], [0.3, 0.6, 0.1], [0, 0, 1]], np.float32)
+    thresholds = calibration.sure_thresholds(answers, np.array([1, 0, 2]))
+    model = Model(2, ("a", "b", "c"), CropRule(8, 8), tuple(thresholds))
+    assert [model.is_sure(label, 1.0) for label in range(3)] == [False, False, True]

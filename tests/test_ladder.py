@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from samples import encoded, failure, json_lines, run
+from simulated_time import Machine, search_on
 from swarmlens import SearchSpec, SwarmlensError
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.plans.catalogue import PlanCatalogue
@@ -30,18 +31,16 @@ def slopes(tmp_path_factory):
     return folder
 
 
-def test_a_search_with_no_options_but_time(slopes, searches, search_server, tmp_path):
-    server, model = ("--server", search_server.address), tmp_path / "m.onnx"
-    (search,) = json_lines(
-        "search", slopes, "--time=10m", "--set=epochs=30", "--out", model, *server
-    )
-    *scouts, final = searches.list_trials(search["name"])
+def test_a_search_with_no_options_but_time(slopes, tmp_path, monkeypatch):
+    spec = SearchSpec(time_limit_seconds=600, settings={"epochs": "30", "precision": "float32"})
+    search, trials, _ = search_on(Machine(lambda now: 3e10), slopes, spec, tmp_path, monkeypatch)
+    (*scouts, final), model = trials, tmp_path / search.name / "model.onnx"
     assert [(t.stage, t.hyperparameters["depth"]) for t in scouts] == [("scout", 1), ("scout", 2)]
     assert max(trial.score for trial in scouts) == 1
-    assert (final.stage, final.threads, search["best"]["number"]) == ("final", 2, final.number)
+    assert (final.stage, final.threads, search.best.number) == ("final", 2, final.number)
     assert (final.hyperparameters["mirror"], final.hyperparameters["recolour"]) == (0, 1)
-    assert search["test_accuracy"] == 1
-    assert search["size_bytes"] == model.stat().st_size
+    assert search.test.accuracy == 1
+    assert search.size_bytes == model.stat().st_size
     crop = Classifier(model.read_bytes()).model.crop
     assert (crop.height, crop.width) == (20, 61)
 

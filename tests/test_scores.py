@@ -23,3 +23,9 @@ def test_scores_match_scikit_learn_and_scipy(pairs):
     assert ours.accuracy == test.statistic
     interval = test.proportion_ci(method="wilson")
     assert (ours.accuracy_low, ours.accuracy_high) == pytest.approx(interval, abs=1e-9)
+
+
+def test_related_images_do_not_narrow_the_interval():
+    pairs = [("a", "a"), ("b", "b")] * 2
+    clips = score("ab", pairs * 50, [1, 2, 3, 4] * 50)
+    assert clips.accuracy_low == pytest.approx(score("ab", pairs).accuracy_low)

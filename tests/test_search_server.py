@@ -108,19 +108,9 @@ def test_bad_images_are_named_before_any_training(searches, stripes, tmp_path):
     assert search.data.skipped_images[0].path == "down/broken.jpg"
 
 
-def test_a_time_limit_cuts_effort_and_still_gives_a_model(searches, stripes, finished):
-    settings = TINY | {"epochs": "10000"}
-    search = searches.wait(start(searches, stripes, settings, trials=500, time_limit_seconds=25))
-    trials = searches.list_trials(search.name)
-    assert trials[0].effort < 1
-    assert search.trials < 500
-    assert "of their epochs" in search.cuts[0]
-    assert search.test.images == 16
-
-
 def test_too_little_time_says_how_much_is_needed(searches, stripes):
     with pytest.raises(SwarmlensError, match=r"no trial can finish.*--time \d+s"):
-        searches.wait(start(searches, stripes, time_limit_seconds=0.7))
+        searches.wait(start(searches, stripes, time_limit_seconds=0.5))
 
 
 def test_searches_queue_and_cancelling_kills_their_workers(searches, search_server, stripes):

@@ -1,6 +1,7 @@
 """Spaces, settings and the checks on a search request."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,9 +11,13 @@ from hypothesis import strategies as st
 from swarmlens import ComparisonSpec, Dataset, SearchSpec
 from swarmlens.cli.parsing import parse_duration, parse_latency, parse_size
 from swarmlens.errors import InvalidInputError
+from swarmlens.models import MASK_MODEL
+from swarmlens_core.model_file import Classifier
 from swarmlens_search.comparisons import design
+from swarmlens_search.methods import METHODS
 from swarmlens_search.plans.catalogue import PlanCatalogue
 from swarmlens_search.searches import specs
+from swarmlens_search.searches.presets import LADDER_BOUNDS
 from swarmlens_search.searches.specs import for_dataset
 
 
@@ -75,6 +80,7 @@ def test_only_a_search_with_no_other_budget_gets_five_minutes():
         ({"method": "mine.py:Mine"}, "runs no file that a client names"),
         ({"method": "ladder", "space": "sections"}, "only on the space compact"),
         ({"max_latency_ms": 0}, "more than 0"),
+        ({"settings": {"width": "100"}}, "multiple of 8, such as 96 or 104"),
         ({"trials": 0}, "1 to 100,000"),
         ({"trials": 5, "settings": {"iterations": "2"}}, "only one"),
         ({"test_share": 20}, "between 0 and 1"),
@@ -164,3 +170,23 @@ def test_a_validation_share_of_one_needs_other_images_to_train_on():
     spec = completed(SearchSpec(validation_share=1))
     with pytest.raises(InvalidInputError, match="add --train"):
         for_dataset(spec, Dataset("datasets/a", 10, 10, ("a", "b"), ()))
+
+
+def test_widths_stay_within_their_bounds():
+    widths = recipe(settings={"width": "20..60"}).space.widths()
+    assert (widths[0], widths[-1]) == (24, 56)
+
+
+@pytest.mark.parametrize("method", ["ladder", "bayes-bees", "taguchi", *METHODS])
+def test_a_search_stores_every_default(method):
+    plans, spec = PlanCatalogue(), completed(SearchSpec(method=method))
+    assert set(plans.keys(spec)) - set(spec.settings) <= {"aspect"}
+    bare = replace(spec, settings=LADDER_BOUNDS if method == "ladder" else {})
+    stored, unstored = plans.plan_for(spec), plans.plan_for(bare)
+    assert stored.planned_trials == unstored.planned_trials
+    assert stored.space.settings == unstored.space.settings
+
+
+def test_fine_tuning_the_mask_model_leaves_out_small_faces_as_its_training_did():
+    model = Classifier(MASK_MODEL.read_bytes()).model
+    assert completed(SearchSpec(), model).settings["least_face"] == "20"

@@ -11,15 +11,15 @@ from swarmlens.errors import InvalidInputError
 from swarmlens.listing import Record
 from swarmlens_core.pictures import Picture
 from swarmlens_search.datasets.copies import find_lookalikes, thumbnail
-from swarmlens_search.datasets.splits import split
+from swarmlens_search.datasets.splits import split, summarise
 from swarmlens_search.datasets.views import Findings
 
 
-def divide(rows, seed=0, shares=(0.2, 0.25), twins=None, lookalikes=None):
+def divide(rows, seed=0, shares=(0.2, 0.25), twins=None, lookalikes=None, seen=()):
     records = [Record(f"{number}.jpg", *row) for number, row in enumerate(rows)]
     alone = list(range(len(rows)))
     findings = Findings([""] * len(rows), twins or alone, lookalikes or alone)
-    return split(records, findings, *shares, seed)
+    return split(records, findings, *shares, seed, seen)
 
 
 @given(
@@ -79,8 +79,37 @@ def test_one_image_under_two_labels_is_left_out_and_named():
 
 
 def test_a_class_that_cannot_fill_the_parts_is_named():
-    with pytest.raises(InvalidInputError, match=r"'b'.*9 usable.*at least 3"):
-        divide([("a", "", "")] * 9 + [("b", "one recording", "")] * 9)
+    with pytest.raises(InvalidInputError, match=r"'b'.*1 usable.*at least 2"):
+        divide([("a", "", "")] * 9 + [("b", "", "")])
+
+
+def test_one_recording_of_a_class_leaves_nothing_to_test_on():
+    summary = summarise(divide([("a", "", "")] * 8 + [("b", "one", "")] * 8), (8, 8), ())
+    assert (summary.train, summary.validation, summary.test) == (12, 4, 0)
+    assert "no test score, because the class 'b' has only 1 " in summary.shortfall
+
+
+def test_of_two_recordings_one_is_for_testing_alone():
+    images = divide([(label, f"{label}{n}", "") for label in "ab" for n in range(2)] * 8)
+    tested, others = ({i.group for i in images if (i.part == "test") == side} for side in (1, 0))
+    assert len(tested) == len(others) == 2
+    assert not tested & others
+    assert "validation score is too high" in summarise(images, (8, 8), ()).shortfall
+
+
+def test_a_test_folder_that_is_like_all_training_images_gives_no_score():
+    rows = [(label, label, part) for label in "ab" for part in ["train"] * 8 + ["test"]]
+    summary = summarise(divide(rows, shares=(0, 0.25)), (8, 8), ())
+    assert (summary.train + summary.validation, summary.skipped) == (16, {"related": 2})
+
+
+@given(st.sets(st.integers(0, 59), max_size=55), st.booleans(), st.integers(0, 99))
+def test_nothing_that_an_old_model_saw_is_tested_on_nor_its_relatives(seen, has_own_test, seed):
+    parts = ["train"] * 40 + ["test"] * 20 if has_own_test else [""] * 60
+    rows = [("ab"[n % 2], f"g{n // 3}", part) for n, part in enumerate(parts)]
+    images = divide(rows, seed, (0 if has_own_test else 0.2, 0.25), seen=seen)
+    tested = {n // 3 for n, image in enumerate(images) if image.part == "test"}
+    assert not tested & {n // 3 for n in seen}
 
 
 def test_resized_and_recompressed_copies_are_found():
@@ -94,8 +123,23 @@ def test_resized_and_recompressed_copies_are_found():
     assert len(set(found)) == 20
 
 
-def test_a_fixed_cameras_frames_are_not_all_one_photo():
-    assert len(set(find_lookalikes([np.full((8, 8), 90, np.uint8)] * 30))) == 30
+@pytest.mark.parametrize(("clips", "frames", "noise"), [(40, 9, 3), (3, 400, 3), (3, 50, 0)])
+def test_the_frames_of_a_still_clip_stay_together_however_many(clips, frames, noise):
+    rng = np.random.default_rng(0)
+    scenes = np.repeat(rng.integers(40, 200, (clips, 16, 16)), frames, axis=0)
+    found = find_lookalikes(list((scenes + rng.normal(0, noise, scenes.shape)).astype(np.uint8)))
+    assert [len(set(clip)) for clip in np.reshape(found, (clips, frames))] == [1] * clips
+    assert len(set(found)) == clips
+
+
+def test_runs_of_equal_frames_join_the_runs_beside_them():
+    scene = np.random.default_rng(0).integers(40, 200, (16, 16), np.uint8)
+    assert len(set(find_lookalikes([scene + np.uint8(n // 30) for n in range(150)]))) == 1
+
+
+def test_plain_surfaces_with_a_texture_of_their_own_are_not_lookalikes():
+    patches = np.random.default_rng(0).normal(120, 2, (200, 16, 16)).astype(np.uint8)
+    assert len(set(find_lookalikes(list(patches)))) == 200
 
 
 def test_a_class_that_is_only_for_training_is_named():

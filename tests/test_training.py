@@ -17,6 +17,7 @@ import onnxruntime
 from swarmlens.errors import SwarmlensError
 from swarmlens.records import CropRule, Model
 from swarmlens_core.model_file import Classifier
+from swarmlens_search import jobs
 from swarmlens_search.datasets.views import ViewKey
 from swarmlens_search.jobs import Examples, ExportJob, TrainingData, TrainJob
 from swarmlens_search.spaces.compact import Compact
@@ -108,7 +109,7 @@ def test_the_export_runs_in_plain_onnxruntime_and_a_wrong_one_is_caught(view_and
     view, data = view_and_data
     trained = trial.run_trial(TrainJob(data, candidate, 200, 0), view)
     model = Model(1, data.labels, data.view.rules[0], ())
-    job = ExportJob(data, candidate, trained.weights, model, data.validation)
+    job = ExportJob(data, candidate, trained.weights, model, jobs.TestData(data.validation))
     exported = export.export_and_score(job, view)
     assert exported.model.test.accuracy == trained.validation_accuracy
 

@@ -41,6 +41,7 @@ class CropRule:
     faces: bool = False
     face_scale: float = 0.0
     detector_sha256: str = ""
+    levels: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,10 @@ class Model:
     dataset: str = ""
     visibility: Visibility | None = None
     recipe: Recipe | None = None
+
+    def is_sure(self, label_number: int, confidence: float) -> bool:
+        """A threshold of 1 means never, although a softmax can be rounded up to 1."""
+        return confidence >= self.sure_thresholds[label_number] < 1
 
 
 @dataclass(frozen=True)
@@ -110,6 +115,7 @@ class Image:
     problem: str = ""
     predicted: str = ""
     box: tuple[float, ...] = ()
+    group: int = 0
 
 
 @dataclass(frozen=True)
@@ -122,6 +128,8 @@ class DataSummary:
     skipped_images: tuple[Image, ...]
     largest_height: int = 0
     largest_width: int = 0
+    levels: tuple[float, ...] = ()
+    shortfall: str = ""
 
 
 class TrialState(StrEnum):
@@ -242,6 +250,7 @@ class Search(Job):
     references: tuple[Reference, ...] = ()
     size_bytes: int = 0
     latency_ms: float = 0.0
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,19 @@ import math
 import numpy as np
 
 from swarmlens.records import CropRule, Visibility
+from swarmlens_core.deep_images import Levels
 from swarmlens_core.detector_file import SHA256
 from swarmlens_core.faces import Face
 from swarmlens_core.pictures import Picture, Pixels
 
 
-def crop_rule(height: int, width: int, *, faces: bool, face_scale: float = 1.0) -> CropRule:
+def crop_rule(
+    height: int, width: int, *, faces: bool, face_scale: float = 1.0, levels: Levels = ()
+) -> CropRule:
     """The rule for new models."""
-    return CropRule(height, width, True, face_scale, SHA256) if faces else CropRule(height, width)
+    if faces:
+        return CropRule(height, width, True, face_scale, SHA256, levels)
+    return CropRule(height, width, levels=levels)
 
 
 def crop(picture: Picture, rule: CropRule, face: Face | None) -> Pixels:

@@ -12,19 +12,21 @@ from swarmlens.records import Model
 from swarmlens_core.pictures import Pixels
 from swarmlens_core.runtime import CPU, open_session
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INPUT = "image"
 OUTPUT = "probabilities"
 
-_METADATA_KEY = "swarmlens"
+_METADATA_KEY, _SEEN_KEY = "swarmlens", "swarmlens_seen"
 _PIXELS_PER_RUN = 80_000  # larger batches fall out of the CPU's cache and run slower
 
 
-def with_metadata(graph: bytes, model: Model) -> bytes:
+def with_metadata(graph: bytes, model: Model, seen: str = "") -> bytes:
+    """`seen` holds the fingerprints of the files that the model was trained or chosen on."""
     import onnx
 
     proto = onnx.load_from_string(graph)
-    onnx.helper.set_model_props(proto, {_METADATA_KEY: json.dumps(to_plain(model))})
+    properties = {_METADATA_KEY: json.dumps(to_plain(model))} | ({_SEEN_KEY: seen} if seen else {})
+    onnx.helper.set_model_props(proto, properties)
     return bytes(proto.SerializeToString())
 
 
@@ -40,6 +42,11 @@ class Classifier:
             raise InvalidInputError("it is not a whole ONNX model") from error
         self.model = _read_metadata(self._session)
         self._check_and_warm()
+
+    @property
+    def seen(self) -> str:
+        """See `with_metadata`. It is empty if the file does not say."""
+        return str(self._session.get_modelmeta().custom_metadata_map.get(_SEEN_KEY, ""))
 
     def probabilities(self, crops: Pixels) -> NDArray[np.float32]:
         step = max(1, _PIXELS_PER_RUN // (self.model.crop.height * self.model.crop.width))

@@ -27,7 +27,7 @@ warnings.filterwarnings("ignore", module=r"PIL\.")  # about odd EXIF blocks, onc
 # A crop may be enlarged from this share of its size, if that saves decoding a JPEG more finely.
 CROP_DETAIL = 0.75
 
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "AVIF", "HEIF", "PPM")
+_FORMATS = ("JPEG", "PNG", "BMP", "DIB", "GIF", "WEBP", "TIFF", "AVIF", "HEIF", "PPM")
 _JPEG_REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,  # only the size bits; the colour flag is added
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
@@ -122,6 +122,16 @@ class Picture:
         if pixels is None:
             raise InvalidInputError("the JPEG is truncated or damaged")
         return cast(Pixels, pixels)
+
+
+def upright_size(data: bytes) -> tuple[int, int]:
+    """The width and height that `Picture` will find, without decoding any pixel."""
+    if size := deep_size(data):
+        return size
+    header = _open(data)
+    # Pillow gives a TIFF's size upright, and would decode a PNG to look for a late EXIF block.
+    is_sideways = "exif" in header.info and _orientation(header) in _SIDEWAYS_ORIENTATIONS
+    return (header.height, header.width) if is_sideways else header.size
 
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:

@@ -48,6 +48,18 @@ class TrainingData:
 
 
 @dataclass(frozen=True)
+class TestData:
+    """The test images, which only an export sees, and the fingerprints of all the others."""
+
+    examples: Examples
+    groups: tuple[int, ...] = ()
+    seen: str = ""
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+
+@dataclass(frozen=True)
 class TrainJob:
     data: TrainingData
     candidate: Candidate
@@ -95,7 +107,7 @@ class ExportJob:
     weights: bytes
     # The file's metadata, still without thresholds and test scores.
     model: Model
-    test: Examples
+    test: TestData
 
 
 @dataclass(frozen=True)

@@ -125,6 +125,10 @@ def _tell_of_data(data: DataSummary, search_id: str) -> None:
         f"{len(data.labels)} classes: {data.train:,} images for training, "
         f"{data.validation:,} for validation, {data.test:,} for testing"
     )
+    if data.levels:
+        say("values from {:g} to {:g} are spread from black to white".format(*data.levels))
+    if data.shortfall:
+        say(data.shortfall)
     if data.skipped:
         say("left out: " + ", ".join(f"{n:,} {why}" for why, n in sorted(data.skipped.items())))
     for line in dict.fromkeys(f"  {image.path}: {image.problem}" for image in data.skipped_images):

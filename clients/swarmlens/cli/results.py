@@ -77,7 +77,7 @@ def _prediction_text(prediction: Prediction) -> str:
 
 
 def print_search(search: Search) -> None:
-    assert search.best and search.test, "only a search that has succeeded has a result"
+    assert search.best, "only a search that has succeeded has a result"
     print(f"{id_of(search.name)}: {search.trials} trials in {clock_text(search.seconds)}")
     print(f"winner: {search.best.as_trained}; {search.best.parameters:,} parameters")
     print(f"model: {_size(search.size_bytes)}, {search.latency_ms:.2g} ms an image on one core")
@@ -87,7 +87,10 @@ def print_search(search: Search) -> None:
     balanced = search.best.validation_balanced_accuracy
     aside = "" if balanced is None else f" (balanced {balanced:.2%})"
     print(f"validation accuracy {search.best.validation_accuracy:.2%}{aside}")
-    _print_scores("test accuracy", search.test)
+    if search.test:
+        _print_scores("test accuracy", search.test)
+    for warning in search.warnings:
+        print(f"\nwarning: {printable(warning)}")
 
 
 def _print_tuning(search: Search) -> None:

@@ -64,11 +64,11 @@ class Model(_message.Message):
 
     @_builtins.property
     def sure_thresholds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """For each label, the confidence from which a prediction is `sure`."""
+        """For each label, the confidence from which a prediction is `sure`. At 1, none is."""
 
     @_builtins.property
     def test(self) -> Global___Scores:
-        """Scores on images that the search never saw."""
+        """Scores on images that the search never saw. Unset if the data had none to spare."""
 
     @_builtins.property
     def visibility(self) -> Global___Visibility:
@@ -195,6 +195,7 @@ class CropRule(_message.Message):
     FACES_FIELD_NUMBER: _builtins.int
     FACE_SCALE_FIELD_NUMBER: _builtins.int
     DETECTOR_SHA256_FIELD_NUMBER: _builtins.int
+    LEVELS_FIELD_NUMBER: _builtins.int
     height: _builtins.int
     """Input height in pixels."""
     width: _builtins.int
@@ -205,6 +206,12 @@ class CropRule(_message.Message):
     """A face crop is a square of this many times the longer side of the detector's box."""
     detector_sha256: _builtins.str
     """SHA-256 of the detector that framed the training faces, for the record."""
+    @_builtins.property
+    def levels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The two values of an image with over 8 bits a channel that become black and white. If empty,
+        they are 0 and 65,536, or 0 and 1 for floats that lie within that range.
+        """
+
     def __init__(
         self,
         *,
@@ -213,10 +220,11 @@ class CropRule(_message.Message):
         faces: _builtins.bool = ...,
         face_scale: _builtins.float = ...,
         detector_sha256: _builtins.str = ...,
+        levels: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detector_sha256", b"detector_sha256", "face_scale", b"face_scale", "faces", b"faces", "height", b"height", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detector_sha256", b"detector_sha256", "face_scale", b"face_scale", "faces", b"faces", "height", b"height", "levels", b"levels", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -242,7 +250,9 @@ class Scores(_message.Message):
     accuracy: _builtins.float
     """The share of images given their own label."""
     accuracy_low: _builtins.float
-    """The lower end of the accuracy's 95% Wilson interval."""
+    """The lower end of the accuracy's 95% Wilson interval, in which a group of related images
+    counts as little more than one.
+    """
     accuracy_high: _builtins.float
     """The upper end of that interval."""
     balanced_accuracy: _builtins.float

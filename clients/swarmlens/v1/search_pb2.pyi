@@ -320,6 +320,7 @@ class Search(_message.Message):
     REFERENCES_FIELD_NUMBER: _builtins.int
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
     LATENCY_MS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`searches/{id}`."""
     state: Global___Search.State.ValueType
@@ -361,7 +362,9 @@ class Search(_message.Message):
 
     @_builtins.property
     def test(self) -> _model_pb2.Scores:
-        """The winner's scores on test data, once the search has succeeded."""
+        """The winner's scores on test data, once the search has succeeded. Unset if no image could give
+        an honest score; `warnings` then says why.
+        """
 
     @_builtins.property
     def cuts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -370,6 +373,10 @@ class Search(_message.Message):
     @_builtins.property
     def references(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reference]:
         """For `bayes-bees` and fine-tuning: other trials, scored on test data once the winner was fixed."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What to know before trusting the model or its score, and what to do about it, in words."""
 
     def __init__(
         self,
@@ -393,10 +400,11 @@ class Search(_message.Message):
         references: _abc.Iterable[Global___Reference] | None = ...,
         size_bytes: _builtins.int = ...,
         latency_ms: _builtins.float = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "best", b"best", "create_time", b"create_time", "data", b"data", "estimated_seconds", b"estimated_seconds", "seconds_left", b"seconds_left", "spec", b"spec", "test", b"test"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "activity", b"activity", "best", b"best", "comparison", b"comparison", "create_time", b"create_time", "cuts", b"cuts", "data", b"data", "error", b"error", "estimated_seconds", b"estimated_seconds", "latency_ms", b"latency_ms", "name", b"name", "planned_trials", b"planned_trials", "references", b"references", "seconds", b"seconds", "seconds_left", b"seconds_left", "size_bytes", b"size_bytes", "spec", b"spec", "state", b"state", "test", b"test", "trials", b"trials"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "activity", b"activity", "best", b"best", "comparison", b"comparison", "create_time", b"create_time", "cuts", b"cuts", "data", b"data", "error", b"error", "estimated_seconds", b"estimated_seconds", "latency_ms", b"latency_ms", "name", b"name", "planned_trials", b"planned_trials", "references", b"references", "seconds", b"seconds", "seconds_left", b"seconds_left", "size_bytes", b"size_bytes", "spec", b"spec", "state", b"state", "test", b"test", "trials", b"trials", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__estimated_seconds: _TypeAlias = _typing.Literal["estimated_seconds"]  # noqa: Y015
     _WhichOneofArgType__estimated_seconds: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds"]  # noqa: Y015
@@ -789,6 +797,8 @@ class DataSummary(_message.Message):
     SKIPPED_IMAGES_FIELD_NUMBER: _builtins.int
     LARGEST_HEIGHT_FIELD_NUMBER: _builtins.int
     LARGEST_WIDTH_FIELD_NUMBER: _builtins.int
+    LEVELS_FIELD_NUMBER: _builtins.int
+    SHORTFALL_FIELD_NUMBER: _builtins.int
     train: _builtins.int
     """The number of images in each part."""
     validation: _builtins.int
@@ -796,17 +806,23 @@ class DataSummary(_message.Message):
     largest_height: _builtins.int
     """The largest input that the images support: the size of the median image or face."""
     largest_width: _builtins.int
+    shortfall: _builtins.str
+    """Set if the images are too closely related to fill every part: what follows, and what to add."""
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def skipped(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """The number of images left out, by reason: `unreadable`, `faceless`, `small`, `conflicting`,
-        `held out`.
+        `held out`, `related`, `seen`.
         """
 
     @_builtins.property
     def skipped_images(self) -> _containers.RepeatedCompositeFieldContainer[Global___Image]:
         """The first 20 for each reason. `ListImages` has them all."""
+
+    @_builtins.property
+    def levels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For images with over 8 bits a channel: the range of their values. See `CropRule.levels`."""
 
     def __init__(
         self,
@@ -819,10 +835,12 @@ class DataSummary(_message.Message):
         skipped_images: _abc.Iterable[Global___Image] | None = ...,
         largest_height: _builtins.int = ...,
         largest_width: _builtins.int = ...,
+        levels: _abc.Iterable[_builtins.float] | None = ...,
+        shortfall: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "largest_height", b"largest_height", "largest_width", b"largest_width", "skipped", b"skipped", "skipped_images", b"skipped_images", "test", b"test", "train", b"train", "validation", b"validation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "largest_height", b"largest_height", "largest_width", b"largest_width", "levels", b"levels", "shortfall", b"shortfall", "skipped", b"skipped", "skipped_images", b"skipped_images", "test", b"test", "train", b"train", "validation", b"validation"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -840,6 +858,7 @@ class Image(_message.Message):
     PROBLEM_FIELD_NUMBER: _builtins.int
     PREDICTED_FIELD_NUMBER: _builtins.int
     BOX_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     label: _builtins.str
     part: _builtins.str
@@ -848,6 +867,8 @@ class Image(_message.Message):
     """Why it was left out."""
     predicted: _builtins.str
     """For test images, once the search has succeeded: the label that the model gave."""
+    group: _builtins.int
+    """Related images share a number from 1: those of one group, copies, and lookalikes."""
     @_builtins.property
     def box(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """As in ImageFile."""
@@ -861,10 +882,11 @@ class Image(_message.Message):
         problem: _builtins.str = ...,
         predicted: _builtins.str = ...,
         box: _abc.Iterable[_builtins.float] | None = ...,
+        group: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "label", b"label", "part", b"part", "path", b"path", "predicted", b"predicted", "problem", b"problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "group", b"group", "label", b"label", "part", b"part", "path", b"path", "predicted", b"predicted", "problem", b"problem"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

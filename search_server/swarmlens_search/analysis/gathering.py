@@ -44,7 +44,10 @@ async def write_report(
 async def _evidence(
     coordinator: Coordinator, tracked: TrackedSearch, space: Space, winner: Trial
 ) -> Evidence:
-    view = await coordinator.preparation.view(tracked.search.spec, space)
+    assert tracked.search.data
+    view = await coordinator.preparation.view(
+        tracked.search.spec, space, tracked.search.data.levels
+    )
     pixels = view.images(space.decode(winner.point).shape)
     classifier = await asyncio.to_thread(lambda: Classifier(tracked.files.model.read_bytes()))
     evidence = await asyncio.to_thread(lambda: examine(classifier, pixels, tracked.files.images()))

@@ -20,7 +20,9 @@ def search_report(
 ) -> Report:
     spec, best, test = search.spec, search.best, search.test
     headlines = [("trials", f"{search.trials:,}"), ("minutes", f"{search.seconds / 60:.1f}")]
-    sections = [_scores(search, test, evidence)] if test else []
+    warnings = [f"{text[0].upper()}{text[1:]}." for text in search.warnings]
+    sections = [Section("Before you trust it", warnings)] if warnings else []
+    sections += [_scores(search, test, evidence)] if test else []
     sections += [s for s in (hybrid_section(search, trials), screening_section(trials)) if s]
     if best:
         headlines[:0] = [

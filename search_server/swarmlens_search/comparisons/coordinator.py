@@ -114,7 +114,9 @@ class Comparisons:
                 if request_id and earlier.request_id == request_id:
                     return self.get(earlier.comparison.name)
             comparison = self.draft(spec, comparison_id)
-            stored = StoredComparison(comparison, request_id, files_digest(comparison.spec.methods))
+            digest = files_digest(comparison.spec.methods)
+            settings = design.settings_by_method(comparison, self._plans)
+            stored = StoredComparison(comparison, request_id, digest, settings)
             await self._store.save_comparison(stored)
             self._stored[comparison.name] = stored
             self._coordinator.reserve(comparison.name, comparison.spec.search.dataset)
@@ -233,6 +235,7 @@ class Comparisons:
                 "or compare afresh"
             )
         spec = design.search_spec(stored.comparison, cell, self._plans)
+        spec = replace(spec, settings=stored.settings.get(cell.method, {}) | spec.settings)
         # Idempotent by request id, so a resumed comparison finds the searches that it has.
         request_id = f"{cell.search} {stored.comparison.create_time.isoformat()}"
         search = await asyncio.shield(coordinator.create(spec, cell.search, request_id, 0, name))

@@ -98,6 +98,14 @@ def search_spec(comparison: Comparison, cell: Cell, plans: PlanCatalogue) -> Sea
     return replace(spec, settings=own, time_limit_seconds=None)
 
 
+def settings_by_method(comparison: Comparison, plans: PlanCatalogue) -> dict[str, dict[str, str]]:
+    first = cells(comparison)[: len(comparison.spec.methods)]
+    return {
+        cell.method: specs.completed(search_spec(comparison, cell, plans), plans).settings
+        for cell in first
+    }
+
+
 def smallest_p(pairs: int, methods: int) -> float:
     """What a method that wins every pair gets from Wilcoxon's test, after Holm's correction."""
     return min(1.0, 2 * 0.5**pairs * math.comb(methods, 2))

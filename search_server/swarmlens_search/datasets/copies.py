@@ -1,4 +1,4 @@
-"""Finds copies of a photo that were resized or saved again, so that a split keeps them together."""
+"""Finds copies of a photo and frames of one scene, so that a split keeps them together."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -13,26 +13,31 @@ from scipy.spatial import KDTree
 
 from swarmlens_core.pictures import Picture, Pixels, resize
 
-_SIDE = 8
-_GREY_LEVELS_APART = 2.0  # root mean square
-# More images than this that look alike are a plain scene or a fixed camera, not copies.
-_MOST_COPIES = 8
+_SIDE = 16
+# The lowest frequencies are a thumbnail's layout, and the others are its detail.
+_LAYOUT_SIDE = 8
+# These were fitted so that shaken, noisy bursts of photos hold together, while unrelated digits,
+# patches of concrete and CIFAR-10 images stay apart. Levels are root mean squares, of 255.
+_LEVELS_APART, _SHARE_OF_CONTRAST_APART = 2.0, 0.12
+_MEANS_APART = 3.0  # so that the same scene in other light counts as another
+_DETAIL_LEVELS_APART, _SHARE_OF_DETAIL_APART = 0.5, 0.6
+_NEIGHBOURS = 8
+_PAIRS_AT_ONCE = 50_000
 
 
 def thumbnail(picture: Picture) -> Pixels:
     # From well above the thumbnail's size, where a reduced JPEG's rounded edge no longer shows.
-    grey = cv2.cvtColor(picture.resized(8 * _SIDE, 8 * _SIDE), cv2.COLOR_RGB2GRAY)
+    grey = cv2.cvtColor(picture.resized(4 * _SIDE, 4 * _SIDE), cv2.COLOR_RGB2GRAY)
     return resize(cast(Pixels, grey), _SIDE, _SIDE)
 
 
 def find_lookalikes(thumbnails: Sequence[Pixels | None]) -> list[int]:
-    """A number for each image, shared by its copies."""
+    """A number for each image, shared by all that a chain of lookalikes joins."""
     clusters = np.arange(len(thumbnails))
     present = np.array([i for i, small in enumerate(thumbnails) if small is not None], np.intp)
     if len(present):
-        found = components(len(present), _close_pairs(np.array([thumbnails[i] for i in present])))
-        few = np.bincount(found)[found] <= _MOST_COPIES
-        clusters[present[few]] = len(thumbnails) + found[few]
+        pairs = _close_pairs(np.array([thumbnails[i] for i in present]))
+        clusters[present] = len(thumbnails) + components(len(present), pairs)
     return clusters.tolist()
 
 
@@ -43,12 +48,40 @@ def components(count: int, pairs: NDArray[np.intp]) -> NDArray[np.intp]:
 
 
 def _close_pairs(thumbnails: Pixels) -> NDArray[np.intp]:
-    spectra = dctn(thumbnails.astype(np.float32), axes=(1, 2), norm="ortho")
-    reach = _GREY_LEVELS_APART * _SIDE
+    # On this scale, the distance between two spectra is in grey levels.
+    spectra = dctn(thumbnails.astype(np.float32), axes=(1, 2), norm="ortho") / _SIDE
     # A tree is quick only in few dimensions. The lowest frequencies never overstate a distance.
     coarse = spectra[:, :3, :3].reshape(len(spectra), -1)
-    _, nearest = KDTree(coarse).query(coarse, k=_MOST_COPIES + 1, distance_upper_bound=reach)
-    first, rank = np.nonzero(nearest < len(coarse))
-    second = nearest[first, rank]
-    close = np.linalg.norm(spectra[first] - spectra[second], axis=(1, 2)) <= reach
-    return np.array([first[close], second[close]])
+    found, order = [], np.random.default_rng(0).permutation(len(spectra))
+    # A run of equal frames fills each one's list of neighbours, so ever fewer are looked at again.
+    while len(order):
+        _, nearest = KDTree(coarse[order]).query(
+            coarse[order], _NEIGHBOURS + 1, distance_upper_bound=_SHARE_OF_CONTRAST_APART * 128
+        )
+        first, rank = np.nonzero(nearest < len(order))
+        pairs = order[np.array([first, nearest[first, rank]])]
+        for some in np.array_split(pairs, 1 + pairs.shape[1] // _PAIRS_AT_ONCE, axis=1):
+            found.append(some[:, _look_alike(spectra[some[0]], spectra[some[1]])])
+        order = order[: len(order) // 3]
+    return np.concatenate(found, axis=1)
+
+
+def _look_alike(one: NDArray[np.float32], other: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Two plain surfaces share their layout, so the detail has to agree as well."""
+
+    def layout_and_detail(spectra: NDArray[np.float32]) -> NDArray[np.float32]:
+        low = spectra[:, :_LAYOUT_SIDE, :_LAYOUT_SIDE]
+        layout, whole = (np.einsum("ijk,ijk->i", part, part) for part in (low, spectra))
+        return np.sqrt([layout, np.maximum(whole - layout, 0)])
+
+    apart, detail_apart = layout_and_detail(one - other)
+    has_same_light = np.abs(one[:, 0, 0] - other[:, 0, 0]) <= _MEANS_APART
+    one[:, 0, 0] = other[:, 0, 0] = 0  # the mean is no contrast
+    (contrast, detail), (other_contrast, other_detail) = map(layout_and_detail, (one, other))
+    reach = _SHARE_OF_CONTRAST_APART * np.minimum(contrast, other_contrast)
+    detail_reach = _SHARE_OF_DETAIL_APART * np.hypot(detail, other_detail)
+    return np.asarray(
+        has_same_light
+        & (apart <= np.maximum(_LEVELS_APART, reach))
+        & (detail_apart <= np.maximum(_DETAIL_LEVELS_APART, detail_reach))
+    )

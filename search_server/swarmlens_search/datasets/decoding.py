@@ -4,17 +4,18 @@ import hashlib
 import json
 import mmap
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from functools import partial
-from itertools import chain, groupby, islice
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from swarmlens.batching import batches
 from swarmlens.conversion import to_plain
 from swarmlens.errors import InvalidInputError
 from swarmlens.files import write_whole, writing_whole
@@ -46,8 +47,9 @@ def build_view(
     detector: FaceDetector | None,
     folder: Path,
     on_progress: Callable[[int], None],
+    abandoned: threading.Event,
 ) -> None:
-    """Writes the view to `folder`. `on_progress` may raise to abandon it."""
+    """Writes the view to `folder`. Once `abandoned` is set, it starts on no further file."""
     folder.parent.mkdir(exist_ok=True)
     problems: list[str] = []
     thumbnails: list[Pixels | None] = []
@@ -59,7 +61,7 @@ def build_view(
         with ExitStack() as stack:
             paths = (Path(draft, View.images_file(rule.height, rule.width)) for rule in key.rules)
             files = [stack.enter_context(writing_whole(path)) for path in paths]
-            decoded = stack.enter_context(closing(_decode_all(dataset, key, detector)))
+            decoded = stack.enter_context(closing(_decode_all(dataset, key, detector, abandoned)))
             for index, image in enumerate(decoded):
                 for file, pixels in zip(files, image.crops, strict=True):
                     file.write(pixels.data)
@@ -78,15 +80,23 @@ def build_view(
 
 
 def _decode_all(
-    dataset: StoredDataset, key: ViewKey, detector: FaceDetector | None
+    dataset: StoredDataset, key: ViewKey, detector: FaceDetector | None, abandoned: threading.Event
 ) -> Generator[_Decoded, None, None]:
     photos = (list(own) for _, own in groupby(dataset.files, lambda file: file.sha256))
     threads = usable_cores()
+
+    def decode(some: list[list[StoredFile]]) -> list[_Decoded]:
+        decoded = []
+        for files in some:
+            if abandoned.is_set():
+                raise InterruptedError
+            decoded += _decode(pack, key.rules, key.least_face, detector, files)
+        return decoded
+
     with dataset.pack() as pack, ThreadPoolExecutor(threads) as pool:
         running: deque[Future[list[_Decoded]]] = deque()
-        while some := list(islice(photos, _FILES_PER_TASK)):
-            decoded = map(partial(_decode, pack, key.rules, key.least_face, detector), some)
-            running.append(pool.submit(list, chain.from_iterable(decoded)))
+        for some in batches(photos, lambda files: files[0].size, _FILES_PER_TASK):
+            running.append(pool.submit(decode, some))
             if len(running) > 2 * threads:  # keeps memory flat if the disk is the slower
                 yield from running.popleft().result()
         for task in running:
@@ -107,7 +117,7 @@ def _decode(
         return _Decoded(blanks, problem=problem)
 
     try:
-        picture = Picture(pack[files[0].offset : files[0].offset + files[0].size])
+        picture = Picture(pack[files[0].offset : files[0].offset + files[0].size], rules[0].levels)
         faces = faces_of(picture, detector, [file.record for file in files]) if detector else None
         # Smallest first, so that each is cut from a decoding as coarse as serving's.
         cut = [
@@ -127,7 +137,7 @@ def _decode(
         elif face and face.side < least_face:
             decoded.append(left_out(f"small: the face has {face.side:.0f} pixels"))
         else:
-            # Once for a photo, or a crowd would count as more lookalikes than copies can be.
+            # The thumbnail is given once for a photo, since its boxes are one group already.
             marks = _marks_in_crop(face, rules[0]) if face else _NO_MARKS
             decoded.append(_Decoded(list(crops), small.pop() if small else None, marks=marks))
     return decoded

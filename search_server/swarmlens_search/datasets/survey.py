@@ -1,37 +1,60 @@
-"""Looks at a few of a dataset's files, to find the largest input that they support."""
+"""Looks at a few of a dataset's files, to find their size and the range of their values."""
 
 import math
 from contextlib import suppress
+from itertools import islice
 from statistics import median
 
+import numpy as np
+
 from swarmlens.errors import InvalidInputError
+from swarmlens.limits import MAX_IMAGE_PIXELS
 from swarmlens.records import TEST
+from swarmlens_core.deep_images import Levels, deep_size, read_values, value_range
 from swarmlens_core.faces import FaceDetector
-from swarmlens_core.pictures import Picture
+from swarmlens_core.pictures import Picture, upright_size
 from swarmlens_search.datasets.decoding import faces_of
-from swarmlens_search.datasets.library import StoredDataset
+from swarmlens_search.datasets.library import StoredDataset, StoredFile
 
 _FILES = 48
+_FILES_FOR_EACH_ODD_ONE = 20
 _NEARLY_SQUARE = 1.15
 _MOST_STRETCHED = 8
 # Of the largest size's pixels. The smaller sizes together take about as much again.
 _MOST_BYTES = 2e9
 
 
-def largest_input(dataset: StoredDataset, detector: FaceDetector | None) -> tuple[int, int]:
+def levels_of(dataset: StoredDataset) -> Levels:
+    """The range of the values in its images of over 8 bits a channel. It is empty without any."""
+    ranges: list[tuple[float, float]] = []
+    with dataset.pack() as pack:
+        files = (pack[file.offset : file.offset + file.size] for file in _photos(dataset))
+        deep = (data for data in files if 0 < math.prod(deep_size(data) or [0]) <= MAX_IMAGE_PIXELS)
+        for data in islice(deep, _FILES):
+            with suppress(InvalidInputError):  # the view will name it
+                ranges += filter(None, [value_range(read_values(data))])
+    if not ranges:
+        return ()
+    # One blank or glaring frame must not flatten all the others.
+    lows, highs = np.sort(ranges, axis=0).T
+    odd = len(ranges) // _FILES_FOR_EACH_ODD_ONE
+    black, white = float(lows[odd]), float(highs[-1 - odd])
+    return (black, white) if black < white else ()
+
+
+def largest_input(
+    dataset: StoredDataset, levels: Levels, detector: FaceDetector | None
+) -> tuple[int, int]:
     """Height and width of the median image, or face; less if the view would be too large."""
-    # Files are ordered by a hash of their content, so the first ones are a fair sample.
-    photos = {file.sha256: file for file in dataset.files if file.record.part != TEST}
-    sample = list(photos.values())[:_FILES]
     sizes: list[tuple[float, float]] = []
     with dataset.pack() as pack:
-        for file in sample:
+        for file in _photos(dataset)[:_FILES]:
+            data = pack[file.offset : file.offset + file.size]
             with suppress(InvalidInputError):  # the view will name it
-                picture = Picture(pack[file.offset : file.offset + file.size])
                 if detector is None:
-                    sizes.append((picture.height, picture.width))
+                    sizes.append(upright_size(data)[::-1])
                 else:
-                    faces = filter(None, faces_of(picture, detector, [file.record]))
+                    faces = filter(None, faces_of(Picture(data, levels), detector, [file.record]))
                     sizes += [(face.side, face.side) for face in faces]
     sizes = sizes or [(64, 64)]
     area = min(median(h * w for h, w in sizes), _MOST_BYTES / 3 / dataset.summary.images)
@@ -39,3 +62,8 @@ def largest_input(dataset: StoredDataset, detector: FaceDetector | None) -> tupl
     if 1 / _NEARLY_SQUARE < aspect < _NEARLY_SQUARE:
         aspect = 1
     return math.ceil(math.sqrt(area / aspect)), math.ceil(math.sqrt(area * aspect))
+
+
+def _photos(dataset: StoredDataset) -> list[StoredFile]:
+    """They are ordered by a hash of their content, so the first ones are a fair sample."""
+    return list({file.sha256: file for file in dataset.files if file.record.part != TEST}.values())

@@ -15,7 +15,7 @@ from swarmlens.records import CropRule
 from swarmlens_core.pictures import Pixels
 
 # Part of every view's key: raise it when decoding, detection or cropping changes.
-_PREPROCESSING_VERSION = 1
+_PREPROCESSING_VERSION = 2
 _MOST_SPARE_VIEWS = 2
 _IMAGES_PER_READ = 256
 

@@ -15,7 +15,7 @@ from swarmlens_search.plans.ladder import Ladder
 from swarmlens_search.plans.plan import Plan
 from swarmlens_search.plans.single import SingleMethod
 from swarmlens_search.plans.taguchi import Taguchi
-from swarmlens_search.settings import Settings, read_settings
+from swarmlens_search.settings import Settings, default_texts, read_settings
 from swarmlens_search.spaces import SPACES
 from swarmlens_search.spaces.space import Space
 
@@ -40,6 +40,12 @@ class PlanCatalogue:
 
     def keys(self, spec: SearchSpec) -> list[str]:
         return [key for kind in self._kinds(spec) for key in kind.model_fields]
+
+    def defaults(self, spec: SearchSpec) -> dict[str, str]:
+        texts = {k: text for kind in self._kinds(spec) for k, text in default_texts(kind).items()}
+        if spec.method not in _PLANS and spec.trials is None:
+            texts["iterations"] = str(self._method(spec.method).default_iterations)
+        return texts
 
     def plan_for(self, spec: SearchSpec) -> Plan:
         """`spec` must be completed."""

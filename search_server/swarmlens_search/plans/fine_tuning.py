@@ -35,11 +35,13 @@ def tuning_spec(spec: SearchSpec, model: Model) -> SearchSpec:
         raise InvalidInputError("only a model of the space compact can be fine-tuned")
     if spec.method not in ("", FINE_TUNE) or spec.space or spec.preset or spec.trials is not None:
         raise InvalidInputError("fine-tuning takes no --method, --space, --preset or --trials")
-    if fixed := sorted(set(spec.settings) & set(model.recipe.settings)):
+    if fixed := sorted(set(spec.settings) & set(model.recipe.settings) - {"least_face"}):
         raise InvalidInputError(f"the model fixes {fixed[0]}: leave it out")
     if spec.faces and not model.crop.faces:
         raise InvalidInputError("the model was trained on whole images: leave out --faces")
-    chosen = _BOUNDS | spec.settings | model.recipe.settings
+    # A model of format 1 has no `least_face`, but it is never sure of a face below this size.
+    least_face = {"least_face": f"{model.visibility.least_side:.0f}"} if model.visibility else {}
+    chosen = _BOUNDS | least_face | model.recipe.settings | spec.settings
     return replace(spec, method=FINE_TUNE, faces=model.crop.faces, settings=chosen)
 
 
@@ -62,11 +64,6 @@ class FineTuning(Plan):
         lab.tracked.update(
             activity="fine-tuning", estimated_seconds=rounds * lab.seconds(like, effort)
         )
-        data = lab.tracked.search.data
-        if data and len(data.labels) < lab.classes:
-            lab.tracked.update(
-                cuts=(f"before and after are scored on {', '.join(data.labels)} alone",)
-            )
         trials = await lab.evaluate(BEFORE, 0, [Proposal(points[0], 0, self.seed)], lab.deadline)
         proposals = [Proposal(point, effort, self.seed) for point in points]
         trials += await lab.evaluate(AFTER, 0, proposals, lab.deadline)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from swarmlens.records import Model, Recipe, Trial
 from swarmlens_core.model_file import FORMAT_VERSION
-from swarmlens_search.jobs import Examples, Exported, ExportJob, TrainingData
+from swarmlens_search.jobs import Exported, ExportJob, TestData, TrainingData
 from swarmlens_search.masks.wardrobe import VISIBILITY
 from swarmlens_search.spaces.compact import Compact
 from swarmlens_search.spaces.space import Candidate, Space
@@ -22,7 +22,7 @@ class Exporter:
         tracked: TrackedSearch,
         space: Space,
         data: TrainingData,
-        test: Examples,
+        test: TestData,
         pool: WorkerPool,
     ) -> None:
         self._tracked, self._space, self._pool = tracked, space, pool
@@ -47,7 +47,9 @@ class Exporter:
         spec, crop = self._tracked.search.spec, self._data.view.rule(candidate.shape)
         recipe = visibility = None
         if isinstance(candidate, Compact):
-            scale = {"face_scale": str(self._space.settings.face_scale)}
+            scale = {
+                key: str(getattr(self._space.settings, key)) for key in Space.Settings.model_fields
+            }
             recipe = Recipe(candidate.fixed_settings() | scale, self._data.channel_means)
             visibility = VISIBILITY if candidate.draw_masks else None
         return Model(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from swarmlens.errors import NotFoundError, NotReadyError
 from swarmlens.names import id_of
 from swarmlens.records import FrontModel, Search, SearchState, Trial
+from swarmlens_core.model_file import Classifier
 from swarmlens_search.searches.coordinator import Coordinator
 from swarmlens_search.searches.exporter import Exporter
 from swarmlens_search.state.ranking import rank
@@ -41,8 +42,9 @@ async def _measured(coordinator: Coordinator, tracked: TrackedSearch) -> list[Fr
     search = tracked.search
     assert search.best and search.data
     space, winner = coordinator.plans.space_for(search), search.best.number
+    seen = await asyncio.to_thread(lambda: Classifier(tracked.files.model.read_bytes()).seen)
     ruler = ModelLimits(
-        search.spec, search.data.labels, search.data.test, coordinator.pool, tracked.name
+        search.spec, search.data.labels, search.data.test, coordinator.pool, tracked.name, len(seen)
     )
 
     async def measured(trial: Trial) -> FrontModel:

@@ -11,14 +11,16 @@ from swarmlens.records import Reference, Trial
 from swarmlens_search.datasets.splits import with_predictions
 from swarmlens_search.jobs import (
     WORK_PER_CHUNK,
-    Examples,
     ExportJob,
+    TestData,
     TrainingData,
     TrainJob,
 )
+from swarmlens_search.plans.fine_tuning import AFTER, BEFORE
 from swarmlens_search.plans.plan import Plan
 from swarmlens_search.searches.exporter import Exporter
 from swarmlens_search.searches.preparation import Preparation
+from swarmlens_search.searches.warnings import warning_on_gain, warning_on_guessing
 from swarmlens_search.state.tracking import TrackedSearch
 from swarmlens_search.trials.costs import Costs, TypicalCost, too_little_time
 from swarmlens_search.trials.lab import GRACE_SECONDS, Lab
@@ -53,7 +55,9 @@ class SearchRun:
         try:
             async with asyncio.timeout_at(None if tracked.search.best else self._deadline):
                 data, test = await self._prepare_in_time()
-                limits = ModelLimits(self._spec, data.labels, len(test), self._pool, tracked.name)
+                limits = ModelLimits(
+                    self._spec, data.labels, len(test), self._pool, tracked.name, len(test.seen)
+                )
                 await limits.require_possible(plan.space)
                 exporter = Exporter(tracked, plan.space, data, test, self._pool)
                 costs, export_seconds = await self._rehearse(exporter, data, len(test))
@@ -76,7 +80,7 @@ class SearchRun:
         typical = costs.typical(self._plan.space.typical_candidates(), len(data.train))
         return replace(typical, fixed_seconds=export_seconds + 2 * typical.overhead)
 
-    async def _prepare_in_time(self) -> tuple[TrainingData, Examples]:
+    async def _prepare_in_time(self) -> tuple[TrainingData, TestData]:
         """Gives up as soon as it is clear that reading alone would pass the limit."""
         tracked = self._tracked
         preparing = asyncio.create_task(self._preparation.prepare(tracked, self._plan.space))
@@ -109,7 +113,11 @@ class SearchRun:
             trained = await self._pool.run(worker.train, job)
             began = time.monotonic()
             export = ExportJob(
-                few, candidate, trained.weights, exporter.bare_model(candidate), few.validation
+                few,
+                candidate,
+                trained.weights,
+                exporter.bare_model(candidate),
+                TestData(few.validation),
             )
             await self._pool.run(worker.export, export)
             measured = time.monotonic() - began
@@ -124,19 +132,29 @@ class SearchRun:
     async def _deliver(self, exporter: Exporter, winner: Trial) -> dict[str, object]:
         files = self._tracked.files
         exported = await exporter.export(winner)
+        test = exported.model.test
 
         def write() -> None:
             write_whole(files.model, exported.file)
             files.save_images(with_predictions(files.images(), exported.predicted))
 
         await asyncio.to_thread(write)
-        scores, references = {winner.number: exported.model.test}, []
-        for role, trial in self._plan.references(self._tracked.trials):
-            if trial.number not in scores:
-                scores[trial.number] = (await exporter.export(trial)).model.test
-            if scored := scores[trial.number]:
+        exports, by_role, references = {winner.number: exported}, {}, []
+        for role, trial in self._plan.references(self._tracked.trials) if test else ():
+            if trial.number not in exports:
+                exports[trial.number] = await exporter.export(trial)
+            by_role[role] = exports[trial.number]
+            if scored := by_role[role].model.test:
                 references.append(
                     Reference(role, trial.number, scored.accuracy, scored.balanced_accuracy)
                 )
-        result = {"test": exported.model.test, "references": tuple(references)}
-        return result | asdict(exported.footprint)
+        images = await asyncio.to_thread(files.images)
+        warnings = [*self._tracked.search.warnings, warning_on_guessing(images, test, winner)]
+        if BEFORE in by_role and AFTER in by_role:
+            before, after = by_role[BEFORE].predicted, by_role[AFTER].predicted
+            warnings.append(warning_on_gain(images, before, after))
+        return asdict(exported.footprint) | {
+            "test": test,
+            "references": tuple(references),
+            "warnings": tuple(filter(None, warnings)),
+        }

@@ -14,6 +14,7 @@ from swarmlens_search.plans.fine_tuning import FINE_TUNE, tuning_spec
 from swarmlens_search.searches.presets import DEFAULT, LADDER_BOUNDS, PRESETS
 from swarmlens_search.settings import read_settings
 from swarmlens_search.spaces.compact import CompactSpace
+from swarmlens_search.spaces.space import LANES
 
 DEFAULT_SHARE = 0.2
 # On `compact`, a larger dataset gives a smaller share to validation, and more to training.
@@ -39,12 +40,23 @@ def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None
     known = plans.keys(spec)
     require_known(spec.settings, known, f"{method} on {space}")
     inherited = {key: value for key, value in preset.settings.items() if key in known}
-    inherited = (LADDER_BOUNDS if method == LADDER else {}) | inherited
+    inherited = plans.defaults(spec) | (LADDER_BOUNDS if method == LADDER else {}) | inherited
     spec = replace(spec, time_limit_seconds=seconds, settings=inherited | spec.settings)
     spec = replace(spec, faces=spec.faces or _draws_masks(spec))
     if spec.faces and space == COMPACT and _compact_settings(spec).aspect not in (None, 1):
         raise InvalidInputError("faces are cropped square: leave out aspect")
-    return spec
+    return _with_possible_widths(spec) if space == COMPACT else spec
+
+
+def _with_possible_widths(spec: SearchSpec) -> SearchSpec:
+    """The space rounds each width to a multiple of 8, which must not take it out of its bounds."""
+    low, high = _compact_settings(spec).width
+    first, last = LANES * math.ceil(low / LANES), LANES * (high // LANES)
+    if first > last:
+        raise InvalidInputError(f"bad setting: width is a multiple of 8, such as {last} or {first}")
+    if (first, last) == (low, high):
+        return spec
+    return replace(spec, settings=spec.settings | {"width": f"{first}..{last}"})
 
 
 def spelled(method: str) -> str:

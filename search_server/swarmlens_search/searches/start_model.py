@@ -7,6 +7,7 @@ import numpy as np
 from swarmlens.errors import InvalidInputError
 from swarmlens.records import Model
 from swarmlens_core.model_file import Classifier
+from swarmlens_search.datasets.fingerprints import parted
 from swarmlens_search.weights import Weights
 
 
@@ -14,13 +15,15 @@ from swarmlens_search.weights import Weights
 class StartModel:
     model: Model
     weights: Weights
+    # See `datasets.fingerprints`.
+    seen: set[str]
 
 
 def read_start_model(file: bytes) -> StartModel:
     import onnx
 
     try:
-        model = Classifier(file).model
+        classifier = Classifier(file)
     except InvalidInputError as error:
         raise InvalidInputError(f"the model cannot be fine-tuned: {error}") from None
     graph = onnx.load_from_string(file).graph
@@ -33,4 +36,5 @@ def read_start_model(file: bytes) -> StartModel:
             arrays += [kernel.transpose(2, 3, 1, 0) for kernel in own[:1]] + own[1:]
         elif is_in_head:
             arrays += own
-    return StartModel(model, Weights(arrays, list(model.sure_thresholds)))
+    model = classifier.model
+    return StartModel(model, Weights(arrays, list(model.sure_thresholds)), parted(classifier.seen))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from swarmlens.conversion import from_plain, to_plain
 from swarmlens.files import remove_whole, write_whole
+from swarmlens.names import id_of, search_name
 from swarmlens.records import FrontModel, Image
 
 
@@ -28,6 +29,10 @@ class SearchFiles:
     def save_images(self, images: Sequence[Image]) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         write_whole(self._images, json.dumps([vars(image) for image in images]).encode())
+
+    def beside(self, search: str) -> "SearchFiles":
+        """The files of another search in the same home."""
+        return SearchFiles(self._folder.with_name(id_of(search_name(search))))
 
     def save_start_model(self, file: bytes) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)

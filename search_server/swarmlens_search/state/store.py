@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeVar
 
@@ -64,6 +64,8 @@ class StoredComparison:
     comparison: Comparison
     request_id: str = ""
     method_files_sha256: str = ""
+    # Each method's settings with the defaults written out, for the searches yet to be started.
+    settings: dict[str, dict[str, str]] = field(default_factory=dict)
     format_version: int = FORMAT_VERSION
 
 

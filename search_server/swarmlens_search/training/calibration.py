@@ -9,6 +9,7 @@ from swarmlens_search.jobs import Classes, Logits
 
 _LEAST_SURE = 0.8
 _NEVER_CHECKED = 0.95  # for a label that no validation image was given with confidence
+_NEVER = 1.0
 _SURE_PRECISION = 0.95
 # For masks, where what matters is how many wrong or missing ones get a green light.
 _FALSE_SHARE, _LEAST_FOR_A_LIGHT = 0.02, 0.6
@@ -38,10 +39,12 @@ def sure_thresholds(probabilities: NDArray[np.floating], classes: Classes) -> li
         answers = answers[np.argsort(-confidences[answers], kind="stable")]
         precisions = np.cumsum(classes[answers] == label) / np.arange(1, len(answers) + 1)
         passing = np.flatnonzero(precisions >= _SURE_PRECISION)
-        if not len(answers) or label not in classes:
+        if label in classes and label not in classes[given == label]:
+            thresholds.append(_NEVER)
+        elif not len(answers) or label not in classes:
             thresholds.append(_NEVER_CHECKED)
         elif not len(passing):
-            thresholds.append(1.0)
+            thresholds.append(_NEVER)
         elif passing[-1] == len(answers) - 1:
             thresholds.append(_LEAST_SURE)
         else:

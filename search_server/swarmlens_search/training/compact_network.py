@@ -53,7 +53,7 @@ class NormalisedBlock(keras.Layer):
         super().__init__(autocast=False)
         self._block, self._precision, self._basis = block, precision, basis
         # Of the parts of a batch that run side by side, only one may write the moving moments.
-        self.tracks_moments = True
+        self.tracks_moments, self.momentum = True, _NORM_MOMENTUM
         zeros = np.zeros(block.filters, np.float32)
         self.filters = keras.Variable(_first_filters(block, rng), name="filters")
         self.offset = keras.Variable(zeros, name="offset")
@@ -76,7 +76,7 @@ class NormalisedBlock(keras.Layer):
         )
         if training and self.tracks_moments:
             for old, new in zip(moving, moments, strict=True):
-                old.assign_add((new - old) * (1 - _NORM_MOMENTUM))
+                old.assign_add((new - old) * (1 - self.momentum))
         return tf.nn.relu(outputs) if block.pooled else inputs + tf.nn.relu(outputs)
 
     def stock_weights(self) -> list[Array]:

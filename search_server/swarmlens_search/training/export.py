@@ -35,11 +35,14 @@ def export_and_score(job: ExportJob, view: Pixels) -> Exported:
     require_agreement(network, classifier, view[data.validation.rows[:_CHECKED_IMAGES]])
 
     # The scores are those of the file itself, run as the inference server runs it.
-    numbers = in_pieces(classifier.probabilities, view, job.test.rows).argmax(axis=1)
-    predicted = tuple(data.labels[number] for number in numbers)
-    truth = (data.labels[number] for number in job.test.classes)
-    model = replace(model, test=score(data.labels, zip(truth, predicted, strict=True)))
-    file = with_metadata(graph, model)
+    test, predicted = job.test, tuple[str, ...]()
+    if len(test):
+        numbers = in_pieces(classifier.probabilities, view, test.examples.rows).argmax(axis=1)
+        predicted = tuple(data.labels[number] for number in numbers)
+        truth = (data.labels[number] for number in test.examples.classes)
+        pairs = zip(truth, predicted, strict=True)
+        model = replace(model, test=score(data.labels, pairs, test.groups))
+    file = with_metadata(graph, model, test.seen)
     return Exported(file, model, predicted, _footprint(file))
 
 

@@ -90,7 +90,7 @@ class FastNormalisedConvolution(keras.Layer):
 
     def __init__(self, channels: int, convolution: keras.Layer, normalisation: keras.Layer) -> None:
         super().__init__()
-        self._channels, self._convolution, self._normalisation = (
+        self._channels, self._convolution, self.normalisation = (
             channels,
             convolution,
             normalisation,
@@ -99,10 +99,10 @@ class FastNormalisedConvolution(keras.Layer):
 
     def build(self, input_shape: Shape) -> None:
         self._convolution.build((*input_shape[:3], self._channels))
-        self._normalisation.build((*input_shape[:3], self._convolution.filters))
+        self.normalisation.build((*input_shape[:3], self._convolution.filters))
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
-        norm, filters = self._normalisation, self._convolution.filters
+        norm, filters = self.normalisation, self._convolution.filters
         widening = [[0, 0], [0, 0], [0, inputs.shape[-1] - self._channels], [0, self._spare]]
         # The bias is left out: batch norm cancels it, so it never moves from zero.
         convolved = tf.nn.conv2d(

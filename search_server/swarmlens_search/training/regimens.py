@@ -22,6 +22,9 @@ from swarmlens_search.training.trainer import Loss, Trainer
 
 _AVERAGED_FROM = 0.92  # of the schedule
 _IMAGES_FOR_WHITENING = 128
+_PIXELS_FOR_MOMENTS = 1_000_000
+# Steps after which batch norm's moving moments have caught up with the weights.
+_COMPACT_SETTLED_AFTER, _SECTIONS_SETTLED_AFTER = 500, 100
 
 
 class PaperRegimen:
@@ -58,7 +61,8 @@ class PaperRegimen:
         """Nothing."""
 
     def finish(self) -> None:
-        """Nothing."""
+        if isinstance(self._job.candidate, Sections):
+            self.trainer.settle_moments(_sample(self._job, self._view), _SECTIONS_SETTLED_AFTER)
 
 
 class CompactRegimen:
@@ -117,12 +121,22 @@ class CompactRegimen:
     def finish(self) -> None:
         if self._average:
             self.network.set_weights(self._average)
+        if not self._job.data.start:
+            sample = _sample(self._job, self._view)
+            sample = self._wardrobe.take(len(sample))[0] if self._wardrobe else sample
+            self.trainer.settle_moments(sample, _COMPACT_SETTLED_AFTER)
 
 
 def regimen_for(job: TrainJob, view: Pixels) -> PaperRegimen | CompactRegimen:
     if isinstance(job.candidate, Compact):
         return CompactRegimen(job, job.candidate, view)
     return PaperRegimen(job, view)
+
+
+def _sample(job: TrainJob, view: Pixels) -> Pixels:
+    """Training images for batch norm. Rows are ordered by a hash, so the first are a fair draw."""
+    count = min(max(_PIXELS_FOR_MOMENTS // view[0, ..., 0].size, 32), 512)
+    return view[job.data.train.rows[:count]]
 
 
 def _balanced_loss(shares: np.ndarray, smoothing: float) -> Loss:

@@ -47,6 +47,17 @@ class Trainer:
         self._steps += steps
         return float(total) / steps
 
+    def settle_moments(self, images: Pixels, least_steps: int) -> None:
+        """After fewer steps than that, batch norm's moving moments lag far behind the weights.
+
+        They are then replaced by the moments of these images. No training may follow.
+        """
+        if 0 < self._steps < least_steps:
+            for layer in self._network.layers:
+                layer.tracks_moments = True
+                getattr(layer, "normalisation", layer).momentum = 0.0
+            self._network(tf.constant(images), training=True)
+
     def logits(self, images: Pixels) -> Logits:
         size = max(1, _PIXELS_PER_PREDICTION // (images.shape[1] * images.shape[2]))
         pieces = (images[start : start + size] for start in range(0, len(images), size))

@@ -16,11 +16,17 @@ _LATENCY_MARGIN = 1.1  # two timings of one file differ by about this much
 
 class ModelLimits:
     def __init__(
-        self, spec: SearchSpec, labels: tuple[str, ...], tests: int, pool: WorkerPool, search: str
+        self,
+        spec: SearchSpec,
+        labels: tuple[str, ...],
+        tests: int,
+        pool: WorkerPool,
+        search: str,
+        seen_bytes: int,
     ) -> None:
         self.are_set = bool(spec.max_size_bytes or spec.max_latency_ms)
         self._spec, self._classes, self._pool, self._search = spec, len(labels), pool, search
-        self._metadata_bytes = _most_metadata_bytes(labels, tests)
+        self._metadata_bytes = _most_metadata_bytes(labels, tests) + seen_bytes
         self._measured: dict[object, Footprint] = {}
         self._measuring: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
 

@@ -1,0 +1,56 @@
+"""Time limits, on a simulated clock."""
+
+import threading
+
+import pytest
+
+from samples import TINY, TINY_SPACE
+from simulated_time import Machine, search_on
+from swarmlens import SearchSpec
+from swarmlens.listing import list_dataset
+from swarmlens.records import CropRule
+from swarmlens_core.cores import usable_cores
+from swarmlens_search.datasets import decoding
+from swarmlens_search.datasets.library import Library
+from swarmlens_search.datasets.views import ViewKey
+
+SPEEDS = {"steady": lambda now: 2e9, "slowing": lambda now: 2e9 if now < 30 else 5e8}
+
+
+@pytest.mark.parametrize("speed", SPEEDS)
+def test_the_ladder_uses_its_time_and_no_more(stripes, tmp_path, monkeypatch, speed):
+    spec = SearchSpec(time_limit_seconds=60, settings={"stop_when_perfect": "false"})
+    search, _, seconds = search_on(Machine(SPEEDS[speed]), stripes, spec, tmp_path, monkeypatch)
+    assert search.test.accuracy > 0.9
+    assert 50 < seconds <= 60
+
+
+@pytest.mark.parametrize("speed", SPEEDS)
+def test_a_time_limit_cuts_effort_and_still_gives_a_model(stripes, tmp_path, monkeypatch, speed):
+    settings = TINY | {"epochs": "10000"}
+    spec = SearchSpec(space=TINY_SPACE, trials=500, time_limit_seconds=45, settings=settings)
+    search, trials, seconds = search_on(
+        Machine(SPEEDS[speed]), stripes, spec, tmp_path, monkeypatch
+    )
+    assert seconds <= 45
+    assert trials[0].effort < 1
+    assert 0 < search.trials < 500
+    assert "of their epochs" in search.cuts[0]
+    assert search.test.images == 16
+
+
+def test_reading_stops_within_a_file_of_being_given_up(stripes, tmp_path, monkeypatch):
+    library, abandoned, read = Library(tmp_path), threading.Event(), []
+    with library.upload() as upload:
+        upload.add((image.record, image.read()) for image in list_dataset(stripes))
+        dataset = library.get(upload.finish().name)
+    key, thumbnail = ViewKey("any", (CropRule(8, 8),)), decoding.thumbnail
+
+    def giving_up(picture):
+        read.append(abandoned.set())
+        return thumbnail(picture)
+
+    monkeypatch.setattr(decoding, "thumbnail", giving_up)
+    with pytest.raises(InterruptedError):
+        decoding.build_view(dataset, key, None, tmp_path / "view", lambda _: None, abandoned)
+    assert len(read) <= usable_cores()
