@@ -1,6 +1,8 @@
 """Reads image files, within the limit on their size."""
 
+import errno
 import os
+import stat
 from pathlib import Path
 
 from swarmlens.errors import InvalidInputError
@@ -22,8 +24,13 @@ def image_or_error(image: ImageOrFile) -> bytes | InvalidInputError:
 
 
 def _read_image_file(file: str | Path) -> bytes:
-    with open(file, "rb", buffering=0) as stream:  # noqa: PTH123 (a Path costs as much as the read)
-        _require_image_size(file, os.fstat(stream.fileno()).st_size)
+    status = os.stat(file)  # noqa: PTH116 (a Path costs as much as the read)
+    # Any other pipe than the shell's /dev/stdin or /dev/fd/N may never get a writer.
+    is_from_shell = stat.S_ISFIFO(status.st_mode) and str(file).startswith(("/dev/", "/proc/"))
+    if not (stat.S_ISREG(status.st_mode) or is_from_shell):
+        raise OSError(errno.EINVAL, "it is a pipe, a device or a folder")
+    _require_image_size(file, status.st_size)
+    with open(file, "rb", buffering=0) as stream:  # noqa: PTH123
         return stream.readall()
 
 
