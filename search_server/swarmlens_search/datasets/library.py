@@ -5,6 +5,7 @@ import json
 import math
 import mmap
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ from swarmlens.records import PARTS, Dataset
 FORMAT_VERSION = 1
 
 _MAX_TEXT_LENGTH = 4096
+# What parts two words. Between digits, or before one, such a sign may mean something.
+_GAP = re.compile(r"(?<=[^\W\d_])(?:[ _]+(?=[^\W_])|[ _-]+(?=[^\W\d_]))")
 
 
 @dataclass(frozen=True)
@@ -159,6 +162,11 @@ def _check(record: Record) -> None:
         raise InvalidInputError(f"the part of {record.path} must be one of {', '.join(PARTS)}")
 
 
+def _plain_spelling(label: str) -> str:
+    text = _GAP.sub("", " ".join(label.split()))
+    return text.casefold() if len(text) > 1 else text  # single letters may really differ by case
+
+
 def _summarise(files: list[StoredFile]) -> Dataset:
     labels = sorted({file.record.label for file in files})
     size = sum(size for _, size in {(file.offset, file.size) for file in files})
@@ -175,11 +183,10 @@ def _summarise(files: list[StoredFile]) -> Dataset:
         )
     spellings: dict[str, str] = {}
     for label in labels:
-        # Single letters may really differ by case.
-        if len(label) > 1 and (other := spellings.setdefault(label.casefold(), label)) != label:
+        if (other := spellings.setdefault(_plain_spelling(label), label)) != label:
             raise InvalidInputError(
-                f"the labels {other!r} and {label!r} differ only in case: make them the same, "
-                "or clearly different"
+                f"the labels {other!r} and {label!r} differ only in case or spacing: make them "
+                "the same, or clearly different"
             )
     parts = {file.record.part for file in files}
     return Dataset(
