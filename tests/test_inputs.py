@@ -30,6 +30,17 @@ VOC = """<annotation><size><width>200</width><height>100</height></size>
 </bndbox></object><object><name>no</name><bndbox><xmin>0</xmin><ymin>0</ymin><xmax>50</xmax>
 <ymax>50</ymax></bndbox></object></annotation>"""
 YOLO = "1 0.375 0.5 0.25 0.5\r\n\r\n0 0 0 0.25 0 0.25 0.5 0 0.5\r\n"
+COCO = """{"images": [{"id": 7, "file_name": "a.jpg", "width": 200, "height": 100}],
+"annotations": [{"image_id": 7, "category_id": 2, "bbox": [50, 25, 50, 50]},
+{"image_id": 7, "category_id": 1, "bbox": [50, 50, -50, -50], "iscrowd": 0},
+{"image_id": 7, "category_id": 1, "bbox": [0, 0, 9, 9], "iscrowd": 1}],
+"categories": [{"id": 0, "name": "all"}, {"id": 1, "name": "no"}, {"id": 2, "name": "mask"}]}"""
+CVAT = """<annotations><image name="a.jpg" subset="Train" width="200" height="100">
+<box label="mask" xtl="50" ytl="25" xbr="100" ybr="75"/><polygon label="no" points="0,0;50,9;9,50"/>
+</image></annotations>"""
+BOX_TABLE = """filename,width,height,class,xmin,ymin,xmax,ymax
+a.jpg,200,100,mask,50,25,100,75\na.jpg,200,100,no,0,0,50,50"""
+POSES = "1 0.375 0.5 0.25 0.5 {0}\n0 0.125 0.25 0.25 0.5 {0}"
 BOXES = [("mask", (0.25, 0.25, 0.5, 0.75)), ("no", (0, 0, 0.25, 0.5))]
 
 
@@ -112,12 +123,65 @@ def test_an_archive_past_the_limit_or_with_a_fault_is_named(tmp_path, monkeypatc
             "validation",
         ),
         ({"train/_darknet.labels": "no\nmask\n", "train/a.jpg": "", "train/a.txt": YOLO}, "train"),
+        (
+            {
+                "a.jpg": "",
+                "a.xml": VOC.replace("min>", "_>").replace("max>", "min>").replace("_>", "max>"),
+            },
+            "",
+        ),
+        (
+            {
+                "a.jpg": "",
+                "a.txt": POSES.format("0.1 0.2"),
+                "d.yaml": "names: [no, mask]\nkpt_shape: [1, 2]",
+            },
+            "",
+        ),
+        ({"a.jpg": "", "a.txt": POSES.format("0.1 0.2 2 0 0 0"), "classes.txt": "no\nmask"}, ""),
+        ({"train/a.jpg": "", "train/_annotations.coco.json": COCO}, "train"),
+        ({"images/a.jpg": "", "instances.json": COCO, "person_keypoints.json": COCO}, ""),
+        ({"images/a.jpg": "", "annotations.xml": CVAT}, ""),
+        ({"train/a.jpg": "", "train/_annotations.csv": BOX_TABLE}, "train"),
     ],
 )
-def test_voc_and_yolo_layouts_give_the_same_boxes(tmp_path, files, part):
+def test_every_format_gives_the_same_boxes(tmp_path, files, part):
     records = [image.record for image in list_dataset(folder_of(tmp_path, files))]
     assert [(r.label, r.box) for r in records] == BOXES
     assert {(r.part, r.group) for r in records} == {(part, records[0].path)}
+
+
+def pair(photo, annotation, text, stems="ab"):
+    """The photos `a` and `b`, each with an annotation."""
+    return {path.format(s): text for s in stems for path in (photo, annotation)}
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(
+    "files",
+    [
+        pair("VOC/JPEGImages/{}.jpg", "VOC/Annotations/{}.xml", VOC)
+        | {f"VOC/ImageSets/Main/{n}.txt": t for n, t in [("trainval", "a\nb"), ("val", "b\r\n")]}
+        | {"VOC/ImageSets/Main/mask_test.txt": "a 1", "VOC/ImageSets/Layout/test.txt": "a"},
+        pair("obj_train_data/{}.jpg", "obj_train_data/{}.txt", YOLO)
+        | {"obj.names": "no\nmask", "valid.txt": "data/obj_train_data/b.jpg"},
+        pair("obj_Train_data/{}.jpg", "obj_Train_data/{}.txt", YOLO, "a")
+        | pair("obj_Validation_data/{}.jpg", "obj_Validation_data/{}.txt", YOLO, "b")
+        | {"obj.names": "no\nmask"},
+        pair("{}2017/a.jpg", "annotations/instances_{}2017.json", COCO, ["train", "val"])
+        | {f"test2017/{n}.jpg": "" for n in range(9)},
+        {"images/a.jpg": "", "instances_train.json": COCO}
+        | {"images/b.jpg": "", "instances_val.json": COCO.replace("a.jpg", "b.jpg")},
+        {"images/a.jpg": "", "a1.xml": CVAT, "images/b.jpg": ""}
+        | {"b1.xml": CVAT.replace("a.jpg", "b.jpg").replace("Train", "Validation")},
+    ],
+)
+def test_an_exports_own_split_is_kept(tmp_path, files, packed):
+    source = zipped(tmp_path / "a.zip", files) if packed else folder_of(tmp_path, files)
+    records = sorted((image.record for image in list_dataset(source)), key=lambda r: r.path)
+    assert [(r.part, r.label, r.box) for r in records] == [
+        (part, *box) for part in ("train", "validation") for box in BOXES
+    ]
 
 
 def test_the_boxes_of_a_missing_photo_do_not_go_to_its_namesake(tmp_path):
@@ -136,7 +200,10 @@ def test_roboflows_copies_of_a_photo_share_a_group_and_captions_are_no_boxes(tmp
     ("files", "message"),
     [
         ({"a.xml": VOC[:99]}, r"a\.xml is not a Pascal VOC"),
-        ({"a.xml": VOC.replace(">100</xmax", ">10</xmax")}, "out of order"),
+        ({"a.xml": VOC.replace(">100</xmax", ">inf</xmax")}, "not four numbers"),
+        ({"c.json": COCO[:150]}, r"c\.json is not a COCO"),
+        ({"c.json": COCO.replace('"mask"', "null")}, "category 2 has no name"),
+        ({"c.xml": CVAT[:99]}, r"c\.xml is not a CVAT"),
         ({"labels/a.txt": YOLO}, "no class names"),
         ({"a.txt": YOLO, "classes.txt": "only"}, "line 1.*no class 1"),
         ({"a.txt": "0 50 50 20 20", "classes.txt": "only"}, "from 0 to 1"),
@@ -189,6 +256,8 @@ def tarred(files):
 def listing(name):
     def read(root, data):
         folder_of(root, {"a.jpg": "", "a.txt": YOLO, "classes.txt": "a\nb"} | {name: data})
+        if name.startswith("whole"):
+            (root / "a.txt").unlink()
         list_dataset(root / name if name.startswith("packed") else root)
 
     return read
@@ -199,6 +268,10 @@ READERS = {
     "voc": (b'<?xml version="1.0" encoding="utf-8"?>' + VOC.encode(), listing("a.xml")),
     "yolo": (YOLO.encode(), listing("a.txt")),
     "yaml": (b"names:\n  0: a\n  1: 'b'\n", listing("data.yaml")),
+    "coco": (COCO.encode(), listing("whole.json")),
+    "cvat": (CVAT.encode(), listing("whole.xml")),
+    "box table": (BOX_TABLE.encode(), listing("whole.csv")),
+    "one-hot": (b"filename, a, b\na.jpg, 0, 1", listing("whole/_classes.csv")),
     "zip": (zipped(io.BytesIO(), PHOTOS).getvalue(), listing("packed.zip")),
     "tar": (tarred(PHOTOS), listing("packed.tgz")),
     "connection": (

@@ -1,10 +1,16 @@
 """Folders and manifests as people keep them."""
 
+import os
+import shutil
+import zipfile
+
 import pytest
 
-from swarmlens.errors import InvalidInputError
+from swarmlens.errors import InvalidInputError, NotReadyError
+from swarmlens.image_files import image_or_error
 from swarmlens.limits import MAX_IMAGE_BYTES
-from swarmlens.listing import list_dataset, name_of
+from swarmlens.listing import Tally, list_dataset, name_of
+from swarmlens.listing.merging import list_datasets
 
 
 def tree(root, *paths):
@@ -67,7 +73,7 @@ def test_manifests_as_spreadsheets_save_them(tmp_path, text):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"file,class\n1.jpg,a\n", "columns path and label"),
+        (b"what,kind\n1.jpg,a\n", "columns path and label"),
         (b"path,label\n1.jpg,\n", "line 2, needs both"),
         (b"path,label\n1,5.jpg,a\n", "more cells than the header"),
         (b"path,label\n../outside.jpg,a\n", "leads outside"),
@@ -96,13 +102,6 @@ def test_an_unclear_folder_names_its_fault(tmp_path, paths, message):
         list_dataset(tree(tmp_path, *paths))
 
 
-def test_a_link_out_of_the_folder_is_not_uploaded(tmp_path):
-    tree(tmp_path, "private.jpg", "data/a/1.jpg")
-    (tmp_path / "data/a/2.jpg").symlink_to(tmp_path / "private.jpg")
-    with pytest.raises(InvalidInputError, match="leads outside"):
-        list_dataset(tmp_path / "data")
-
-
 def test_a_dataset_is_named_by_content_not_place_or_order(tmp_path):
     one, other = (list_dataset(tree(tmp_path / name, "a/1.jpg", "b/2.jpg")) for name in "xy")
     assert name_of(one) == name_of(other[::-1])
@@ -115,3 +114,178 @@ def test_an_oversized_file_is_refused(tmp_path):
         file.truncate(MAX_IMAGE_BYTES + 1)
     with pytest.raises(InvalidInputError, match="over the limit of 64 MiB"):
         name_of(list_dataset(tmp_path))
+
+
+def passed_over(source):
+    list_dataset(source, tally := Tally())
+    return {reason: len(files) for reason, files in tally.passed_over.items()}
+
+
+@pytest.mark.parametrize("wrapping", ["", "archive/", "test_data/pets/"])
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("training_set", "test_set"),
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("train/train", "test/test"),
+        ("train2017", "test2017"),
+        ("Train Data", "Test Data"),
+        ("TrainImages", "testset"),
+        ("1-train/images", "2-test/images"),
+        ("leaf_train", "leaf_test"),
+        ("train_augmented", "test_original"),
+        ("train/pets", "test"),
+    ],
+)
+def test_parts_however_spelt_are_no_classes(tmp_path, wrapping, train, test):
+    tree(tmp_path, *(f"{wrapping}{part}/{c}/1.jpg" for part in (train, test) for c in "ab"))
+    assert sorted((label, part) for _, label, _, part in rows(tmp_path)) == [
+        (label, part) for label in "ab" for part in ("test", "train")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("folders", "expected"),
+    [
+        ("bullet_train test_tube", "bullet_train: test_tube:"),
+        ("bus test_tube train", "bus: test_tube: train:"),
+        (
+            "bullet_train/x bullet_train/y bus test_tube/x test_tube/y",
+            "bullet_train: bus: test_tube:",
+        ),
+        ("doll lego train_set", "doll: lego: train_set:"),
+        ("invalid valid", "invalid: valid:"),
+        ("control test", "control: test:"),
+        ("test1 test2", "test1: test2:"),
+        ("cat/2023 cat/2024", "2023: 2024:"),
+        ("photos/cat photos/dog", "cat: dog:"),
+        ("train/train/cat train/train/dog", "cat:train dog:train"),
+        ("train/bus train/train test/train", "bus:train train:test train:train"),
+        ("train/a train/b val/a/x val/a/y", "a:train a:validation b:train"),
+        ("a/train a/test b/train b/test", "a:test a:train b:test b:train"),
+    ],
+)
+def test_classes_are_told_from_parts_and_wrappers(tmp_path, folders, expected):
+    tree(tmp_path, *(f"{folder}/1.jpg" for folder in folders.split()))
+    assert {f"{label}:{part}" for _, label, _, part in rows(tmp_path)} == set(expected.split())
+
+
+@pytest.mark.parametrize(
+    ("above", "unlabelled"),
+    [
+        *(("train/", f) for f in ("test", "test1/test1", "test/unknown", "test/images")),
+        ("seg_train/seg_train/", "seg_pred/seg_pred"),
+        ("training_set/", "single_prediction"),
+        ("", "test"),
+    ],
+)
+def test_unlabelled_photos_are_passed_over_and_counted(tmp_path, above, unlabelled):
+    tree(tmp_path, f"{above}a/1.jpg", f"{above}b/2.jpg", f"{unlabelled}/3.jpg")
+    assert [label for _, label, *_ in rows(tmp_path)] == ["a", "b"]
+    assert passed_over(tmp_path) == {"in no class's folder": 1}
+
+
+@pytest.mark.parametrize(
+    ("folders", "message"),
+    [
+        ("train2017 val2017", "has no label"),
+        ("cats_train cats_test dogs_train dogs_test", "has no label"),
+        ("training_set/a training_set/b extra", "extra lies beside training_set"),
+        ("a b test/a test/b", "a lies beside test"),
+        ("x/train/a x/test/b y/train/a y/test/b", "x has parts and classes of its own"),
+    ],
+)
+def test_parts_without_classes_or_beside_them_are_refused(tmp_path, folders, message):
+    with pytest.raises(InvalidInputError, match=message):
+        list_dataset(tree(tmp_path, *(f"{folder}/1.jpg" for folder in folders.split())))
+
+
+def test_every_file_is_used_or_counted_also_in_an_archive(tmp_path):
+    photos = [f"a/1.{suffix}" for suffix in ("HIF", "avif", "pbm", "pgm", "pnm", "ppm")]
+    clutter = ("b/raw.cr2", "b/.hidden.jpg", "b/.DS_Store", "b/Thumbs.db", "demo.mp4")
+    data = tree(tmp_path / "data", *photos, "b/2.jpg", *clutter)
+    for source in (data, shutil.make_archive(data, "zip", data)):
+        assert [path for path, *_ in rows(source)] == [*photos, "b/2.jpg"]
+        assert passed_over(source) == {
+            "hidden": 1,
+            "in no class's folder": 1,
+            "not a kind of file that is read": 1,
+        }
+
+
+def test_links_are_followed_but_not_round_a_loop(tmp_path):
+    data = tree(tmp_path, "pool/1.jpg", "pool/dogs/2.jpg", "data/cat/3.jpg") / "data"
+    links = {"data/cat/4.jpg": "pool/1.jpg", "data/dog": "pool/dogs", "data/cat/5.jpg": "gone"}
+    loops = {"data/again": "data", "data/cat/up": "", "pool/dogs/up": "pool", "data/z": "data/cat"}
+    for link, target in (links | loops).items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert [(image.record.path, image.read()) for image in list_dataset(data)] == [
+        ("cat/3.jpg", b"data/cat/3.jpg"),
+        ("cat/4.jpg", b"pool/1.jpg"),
+        ("cat/5.jpg", b""),
+        ("dog/2.jpg", b"pool/dogs/2.jpg"),
+    ]
+    assert list(passed_over(data).values()) == [len(loops)]
+    (data / "manifest.csv").write_text(f"path,label\ncat/4.jpg,a\n{data}/dog/2.jpg,b")
+    assert [image.read() for image in list_dataset(data)] == [b"pool/1.jpg", b"pool/dogs/2.jpg"]
+
+
+def test_a_pipe_named_like_a_photo_is_never_opened(tmp_path):
+    os.mkfifo(tree(tmp_path, "a/1.jpg", "b/2.jpg") / "a/pipe.jpg")
+    assert passed_over(tmp_path) == {"a pipe or a device": 1}
+    assert "is a pipe" in str(image_or_error(tmp_path / "a/pipe.jpg"))
+    (tmp_path / "manifest.csv").write_text("path,label\na/1.jpg,a\na/pipe.jpg,b")
+    assert [image.read() for image in list_dataset(tmp_path)] == [b"a/1.jpg", b""]
+
+
+def test_the_shells_own_pipe_is_read():
+    reading, writing = os.pipe()
+    with os.fdopen(reading):
+        os.write(writing, b"photo")
+        os.close(writing)
+        assert image_or_error(f"/dev/fd/{reading}") == b"photo"
+
+
+def test_folders_1100_deep_are_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "deep.zip", "w") as archive:
+        archive.writestr("d/" * 1100 + "1.jpg", "")
+    folders = [tmp_path / ("d/" * depth) for depth in range(1, 1101)]
+    for folder in folders:
+        folder.mkdir()
+    try:
+        for source in (tmp_path, tmp_path / "deep.zip"):
+            with pytest.raises(InvalidInputError, match="more than 200 deep"):
+                list_dataset(source)
+    finally:
+        for folder in reversed(folders):  # too deep for pytest to remove
+            folder.rmdir()
+
+
+def test_a_listing_stops_at_its_deadline(tmp_path):
+    data = tree(tmp_path / "data", "a/1.jpg", "b/2.jpg")
+    (table := tmp_path / "labels.csv").write_text("path,label\ndata/a/1.jpg,a")
+    for source in (data, table, shutil.make_archive(data, "zip", data)):
+        with pytest.raises(NotReadyError, match="time ran out while listing"):
+            list_dataset(source, Tally(deadline=0))
+
+
+def test_roboflows_copies_are_one_group_in_folders_and_manifests(tmp_path):
+    names = [f"{c}/1_jpg.rf.{n}.jpg" for c in "ab" for n in "xy"] + ["b/2_jpg.rf.z.jpg"]
+    expected = ["a/1_jpg", "a/1_jpg", "b/1_jpg", "b/1_jpg", ""]
+    assert [group for _, _, group, _ in rows(tree(tmp_path, *names))] == expected
+    (tmp_path / "manifest.csv").write_text("path,label\n" + "".join(f"{n},{n[0]}\n" for n in names))
+    assert [group for _, _, group, _ in rows(tmp_path)] == expected
+
+
+@pytest.mark.parametrize("role", ["", "test"])
+def test_a_named_group_is_one_across_datasets_and_a_derived_one_is_not(tmp_path, role):
+    for name in "xy":
+        tree(tmp_path / name, "1.jpg", "2.jpg", "3.rf.a.jpg", "3.rf.b.jpg")
+        (tmp_path / name / "manifest.csv").write_text(
+            f"path,label,group\n1.jpg,a,ann\n2.jpg,a,{name}\n3.rf.a.jpg,a\n3.rf.b.jpg,a"
+        )
+    images = list_datasets([(tmp_path / "x", ""), (tmp_path / "y", role)])
+    assert [image.record.group for image in images] == [
+        *("x/ann", "x/x", "x/a/3", "x/a/3"),
+        *("x/ann", "y/y", "y/a/3", "y/a/3"),
+    ]

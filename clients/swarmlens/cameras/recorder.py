@@ -28,11 +28,12 @@ class Recorder:
             )
         self.saved = 0
         self._folder, self._label = folder, label
+        # The listing knows a recording's frames by this form of name.
         self._group = f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         self._last_taken = -_SECONDS_BETWEEN_LIVE_FRAMES
         folder.mkdir(parents=True, exist_ok=True)
         self._manifest = manifest_in(folder)
-        self._prepare_manifest()
+        self._first_lines = self._prepare_manifest()
 
     def show(self, sighting: Sighting) -> None:
         shot = sighting.shot
@@ -45,13 +46,14 @@ class Recorder:
         (self._folder / self._label).mkdir(exist_ok=True)
         write_whole(self._folder / path, shot.frame.image)
         with self._manifest.open("ab") as manifest:
-            manifest.write(_lines([(path, self._label, self._group)]))
+            above = b"" if manifest.tell() else self._first_lines
+            manifest.write(above + _lines([(path, self._label, self._group)]))
         self.saved += 1
 
-    def _prepare_manifest(self) -> None:
+    def _prepare_manifest(self) -> bytes:
+        """How a new manifest starts. It waits for a frame, whose row marks it as a recording's."""
         header = _lines([COLUMNS])
         if not self._manifest.exists():
-            # A manifest replaces the folders as the listing, so it must name what is there.
             paths = list(image_paths(self._folder))
             if odd := [
                 p for p in paths if p.count("/") != 1 or not _LABEL.fullmatch(p.split("/")[0])
@@ -60,8 +62,7 @@ class Recorder:
                     f"{self._folder / odd[0]} is not directly in a class's folder: "
                     "save to a new folder"
                 )
-            write_whole(self._manifest, header + _lines([(p, p.split("/")[0], "") for p in paths]))
-            return
+            return header + _lines([(p, p.split("/")[0], "") for p in paths])
         text = self._manifest.read_bytes()
         if text.removeprefix(codecs.BOM_UTF8).splitlines()[:1] != header.splitlines():
             raise InvalidInputError(
@@ -69,6 +70,7 @@ class Recorder:
             )
         if not text.endswith(b"\n"):
             write_whole(self._manifest, text + b"\r\n")
+        return header
 
 
 def _lines(rows: list[tuple[str, ...]]) -> bytes:

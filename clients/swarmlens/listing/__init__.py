@@ -5,31 +5,46 @@ from pathlib import Path
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.listing.archives import is_archive, unpacked
-from swarmlens.listing.boxes import list_boxes
-from swarmlens.listing.folders import list_folders, list_manifest
+from swarmlens.listing.formats import list_folder, list_table
+from swarmlens.listing.groups import with_groups
 from swarmlens.listing.images import ListedImage, Record, name_by_content, name_of
-from swarmlens.listing.manifest import manifest_in
-from swarmlens.listing.walking import file_paths, image_paths
+from swarmlens.listing.tally import Tally
+from swarmlens.listing.videos import with_frames
+from swarmlens.listing.walking import image_paths
 
-__all__ = ["ListedImage", "Record", "image_paths", "list_dataset", "name_by_content", "name_of"]
+__all__ = [
+    "ListedImage",
+    "Record",
+    "Tally",
+    "image_paths",
+    "list_dataset",
+    "name_by_content",
+    "name_of",
+]
 
 
-def list_dataset(source: str | Path) -> list[ListedImage]:
-    """Lists a folder of classes or parts, a manifest, VOC or YOLO files, or an archive of any."""
-    source = Path(source)
-    if source.is_file() and source.suffix.lower() == ".csv":
-        return list_manifest(source)
+def list_dataset(source: str | Path, tally: Tally | None = None) -> list[ListedImage]:
+    """Lists a folder, a CSV file or an archive. `tally` is told of every file that is not used."""
+    source, tally = Path(source), tally or Tally()
     if source.is_file() and is_archive(source):
-        scratch, folder = unpacked(source)
-        try:
-            return [replace(image, scratch=scratch) for image in list_dataset(folder)]
-        except InvalidInputError as error:
-            raise InvalidInputError(str(error).replace(scratch.name, str(source))) from None
-    if not source.is_dir():
+        return _list_archive(source, tally)
+    if source.is_file() and source.suffix.lower() == ".csv":
+        images = list_table(source, tally)
+    elif source.is_dir():
+        images = list_folder(source, tally)
+    else:
         raise InvalidInputError(
             f"{source} is not a folder, a CSV manifest, or a ZIP or tar archive"
         )
-    if (manifest := manifest_in(source)).exists():
-        return list_manifest(manifest)
-    paths = list(file_paths(source))
-    return list_boxes(source, paths) or list_folders(source, paths)
+    return with_frames(with_groups(images), tally)
+
+
+def _list_archive(archive: Path, tally: Tally) -> list[ListedImage]:
+    scratch, folder = unpacked(archive, tally)
+    try:
+        images = list_dataset(folder, tally)
+    except InvalidInputError as error:
+        raise InvalidInputError(str(error).replace(scratch.name, str(archive))) from None
+    for files in tally.passed_over.values():
+        files[:] = [file.replace(scratch.name, str(archive)) for file in files]
+    return [replace(image, scratch=image.scratch or scratch) for image in images]

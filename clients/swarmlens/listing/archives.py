@@ -13,9 +13,21 @@ from tempfile import TemporaryDirectory
 from typing import IO, NamedTuple
 
 from swarmlens.errors import InvalidInputError
-from swarmlens.limits import MAX_DATASET_BYTES, MAX_DATASET_IMAGES
-from swarmlens.listing.manifest import MANIFEST_NAME
-from swarmlens.listing.walking import image_paths, is_hidden, is_image, subfolders
+from swarmlens.limits import MAX_DATASET_BYTES, MAX_DATASET_IMAGES, MIB
+from swarmlens.listing.coco import is_coco
+from swarmlens.listing.cvat import is_cvat
+from swarmlens.listing.manifest import MANIFEST_NAME, is_table
+from swarmlens.listing.tally import Tally
+from swarmlens.listing.walking import (
+    HIDDEN,
+    NOT_AN_IMAGE,
+    is_hidden,
+    is_image,
+    is_system_file,
+    is_video,
+    require_shallow,
+)
+from swarmlens.listing.yolo import NAME_FILES
 
 _TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _NOT_UTF_8 = "its names are not in UTF-8; unpack it yourself, and give the folder"
@@ -37,7 +49,7 @@ def is_archive(file: Path) -> bool:
     return file.name.lower().endswith((".zip", *_TAR_SUFFIXES))
 
 
-def unpacked(archive: Path) -> tuple[TemporaryDirectory[str], Path]:
+def unpacked(archive: Path, tally: Tally) -> tuple[TemporaryDirectory[str], Path]:
     """The temporary folder, and the dataset's folder within it."""
     scratch = TemporaryDirectory(prefix="swarmlens-")
     room = min(MAX_DATASET_BYTES, shutil.disk_usage(scratch.name).free)
@@ -48,12 +60,12 @@ def unpacked(archive: Path) -> tuple[TemporaryDirectory[str], Path]:
         total = 0
         for count, entry in enumerate(entries, 1):
             _require_within(archive, count, total := total + entry.size, room)
-            _write(archive, entry, Path(scratch.name))
+            _write(archive, entry, Path(scratch.name), tally)
     except (*_DAMAGED, OSError) as error:
         scratch.cleanup()
         cause = _NOT_UTF_8 if isinstance(error, UnicodeDecodeError) else error
         raise InvalidInputError(f"{archive} cannot be unpacked: {cause}") from None
-    return scratch, _unwrapped(Path(scratch.name))
+    return scratch, _unwrapped(Path(scratch.name), tally)
 
 
 def _zip_entries(archive: Path, room: int) -> Iterator[_Entry]:
@@ -91,11 +103,15 @@ def _require_within(archive: Path, entries: int, size: int, room: int) -> None:
         )
 
 
-def _write(archive: Path, entry: _Entry, folder: Path) -> None:
+def _write(archive: Path, entry: _Entry, folder: Path, tally: Tally) -> None:
     path = PureWindowsPath(entry.name)  # which takes either slash
     if path.anchor or ".." in path.parts:
         raise InvalidInputError(f"{entry.name} leads outside {archive}: pack it again")
+    require_shallow(archive, len(path.parts) - 1)
+    if any(map(is_system_file, path.parts)):
+        return
     if any(map(is_hidden, path.parts)):
+        tally.pass_over(archive / entry.name, HIDDEN)
         return
     if entry.is_link:
         raise InvalidInputError(f"{entry.name} in {archive} is a link: pack the file itself")
@@ -103,18 +119,31 @@ def _write(archive: Path, entry: _Entry, folder: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     if source := entry.open():
         with source, file.open("xb") as target:
-            shutil.copyfileobj(source, target)
+            while piece := source.read(MIB):
+                tally.require_time()
+                target.write(piece)
 
 
-def _unwrapped(folder: Path) -> Path:
+def _unwrapped(folder: Path, tally: Tally) -> Path:
     """Goes down through folders that only wrap another, but not into a lone class."""
-    while len(inner := subfolders(folder)) == 1:
-        names = [file.name for file in folder.iterdir()]
-        if any(is_image(name) or name.lower().endswith((MANIFEST_NAME, ".yaml")) for name in names):
+    while len(inner := [path for path in folder.iterdir() if path.is_dir()]) == 1:
+        beside = sorted(set(folder.iterdir()) - set(inner))
+        if any(map(_belongs_to_dataset, beside)):
             break
         below = [file.name.lower() for file in inner[0].iterdir()]
         is_labelled = any(name.endswith((MANIFEST_NAME, ".xml", ".txt")) for name in below)
-        if not is_labelled and any("/" not in path for path in image_paths(inner[0])):
+        is_class = any(map(is_image, below)) or all(map(is_video, below))
+        if is_class and not is_labelled:
             break
+        for file in beside:
+            tally.pass_over(file, NOT_AN_IMAGE)
         folder = inner[0]
     return folder
+
+
+def _belongs_to_dataset(file: Path) -> bool:
+    if is_image(file.name) or file.name.lower().endswith((MANIFEST_NAME, ".yaml")):
+        return True
+    if file.name.lower() in NAME_FILES:  # class folders may come with such a list too
+        return any(file.parent.glob("*/*.txt")) or any(file.parent.glob("*/labels/"))
+    return is_table(file) or is_coco(file) or is_cvat(file)

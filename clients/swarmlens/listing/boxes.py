@@ -1,148 +1,144 @@
-"""Datasets with boxes: Pascal VOC and YOLO, as Kaggle and Roboflow export them."""
+"""What the formats with boxes share: matching annotations to photos, their parts and groups."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
-from pathlib import Path, PurePosixPath
-from xml.etree import ElementTree
+from typing import NamedTuple
 
 from swarmlens.errors import InvalidInputError
-from swarmlens.listing.images import ListedImage, listed
-from swarmlens.listing.walking import PART_FOLDERS, is_image
+from swarmlens.listing.groups import original_of
+from swarmlens.listing.images import ListedImage, as_text
+from swarmlens.listing.parts import PLAIN_NAMES, UNLABELLED, named_part, parts_by_name
+from swarmlens.listing.tree import Tree, folder_of, folders_of, stem_of
+from swarmlens.listing.walking import is_image
+from swarmlens.records import PARTS, TEST, TRAIN
 
-_NAME_FILES = ("classes.txt", "classes.names", "obj.names", "_darknet.labels")
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+NO_PHOTO = "an annotation without its photo"
+# VOC divides its photos anew for each of these tasks.
+_OTHER_VOC_TASKS = {"Layout", "Segmentation", "Action"}
 
-Labelled = tuple[str, tuple[float, ...]]
+
+class Annotation(NamedTuple):
+    photo: str
+    # Empty for a photo that was looked at, and has nothing in it.
+    label: str = ""
+    box: tuple[float, ...] = ()
+    part: str = ""
 
 
-def list_boxes(root: Path, paths: Sequence[str]) -> list[ListedImage]:
-    """A listed image for each box. Empty if the folder has no such annotations."""
-    others = [PurePosixPath(path) for path in paths if not is_image(path)]
-    if not others:
+def corners_of(box: Sequence[float], size: Sequence[float] = (0, 0)) -> tuple[float, ...]:
+    """In order, whichever way the box was dragged, and as shares of a size that is known."""
+    width, height = size if min(size) > 0 else (1, 1)
+    (left, right), (top, bottom) = sorted(box[::2]), sorted(box[1::2])
+    return left / width, top / height, right / width, bottom / height
+
+
+def sidecars(tree: Tree, suffix: str) -> list[str]:
+    """The files of this kind that have the stem of a photo."""
+    return [file for file in tree.with_suffix(suffix) if _namesakes(tree, file)]
+
+
+def with_photos(tree: Tree, files: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each of these sidecars with the photo whose folders are most like its own."""
+    tree.reasons |= dict.fromkeys(tree.with_suffix(files[0][-4:].lower()), NO_PHOTO)
+    parts = _parts_by_folder([*files, *tree.photos])
+    for file in files:
+        own, namesakes = set(folders_of(file)), _namesakes(tree, file)
+        shared = [len(own.intersection(folders_of(photo))) for photo in namesakes]
+        photo, *rest = (p for p, n in zip(namesakes, shared, strict=True) if n == max(shared))
+        if rest:
+            raise InvalidInputError(f"{file} could describe {photo} or {rest[0]}: rename one")
+        # With two parts, its own photo is missing, and this is a namesake.
+        if len({parts[folder_of(photo)], parts[folder_of(file)]} - {""}) < 2:
+            yield file, photo
+
+
+def _namesakes(tree: Tree, file: str) -> list[str]:
+    return list(filter(is_image, tree.by_stem.get(as_text(stem_of(file)), ())))
+
+
+def list_annotations(tree: Tree, annotations: Sequence[Annotation]) -> list[ListedImage]:
+    """A listed image for each box. Where no photo has a box, the labels are of whole photos."""
+    has_boxes = any(annotation.box for annotation in annotations)
+    by_photo = defaultdict(list)
+    for annotation in annotations:
+        if not all(map(math.isfinite, annotation.box)):
+            raise InvalidInputError(f"a box of {tree.root / annotation.photo} is not four numbers")
+        if annotation.label and bool(annotation.box) == has_boxes:
+            by_photo[annotation.photo].append(annotation)
+    if not by_photo:
         return []
-    photos: dict[str, list[PurePosixPath]] = defaultdict(list)
-    for photo in map(PurePosixPath, filter(is_image, paths)):
-        photos[photo.stem].append(photo)
-    of_photos = [file for file in others if file.stem in photos]
-    voc, yolo = ([f for f in of_photos if f.suffix.lower() == kind] for kind in (".xml", ".txt"))
-    names = [] if voc or not yolo else _class_names(root, others, yolo)
-    images, annotated = [], set()
-    for file in voc or (yolo if names else []):
-        photo = _photo_of(file, photos[file.stem])
-        part = _part_of(photo)
-        if part and _part_of(file) not in ("", part):
-            continue  # its own photo is missing, and this is a namesake
-        annotated.add(photo)
-        # Roboflow names the changed copies of one photo alike, up to this mark.
-        group = photo.stem.partition(".rf.")[0] if ".rf." in photo.stem else str(photo)
-        for label, box in _voc(root / file) if voc else _yolo(root / file, names):
-            if not (all(map(math.isfinite, box)) and box[0] <= box[2] and box[1] <= box[3]):
-                raise InvalidInputError(f"{root / file} has a box whose corners are out of order")
-            images.append(listed(root, str(photo), label, group, part, box))
-    if images:
-        _require_mostly_annotated(root, [*chain(*photos.values())], annotated, (voc or yolo)[0])
-    return images
+    _require_mostly_annotated(tree, {annotation.photo for annotation in annotations})
+    parts = _parts(tree, {photo: own[0].part for photo, own in by_photo.items()})
+    return [
+        tree.listed(photo, label, (original_of(photo) or photo) if box else "", parts[photo], box)
+        for photo, own in by_photo.items()
+        for _, label, box, _ in own
+    ]
 
 
-def _require_mostly_annotated(
-    root: Path, photos: list[PurePosixPath], annotated: set[PurePosixPath], example: PurePosixPath
-) -> None:
+def _require_mostly_annotated(tree: Tree, annotated: set[str]) -> None:
     """A stray annotation must not turn folders of classes into a few boxes."""
-    begun = {photo.parent for photo in annotated}
-    untouched = [photo for photo in photos if photo.parent not in begun]
-    if untouched and len(annotated) < len(photos) / 2:
+    begun, parts = set(map(folder_of, annotated)), _parts_by_folder(tree.photos)
+    bare = {f for f, part in parts.items() if f not in begun and part not in (TEST, UNLABELLED)}
+    counted = begun | bare
+    if bare and len(annotated) < sum(folder_of(photo) in counted for photo in tree.photos) / 2:
         raise InvalidInputError(
-            f"{root / example} has boxes, but the photos in {(root / untouched[0]).parent} have "
-            "none: remove the annotations to label by folder, or the photos that lack them"
+            f"{tree.root / min(annotated)} has annotations, but the photos in "
+            f"{tree.root / min(bare)} have none: remove the annotations to label by folder, or the "
+            "photos that lack them"
         )
 
 
-def _part_of(path: PurePosixPath) -> str:
-    return next(filter(None, (PART_FOLDERS.get(name.lower()) for name in path.parts)), "")
+def _parts(tree: Tree, stated: dict[str, str]) -> dict[str, str]:
+    """The first that divides the photos: their annotations, their folders, or lists of them."""
+    by_folder = _parts_by_folder(list(stated))
+    for parts in (stated, {photo: by_folder[folder_of(photo)] for photo in stated}):
+        if len(set(parts.values()) & set(PARTS)) > 1:
+            return {photo: part if part in PARTS else "" for photo, part in parts.items()}
+    in_lists = _parts_by_list(tree)
+    parts = {photo: in_lists.get(photo, TRAIN) for photo in stated}
+    if TRAIN in parts.values() and len(set(parts.values())) > 1:
+        return parts
+    # One part alone divides nothing, so it counts only by its plain name.
+    return {photo: _plain_part(folders_of(photo)) for photo in stated}
 
 
-def _photo_of(annotation: PurePosixPath, namesakes: list[PurePosixPath]) -> PurePosixPath:
-    """The one whose folders are most like the annotation's."""
-    shared = [len(set(photo.parent.parts) & set(annotation.parent.parts)) for photo in namesakes]
-    best = [photo for photo, count in zip(namesakes, shared, strict=True) if count == max(shared)]
-    if len(best) > 1:
-        raise InvalidInputError(f"{annotation} could describe {best[0]} or {best[1]}: rename one")
-    return best[0]
+def _plain_part(folders: Sequence[str]) -> str:
+    return next(filter(None, (PLAIN_NAMES.get(name.lower()) for name in folders)), "")
 
 
-def _voc(file: Path) -> Iterator[Labelled]:
-    try:
-        tree = ElementTree.parse(file)
-        sides = [float(tree.findtext(f"size/{side}") or 0) for side in ("width", "height")]
-        for thing in tree.iterfind("object"):
-            if not (label := thing.findtext("name", "").strip()):
-                raise ValueError("an object has no name")
-            corners = (float(thing.findtext(f"bndbox/{corner}", "")) for corner in _CORNERS)
-            scales = sides * 2 if min(sides) > 0 else [1] * 4
-            yield label, tuple(corner / side for corner, side in zip(corners, scales, strict=True))
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise InvalidInputError(f"{file} is not a Pascal VOC file ({error})") from None
-
-
-def _yolo(file: Path, names: Sequence[str]) -> Iterator[Labelled]:
-    for number, line in enumerate(_text_of(file).splitlines(), 1):
-        if not line.strip():
-            continue
-        try:
-            index, *values = map(float, line.split())
-            if not (index.is_integer() and 0 <= index < len(names)):
-                raise ValueError(f"there is no class {index:g}")
-            if len(values) >= 6 and len(values) % 2 == 0:  # an outline
-                box = (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
-            else:
-                x, y, width, height = values
-                box = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-            if max(values) > 1.01:
-                raise ValueError("its numbers must be shares of the image, from 0 to 1")
-        except ValueError as error:
-            raise InvalidInputError(f"{file}, line {number}, is not a YOLO box ({error})") from None
-        yield names[int(index)], box
-
-
-def _class_names(
-    root: Path, files: Sequence[PurePosixPath], annotations: Sequence[PurePosixPath]
-) -> list[str]:
-    for file in files:
-        if file.suffix.lower() in (".yaml", ".yml") and (names := _yaml_names(root / file)):
-            return names
-    lists = {
-        tuple(line.strip() for line in _text_of(root / file).strip().splitlines())
-        for file in files
-        if file.name.lower() in _NAME_FILES
+def _parts_by_folder(paths: Sequence[str]) -> dict[str, str]:
+    places = {folder: folder.split("/") for folder in set(map(folder_of, paths))}
+    parts = parts_by_name({name for place in places.values() for name in place})
+    return {
+        folder: _plain_part(place) or next(filter(None, map(parts.get, reversed(place))), "")
+        for folder, place in places.items()
     }
-    if len(lists) > 1:
-        raise InvalidInputError(f"{root} has lists of class names that differ: keep one")
-    # Text files beside the images of class folders may be captions.
-    if not lists and any("labels" in file.parts for file in annotations):
-        raise InvalidInputError(f"{root} has YOLO labels but no class names: add a classes.txt")
-    return list(lists.pop()) if lists else []
 
 
-def _yaml_names(file: Path) -> list[str]:
-    import yaml
+def _parts_by_list(tree: Tree) -> dict[str, str]:
+    """From VOC's `ImageSets/Main/val.txt`, or the `valid.txt` of CVAT and Darknet."""
+    lists = [
+        (PARTS.index(part), file)
+        for file in tree.with_suffix(".txt")
+        if tree.reasons.get(file) != ""
+        and (part := named_part(stem_of(file))) in PARTS
+        and not _OTHER_VOC_TASKS.intersection(folders_of(file))
+    ]
+    # A photo in two lists is held out, as `trainval.txt` repeats `val.txt`.
+    return {
+        photo: PARTS[rank]
+        for rank, file in sorted(lists)
+        for line in tree.text(file).splitlines()
+        if (photo := tree.find(line.strip(), file, PARTS[rank]))
+    }
 
-    try:
-        # This loader leaves a class called "no" or "01" as it is written.
-        names = yaml.load(_text_of(file), yaml.BaseLoader).get("names", [])
-        if isinstance(names, dict):
-            names = [names[str(number)] for number in range(len(names))]
-        if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
-            raise TypeError("names must be a list")
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError) as error:
-        reason = " ".join(str(error).split())
-        raise InvalidInputError(f"{file} does not list the class names ({reason})") from None
-    return names
 
-
-def _text_of(file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InvalidInputError(f"{file} cannot be read: save it as UTF-8") from None
+def as_whole_photos(images: list[ListedImage]) -> list[ListedImage] | None:
+    """Each photo once, without its boxes, if the boxes of each agree on one label."""
+    photos: dict[str, ListedImage] = {}
+    for image in images:
+        if photos.setdefault(image.record.path, image).record.label != image.record.label:
+            return None
+    return [image.changed(box=()) for image in photos.values()]

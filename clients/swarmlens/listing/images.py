@@ -2,12 +2,11 @@
 
 import hashlib
 import json
-import os
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from pathlib import Path
+from typing import Any, Self
 
 from swarmlens.image_files import read_or_empty
 from swarmlens.names import dataset_name
@@ -29,18 +28,17 @@ class Record:
 class ListedImage:
     record: Record
     file: str
-    # An unpacked archive is deleted when the last of its images goes.
+    # An unpacked archive, or a video's frames, are deleted when the last of their images goes.
     scratch: object = field(default=None, repr=False, compare=False)
+    # A group that was given its name means the same in any dataset. One from a file's name may not.
+    has_named_group: bool = False
 
     def read(self) -> bytes:
         return read_or_empty(self.file)
 
-
-def listed(
-    root: Path, path: str, label: str, group: str, part: str, box: tuple[float, ...] = ()
-) -> ListedImage:
-    record = Record(as_text(path), as_text(label), as_text(group), part, box)
-    return ListedImage(record, os.path.join(root, path))  # noqa: PTH118
+    def changed(self, **fields: Any) -> Self:
+        """The same file, with these fields of its record replaced."""
+        return replace(self, record=replace(self.record, **fields))
 
 
 def name_by_content(records: Iterable[tuple[Record, str]]) -> str:
@@ -59,4 +57,6 @@ def name_of(images: Iterable[ListedImage]) -> str:
 
 def as_text(name: str) -> str:
     """One spelling for accents, which macOS stores decomposed, and valid UTF-8 for the wire."""
+    if name.isascii():
+        return name
     return unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())

@@ -1,27 +1,30 @@
 """Makes one dataset of several, each in its role, and gives their labels the same names."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.listing import list_dataset
 from swarmlens.listing.images import ListedImage, as_text
+from swarmlens.listing.tally import Tally
 from swarmlens.records import TRAIN
 
 
 def list_datasets(
-    sources: Sequence[tuple[str | Path, str]], labels: Mapping[str, str] | None = None
+    sources: Sequence[tuple[str | Path, str]],
+    labels: Mapping[str, str] | None = None,
+    tally: Tally | None = None,
 ) -> list[ListedImage]:
     """Each source comes with a part, or "" to be split. A label mapped to "" is left out."""
     if not sources:
         raise InvalidInputError("name a dataset")
     images, prefixes = list[ListedImage](), list[str]()
+    named_groups: dict[str, str] = {}
     for source, role in sources:
         own = prefix_of(source)
         prefixes.append(f"{namesake_of(source)}{len(prefixes) + 1}/" if own in prefixes else own)
         prefix = prefixes[-1] if len(sources) > 1 else ""
-        images += [_in_role(image, prefix, role) for image in list_dataset(source)]
+        images += [_in_role(i, prefix, role, named_groups) for i in list_dataset(source, tally)]
     return _relabelled(images, {as_text(old): as_text(new) for old, new in (labels or {}).items()})
 
 
@@ -35,14 +38,18 @@ def namesake_of(source: str | Path) -> str:
     return f"{prefix_of(source).removesuffix('/')}#"
 
 
-def _in_role(image: ListedImage, prefix: str, role: str) -> ListedImage:
+def _in_role(
+    image: ListedImage, prefix: str, role: str, named_groups: dict[str, str]
+) -> ListedImage:
     if not (prefix or role):
         return image
     record = image.record
     # Among several datasets, only the role keeps an image from being drawn for the other parts.
     part = role or ("" if record.part == TRAIN else record.part)
     group = record.group and prefix + record.group
-    return replace(image, record=replace(record, path=prefix + record.path, group=group, part=part))
+    if image.has_named_group:
+        group = named_groups.setdefault(record.group, group)
+    return image.changed(path=prefix + record.path, group=group, part=part)
 
 
 def _relabelled(images: list[ListedImage], labels: Mapping[str, str]) -> list[ListedImage]:
@@ -54,7 +61,7 @@ def _relabelled(images: list[ListedImage], labels: Mapping[str, str]) -> list[Li
             f"no image has the label {unknown[0]!r}: the labels are {', '.join(sorted(present))}"
         )
     kept = [
-        replace(image, record=replace(image.record, label=label))
+        image.changed(label=label)
         for image in images
         if (label := labels.get(image.record.label, image.record.label))
     ]
