@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,11 +14,17 @@ from swarmlens.batching import batches
 from swarmlens.comparison_client import ComparisonCalls
 from swarmlens.connection import Connection
 from swarmlens.conversion import from_message, to_message
-from swarmlens.errors import InvalidInputError, NotFoundError, NotReadyError, UnavailableError
+from swarmlens.errors import (
+    InvalidInputError,
+    NotFoundError,
+    NotReadyError,
+    SwarmlensError,
+    UnavailableError,
+)
 from swarmlens.files import write_whole, writing_whole
 from swarmlens.home import Home
 from swarmlens.limits import MAX_DATASET_IMAGES, SEARCH_ADDRESS, UNMEASURED_SEARCH_SECONDS
-from swarmlens.listing import ListedImage, list_dataset, name_of
+from swarmlens.listing import ListedImage, Tally, list_dataset, name_of
 from swarmlens.names import is_comparison
 from swarmlens.publishing_client import PublishingCalls
 from swarmlens.records import (
@@ -129,23 +136,35 @@ class SearchClient(Connection):
         deadline: float | None = None,
     ) -> Dataset:
         """Uploads a dataset, unless the server has it already."""
-        images = data if isinstance(data, list) else list_dataset(data)
+        images = data if isinstance(data, list) else list_dataset(data, Tally(deadline))
         if len(images) > MAX_DATASET_IMAGES:
             raise InvalidInputError(f"a dataset takes at most {MAX_DATASET_IMAGES:,} images")
+        name = name_of(_until_deadline(deadline, images, passes_left=2))
+        began, sent = time.monotonic(), 0
+
+        def call_in_time(method: Callable[..., Any], request: object) -> Dataset:
+            """A slow link holds a call up where no image is being read."""
+            timely = partial(method, timeout=deadline and deadline - time.monotonic())
+            try:
+                return from_message(Dataset, self._call(timely, request))
+            except SwarmlensError:
+                if deadline is not None and time.monotonic() >= deadline:
+                    raise _out_of_time(began, sent / len(images) if sent else 1) from None
+                raise
+
         with suppress(NotFoundError):
-            return self.get_dataset(name_of(_until_deadline(deadline, images, passes_left=2)))
+            return call_in_time(self._stub.GetDataset, pb.GetDatasetRequest(name=name))
 
         def requests() -> Iterator[pb.UploadDatasetRequest]:
-            timely = _until_deadline(deadline, images, passes_left=1)
-            files = _image_files(timely)
-            sent = 0
+            nonlocal sent
+            files = _image_files(_until_deadline(deadline, images, passes_left=1))
             for batch in batches(files, lambda file: len(file.data), _FILES_PER_MESSAGE):
                 yield pb.UploadDatasetRequest(files=batch, total_files=len(images))
                 sent += len(batch)
                 on_progress(sent)
 
         with self._sending(requests()) as guarded:
-            return from_message(Dataset, self._call(self._stub.UploadDataset, guarded))
+            return call_in_time(self._stub.UploadDataset, guarded)
 
     def get_dataset(self, name: str) -> Dataset:
         request = pb.GetDatasetRequest(name=name)
@@ -286,10 +305,14 @@ def _until_deadline(
 ) -> Iterator[ListedImage]:
     began = time.monotonic()
     for done, image in enumerate(images):
-        if deadline is not None and done and (now := time.monotonic()) > deadline:
-            needed = (now - began) / done * len(images) * passes_left + UNMEASURED_SEARCH_SECONDS
-            raise NotReadyError(
-                "no trial can finish, as the time ran out while reading and uploading the images: "
-                f"this search needs about --time {math.ceil(needed)}s or more"
-            )
+        if deadline is not None and done and time.monotonic() > deadline:
+            raise _out_of_time(began, done / len(images) / passes_left)
         yield image
+
+
+def _out_of_time(began: float, share_done: float) -> NotReadyError:
+    needed = (time.monotonic() - began) / share_done + UNMEASURED_SEARCH_SECONDS
+    return NotReadyError(
+        "no trial can finish, as the time ran out while reading and uploading the images: "
+        f"this search needs about --time {math.ceil(needed)}s or more"
+    )

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from swarmlens.cli import options
+from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
 from swarmlens.text import printable
 
@@ -21,9 +22,13 @@ def classify(
     """Classify image files."""
     from swarmlens.cli import results
     from swarmlens.inference_client import InferenceClient
+    from swarmlens.listing import Tally
     from swarmlens.listing.walking import images_at
 
-    files = [file for path in paths for file in images_at(path)]
+    tally = Tally()
+    files = [file for path in paths for file in images_at(path, tally)]
+    for line in tally.lines():
+        say(line)
     failed = 0
     with InferenceClient(server, model=model, connection=connection) as client:
         for file, verdict in zip(files, client.classify_many(files, cropped=cropped), strict=True):

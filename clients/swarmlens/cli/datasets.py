@@ -1,19 +1,54 @@
-"""Lists the datasets that a command was given."""
+"""Lists the datasets that a command was given, and says what was found."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from swarmlens.cli.parsing import parse_pairs
+from swarmlens.cli.running import say
 from swarmlens.records import PARTS
 
 if TYPE_CHECKING:
     from swarmlens.listing import ListedImage
 
+_MOST_CLASSES_NAMED = 50
 
-def list_data(labels: list[str] | None, *by_role: list[Path] | None) -> list["ListedImage"]:
+
+def list_data(
+    labels: list[str] | None, *by_role: list[Path] | None, deadline: float | None = None
+) -> list["ListedImage"]:
     """The datasets to be split, and then those for training, validation and testing."""
+    from swarmlens.listing import Tally
     from swarmlens.listing.merging import list_datasets
 
     roles = zip(by_role, ("", *PARTS), strict=False)
     sources = [(path, role) for paths, role in roles for path in paths or ()]
-    return list_datasets(sources, parse_pairs("--label", labels))
+    tally = Tally(deadline)
+    try:
+        return list_datasets(sources, parse_pairs("--label", labels), tally)
+    finally:
+        for line in tally.lines():
+            say(line)
+
+
+def tell_of(images: list["ListedImage"]) -> None:
+    classes = sorted(Counter(image.record.label for image in images).items())
+    named = [f"{label} ({count:,})" for label, count in classes[:_MOST_CLASSES_NAMED]]
+    more = [f"and {len(classes) - len(named):,} more"] if len(classes) > len(named) else []
+    say(f"classes found: {', '.join(named + more)}")
+    counts = Counter(image.record.part for image in images)
+    parts = [f"{part or 'to be split'} ({counts[part]:,})" for part in (*PARTS, "") if counts[part]]
+    say(f"parts found: {', '.join(parts) if any(counts.keys()) else 'none, so they are drawn'}")
+
+
+def has_boxes(images: list["ListedImage"]) -> bool:
+    return any(image.record.box for image in images)
+
+
+def without_boxes(images: list["ListedImage"]) -> list["ListedImage"]:
+    """For a model of whole images. Boxes that disagree stay, and are refused where they go."""
+    from swarmlens.listing.boxes import as_whole_photos
+
+    if photos := as_whole_photos(images):
+        say("note: without --faces, each photo is used whole, with the label of its boxes")
+    return photos or images

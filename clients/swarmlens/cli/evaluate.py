@@ -42,9 +42,11 @@ def evaluate(
     from swarmlens.listing import name_of
 
     listed = datasets.list_data(labels, [data])
-    chosen = [image for image in listed if image.record.part == TEST] or listed
     with InferenceClient(server, model=model, connection=connection) as client:
         served = client.get_model()
+        if datasets.has_boxes(listed) and not served.crop.faces:
+            listed = datasets.without_boxes(listed)
+        chosen = [image for image in listed if image.record.part == TEST] or listed
         if not test_of and chosen is listed and served.dataset == name_of(listed):
             say(
                 "note: the model was trained on most of these images, so this score flatters it; "
