@@ -185,7 +185,7 @@ def test_a_label_is_sure_only_from_where_it_is_right():
         0.8,
         confidences[10],
         1,
-        0.95,
+        1,
     ]
 
 
@@ -199,3 +199,8 @@ def test_a_label_that_is_never_right_is_never_sure():
     thresholds = calibration.sure_thresholds(answers, np.array([1, 0, 2]))
     model = Model(2, ("a", "b", "c"), CropRule(8, 8), tuple(thresholds))
     assert [model.is_sure(label, 1.0) for label in range(3)] == [False, False, True]
+
+
+def test_a_label_that_validation_could_not_check_needs_high_confidence():
+    answers = np.array([[0.6, 0.3, 0.1], [0, 1, 0]])
+    assert calibration.sure_thresholds(answers, np.array([0, 1])) == [0.95, 0.8, 0.95]

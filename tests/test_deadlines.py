@@ -19,7 +19,8 @@ SPEEDS = {"steady": lambda now: 2e9, "slowing": lambda now: 2e9 if now < 30 else
 
 @pytest.mark.parametrize("speed", SPEEDS)
 def test_the_ladder_uses_its_time_and_no_more(stripes, tmp_path, monkeypatch, speed):
-    spec = SearchSpec(time_limit_seconds=60, settings={"stop_when_perfect": "false"})
+    settings = {"stop_when_perfect": "false", "epochs": "10000"}
+    spec = SearchSpec(time_limit_seconds=60, settings=settings)
     search, _, seconds = search_on(Machine(SPEEDS[speed]), stripes, spec, tmp_path, monkeypatch)
     assert search.test.accuracy > 0.9
     assert 50 < seconds <= 60

@@ -44,7 +44,7 @@ def test_one_burst_a_class_gives_a_model_without_a_score(searches, search_server
     assert Classifier((tmp_path / "burst.onnx").read_bytes()).model.test is None
     assert "record every class on three occasions" in run("watch", "burst", *there).stdout
     assert b"no test score" in searches.report("burst")
-    shared = SearchSpec(search["spec"]["dataset"], space="conv-dense", trials=1, settings=TINY)
+    shared = SearchSpec(search["spec"]["dataset"], space="conv-dense", trials=1)
     comparison = searches.comparisons.create(ComparisonSpec(shared, ("pso",), runs=1))
     with pytest.raises(SwarmlensError, match="cannot be compared"):
         searches.comparisons.wait(comparison.name)
