@@ -42,7 +42,7 @@ class Sleepers(Executor):
         self.trial_seconds += is_trial * TRIAL_SECONDS
         self.other_seconds += (not is_trial) * SHORT_JOB_SECONDS
         if isinstance(job, ExportJob):
-            labels = [job.data.labels[number] for number in job.test.classes]
+            labels = [job.data.labels[number] for number in job.test.examples.classes]
             model = replace(
                 job.model, test=score(job.data.labels, zip(labels, labels, strict=True))
             )
