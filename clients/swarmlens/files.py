@@ -1,5 +1,6 @@
 """Writing a file and removing a folder, each whole or not at all."""
 
+import hashlib
 import os
 import secrets
 import shutil
@@ -25,6 +26,14 @@ def writing_whole(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 def write_whole(path: Path, data: bytes, mode: int = 0o666) -> None:
     with writing_whole(path, mode) as file:
         file.write(data)
+
+
+def keep_aside(path: Path) -> Path:
+    """Copies a file to a name beside it, with a suffix that no inference server picks up."""
+    data = path.read_bytes()
+    copy = path.with_name(f"{path.name}.{hashlib.sha256(data).hexdigest()[:8]}.kept")
+    write_whole(copy, data, path.stat().st_mode & 0o777)
+    return copy
 
 
 def remove_whole(folder: Path) -> None:

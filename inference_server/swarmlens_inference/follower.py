@@ -1,6 +1,5 @@
 """Keeps a folder of model files in step with what a search server has published."""
 
-import hashlib
 import logging
 import threading
 from collections.abc import Callable
@@ -8,12 +7,12 @@ from pathlib import Path
 
 import platformdirs
 
-from swarmlens.errors import InvalidInputError, SwarmlensError
-from swarmlens.files import write_whole
+from swarmlens.errors import AlreadyExistsError, InvalidInputError, SwarmlensError
 from swarmlens.names import id_of, published_name
 from swarmlens.records import PublishedModel
 from swarmlens.search_client import SearchClient
 from swarmlens_core.model_file import Classifier
+from swarmlens_inference.followed_files import FollowedFiles, digest
 
 _log = logging.getLogger(__name__)
 
@@ -22,8 +21,11 @@ _SECONDS_BETWEEN_TRIES = 1
 
 def default_folder(search_server: str) -> Path:
     """Not a cache: a replica must be able to start from it while the search server is down."""
-    digest = hashlib.sha256(search_server.encode()).hexdigest()[:16]
-    return platformdirs.user_data_path("swarmlens") / "followed" / digest
+    return _default_folders() / digest(search_server.encode())[:16]
+
+
+def _default_folders() -> Path:
+    return platformdirs.user_data_path("swarmlens") / "followed"
 
 
 class Follower:
@@ -34,6 +36,7 @@ class Follower:
             raise InvalidInputError(f"--follow needs a folder to keep models in, not {folder}")
         folder.mkdir(parents=True, exist_ok=True)
         self._connect, self._client, self._folder = connect, connect(), folder
+        self._files = FollowedFiles(folder)
         self._closed = threading.Event()
         self._refused: set[str] = set()
         threading.Thread(target=self._follow, daemon=True).start()
@@ -50,8 +53,7 @@ class Follower:
                     self._client.close()
                     self._client = self._connect()
                 for models in self._client.publishing.watch():
-                    for model in models:
-                        self._fetch(model)
+                    self._keep_up(models)
                     last_problem = ""
             except (SwarmlensError, OSError, ValueError) as error:  # the last: a closed channel
                 if str(error) != last_problem and not self._closed.is_set():
@@ -59,16 +61,35 @@ class Follower:
                 last_problem = str(error)
             self._closed.wait(_SECONDS_BETWEEN_TRIES)
 
-    def _fetch(self, published: PublishedModel) -> None:
-        file = self._folder / f"{id_of(published_name(published.name))}.onnx"
+    def _keep_up(self, models: list[PublishedModel]) -> None:
+        by_file = {f"{id_of(published_name(model.name))}.onnx": model for model in models}
+        # Only following writes to a default folder. Elsewhere, a file must be what is published.
+        is_default = self._folder.parent == _default_folders()
+        self._files.inherit(
+            {f: self._files.digest_of(f) if is_default else m.sha256 for f, m in by_file.items()}
+        )
+        in_the_way = []
+        for file, model in by_file.items():
+            if self._files.digest_of(file) == model.sha256:
+                continue
+            if self._files.may_write(file):
+                self._fetch(file, model)
+            elif not model.withdrawn:
+                in_the_way.append(str(self._folder / file))
+        if in_the_way:
+            raise AlreadyExistsError(
+                f"--follow did not write {', '.join(in_the_way)}: "
+                "move it away to serve the published model of that name"
+            )
+
+    def _fetch(self, file: str, published: PublishedModel) -> None:
         if published.withdrawn:
-            file.unlink(missing_ok=True)
+            self._files.replace(file, None)
             return
-        is_here = file.exists() and _digest(file.read_bytes()) == published.sha256
-        if is_here or published.sha256 in self._refused:
+        if published.sha256 in self._refused:
             return
         data = self._client.publishing.download(published.name)
-        if _digest(data) != published.sha256:
+        if digest(data) != published.sha256:
             raise SwarmlensError(f"{published.name} does not have the announced checksum")
         try:
             Classifier(data)
@@ -76,8 +97,4 @@ class Follower:
             self._refused.add(published.sha256)
             _log.error("%s cannot be served: %s; what is in service stays", published.name, error)
         else:
-            write_whole(file, data)
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+            self._files.replace(file, data)

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from swarmlens.errors import InvalidInputError, NotFoundError
-from swarmlens.files import write_whole
-from swarmlens.names import id_of, published_name
+from swarmlens.files import remove_hidden_folders, remove_whole, write_whole
+from swarmlens.names import id_of, published_name, search_name
 from swarmlens.records import PublishedModel
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.state.changes import Changes
@@ -23,6 +23,9 @@ class Published:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         self._folder = folder
+        # By name and search, so that a rollback outlives its search too.
+        self._replaced = folder / "replaced"
+        remove_hidden_folders(self._replaced)
         self._models: dict[str, PublishedModel] = {}
         for file in folder.glob("[!.]*.onnx"):
             try:
@@ -39,7 +42,7 @@ class Published:
         stem = id_of(published_name(name))
         async with self._writing:
             model = await asyncio.to_thread(_described, stem, file)
-            await asyncio.to_thread(write_whole, self._folder / f"{stem}.onnx", file)
+            await asyncio.to_thread(self._write, stem, file)
             self._models[stem] = model
         self._changes.announce()
         return model
@@ -55,6 +58,24 @@ class Published:
 
     def file(self, name: str) -> bytes:
         return (self._folder / f"{self._known(name)}.onnx").read_bytes()
+
+    def replaced(self, name: str, search: str) -> bytes | None:
+        """The model of this search that was last replaced under this name."""
+        file = self._replaced_file(id_of(published_name(name)), search_name(search))
+        return file.read_bytes() if file.exists() else None
+
+    def _replaced_file(self, stem: str, search: str) -> Path:
+        return self._replaced / stem / f"{id_of(search)}.onnx"
+
+    def _write(self, stem: str, file: bytes) -> None:
+        current, old = self._folder / f"{stem}.onnx", self._models.get(stem)
+        if file != _WITHDRAWN and old and old.search:
+            kept = self._replaced_file(stem, old.search)
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(kept, current.read_bytes())
+        write_whole(current, file)
+        if file == _WITHDRAWN and (self._replaced / stem).exists():
+            remove_whole(self._replaced / stem)
 
     def _known(self, name: str) -> str:
         stem = id_of(published_name(name))

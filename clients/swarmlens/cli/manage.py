@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from swarmlens.cli import inputs, options
+from swarmlens.cli import inputs, options, outputs
 from swarmlens.cli.running import say
 from swarmlens.errors import NotReadyError
-from swarmlens.names import id_of, is_comparison, search_name
+from swarmlens.names import id_of, is_comparison, published_name, search_name
 from swarmlens.records import Comparison, Dataset, PublishedModel, Search
 
 FrontTrial = Annotated[
@@ -71,10 +71,11 @@ def resume(
     """Carry on a cancelled or failed search or comparison, and write its model or report."""
     from swarmlens.cli.watching import JobWatcher
 
-    inputs.require_writable(out or Path("model.onnx"))
     with inputs.search_client(server, home, connection) as client:
-        if out and is_comparison(client.find(name).name):
-            inputs.report_format(out)
+        if is_comparison(client.find(name).name):
+            outputs.require_place_for_report(out)
+        else:
+            outputs.require_place_for_model(out)
         JobWatcher(client, client.resume(name).name, as_json).see_through(
             out, server, home, connection
         )
@@ -92,7 +93,7 @@ def report(
     with inputs.search_client(server, home, connection) as client:
         name = client.find(name).name
         out = out or Path(f"{id_of(name)}.html")
-        client.download_report(name, out, inputs.report_format(out), table)
+        outputs.write_report(client, name, out, table)
     say(f"wrote {out}")
 
 
@@ -163,9 +164,9 @@ def download(
 ) -> None:
     """Write the model of a finished search."""
     out = out or Path(f"{id_of(search_name(name))}{'' if trial is None else f'-{trial}'}.onnx")
-    inputs.require_writable(out)
+    outputs.require_place_for_model(out)
     with inputs.search_client(server, home, connection) as client:
-        client.download_model(name, out, trial=trial)
+        outputs.write_model(client, name, out, trial)
     say(f"wrote {out}")
 
 
@@ -182,9 +183,12 @@ def publish(
     """Send a search's model to every inference server that follows the search server."""
     with inputs.search_client(server, home, connection) as client:
         before = {model.name: model for model in client.publishing.all()}
+        old = before.get(published_name(as_name))
+        # Its search may be gone, or give another model than the one that is published.
+        can_roll_back = old and outputs.holds(client, client.publishing.download(old.name))
         published = client.publishing.publish(name, as_name, trial=trial)
     say(f"published {id_of(published.search)} as {id_of(published.name)}")
-    if (old := before.get(published.name)) and old.search != published.search:
+    if old and can_roll_back and old.sha256 != published.sha256:
         say(f"to roll back, publish {id_of(old.search)} again")
 
 

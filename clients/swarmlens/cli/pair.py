@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from swarmlens.cli import inputs, options
+from swarmlens.cli import options, outputs
 from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
 from swarmlens.extras import require_extra
@@ -51,7 +51,7 @@ def pair(
         return
     require_extra("serve", "pairing")
     out, address = out or Path(f"{name}.swarmlens"), address or _own_address()
-    inputs.require_writable(out)
+    outputs.require_place_for_connection(out)
     token = own.issue(name, Role(role))
     Credentials(address, own.certificate.read_text(), token).write(out)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from swarmlens.cli import inputs, results
+from swarmlens.cli import outputs, results
 from swarmlens.cli.progress import JobProgress, clock_text
 from swarmlens.cli.running import say
 from swarmlens.errors import SwarmlensError, UnavailableError
@@ -73,7 +73,7 @@ class JobWatcher:
 
     def _show_search(self, search: Search, out: Path | None) -> None:
         if out:
-            self._client.download_model(search.name, out)
+            outputs.write_model(self._client, search.name, out)
         if self._as_json:
             results.print_json(results.job_json(search) | ({"model": str(out)} if out else {}))
             return
@@ -84,7 +84,7 @@ class JobWatcher:
 
     def _show_comparison(self, comparison: Comparison, out: Path | None) -> None:
         if out:
-            self._client.download_report(comparison.name, out, inputs.report_format(out))
+            outputs.write_report(self._client, comparison.name, out)
         if self._as_json:
             report = json.loads(self._client.report(comparison.name, "json"))
             del report["tables"]["trials"]
