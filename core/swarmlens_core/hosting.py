@@ -12,6 +12,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.limits import MAX_MESSAGE_BYTES
+from swarmlens.text import printable
 from swarmlens_core.access import Access
 from swarmlens_core.calls import CallGuard, TokenCheck
 
@@ -95,7 +96,20 @@ def stop_signal() -> asyncio.Event:
     return event
 
 
+class _PrintableFormatter(logging.Formatter):
+    """Labels and names come from users' files, and must not steer a terminal or forge a line."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+    def format(self, record: logging.LogRecord) -> str:
+        """A traceback keeps its lines, indented."""
+        return "\n  ".join(map(printable, super().format(record).split("\n")))
+
+
 def log_to_stderr() -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PrintableFormatter("%(asctime)s %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
     for package in ("swarmlens_core", "swarmlens_inference", "swarmlens_search"):
         logging.getLogger(package).setLevel(logging.INFO)

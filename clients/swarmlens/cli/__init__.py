@@ -3,10 +3,11 @@
 import typer
 
 from swarmlens.cli import camera, classify, evaluate, manage, pair, pi, search
-from swarmlens.cli.running import run
+from swarmlens.cli.running import VERSION_HELP, run
 
 app = typer.Typer(
     help="Turn a folder of labelled images into a small ONNX classifier, and serve it to cameras.",
+    epilog=VERSION_HELP,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

@@ -15,6 +15,7 @@ from swarmlens.errors import SwarmlensError
 from swarmlens.text import printable
 
 STARTED = time.monotonic()
+VERSION_HELP = "--version prints the version of swarmlens."
 
 
 def run(app: typer.Typer) -> None:
@@ -24,6 +25,11 @@ def run(app: typer.Typer) -> None:
     os.environ.setdefault("GRPC_DNS_RESOLVER", "native")  # its own cannot find HOST.local
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    if "--version" in sys.argv[1:]:
+        from importlib.metadata import version
+
+        print(f"swarmlens {version('swarmlens')}")
+        return
     try:
         sys.exit(app(standalone_mode=False))
     except typer.TyperException as error:
@@ -39,7 +45,7 @@ def run(app: typer.Typer) -> None:
 def run_command(command: Callable[..., None]) -> None:
     """Runs a program that has no subcommands."""
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.command()(command)
+    app.command(epilog=VERSION_HELP)(command)
     run(app)
 
 
