@@ -1,14 +1,24 @@
 """Network cameras on loopback: Motion JPEG over HTTP, and over RTSP (RFC 2326 and 2435)."""
 
+import base64
 import itertools
 import socketserver
 import struct
 import threading
 import time
 
-from samples import plain
+import numpy as np
+
+from samples import encoded
 
 WIDTH, HEIGHT = 64, 48
+
+
+def view(colour, seed=0):
+    """A place in this colour, with some detail and a sensor's noise."""
+    pixels = np.random.default_rng(seed).normal(colour, 3, (HEIGHT, WIDTH, 3))
+    pixels[:, 8:12] /= 2
+    return encoded(pixels.astype(np.uint8))
 
 
 class Camera(socketserver.ThreadingTCPServer):
@@ -20,7 +30,10 @@ class Camera(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), {"http": _Http, "rtsp": _Rtsp}[scheme])
         self.url = f"{scheme}://127.0.0.1:{self.server_address[1]}/camera"
         self.colour, self.connections, self.stalled = colour, 0, 0
-        self.seconds_behind = 0
+        self.seconds_behind, self.is_frozen = 0, False
+        # For HTTP alone.
+        self.is_link_slow, self.states_time, self.states_length = False, False, True
+        self.login = ""
         self.closed = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -28,7 +41,7 @@ class Camera(socketserver.ThreadingTCPServer):
         self.connections = number = self.connections + 1
         while not self.closed.wait(1 / 30):
             if number > self.stalled:
-                yield plain(self.colour, size=(WIDTH, HEIGHT))
+                yield view(self.colour, 0 if self.is_frozen else None)
 
     def handle_error(self, request, client_address):
         """Clients hang up."""
@@ -49,13 +62,25 @@ class _Handler(socketserver.StreamRequestHandler):
 
 class _Http(_Handler):
     def handle(self):
-        self.read_request()
+        camera, (_, headers) = self.server, self.read_request()
+        basic = f"Basic {base64.b64encode(camera.login.encode()).decode()}"
+        if camera.login and headers.get("Authorization") != basic:
+            self.wfile.write(b'HTTP/1.0 401 No\r\nWWW-Authenticate: Basic realm="x"\r\n\r\n')
+            return
         self.wfile.write(
             b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace;boundary=x\r\n\r\n"
         )
-        for jpeg in self.server.jpegs():
-            head = b"--x\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
-            self.wfile.write(head + jpeg + b"\r\n")
+        held = b""
+        for jpeg in camera.jpegs():
+            head = b"--x\r\nContent-Type: image/jpeg\r\n"
+            if camera.states_length:
+                head += b"Content-Length: %d\r\n" % len(jpeg)
+            if camera.states_time:
+                head += b"X-Timestamp: %.6f\r\n" % (time.monotonic() - camera.seconds_behind)
+            held += head + b"\r\n" + jpeg + b"\r\n"
+            carried = len(jpeg) // 2 if camera.is_link_slow else len(held)
+            self.wfile.write(held[:carried])
+            held = held[carried:]
 
 
 class _Rtsp(_Handler):

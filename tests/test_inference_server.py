@@ -7,10 +7,13 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import numpy as np
 import psutil
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from PIL import Image
 
+from network_cameras import view
 from samples import (
     BLUE,
     COLOUR_LABELS,
@@ -18,6 +21,7 @@ from samples import (
     GREY,
     RED,
     colour_graph,
+    encoded,
     eventually,
     plain,
     scene,
@@ -48,6 +52,36 @@ def test_a_bad_image_spoils_no_other_in_a_batch(colours):
     assert labels(verdicts) == [*COLOUR_LABELS, None] * 60
     with pytest.raises(errors.InvalidInputError, match="not a JPEG"):
         colours.classify(b"broken")
+
+
+def test_an_image_too_large_for_the_memory_fails_alone(colours):
+    huge, large = (encoded(Image.new("1", (side, side)), "PNG") for side in (14_000, 3000))
+    images = [huge, large, plain(GREEN)]
+    frames = (Frame(number, image, number) for number, image in enumerate(images))
+    for refused, *others in (colours.classify_many(images), colours.stream(frames)):
+        assert isinstance(refused.error, errors.OverloadedError)
+        assert "not enough memory" in str(refused.error)
+        assert [verdict.width for verdict in others] == [3000, 64]
+
+
+def test_a_covered_lens_is_blank_and_a_dim_empty_place_is_not(colours, face_server):
+    down, across = np.mgrid[-1:1:480j, -1:1:640j]
+    glow = np.exp(-(down**2) - across**2)[..., None]
+    noise = np.random.default_rng(0).normal(0, 8, (480, 640, 3))
+    clock, doorway = np.full_like(noise, 10), np.full_like(noise, 45)
+    clock[10:40, 20:300:3], doorway[60:, 200:440] = 255, 20
+    scenes = (10, glow * (220, 40, 20), glow * 240, clock, doorway)
+    images = [*(encoded((s + noise).clip(0, 255).astype(np.uint8)) for s in scenes), view(GREEN)]
+    with InferenceClient(face_server.address) as faces:
+        for client in (colours, faces):
+            verdicts = client.stream(Frame(n, image, n) for n, image in enumerate(images))
+            assert [verdict.blank for verdict in verdicts] == [True] * 4 + [False] * 2
+
+
+def test_no_label_or_name_steers_the_terminal_from_the_log(tmp_path):
+    write_colour_model(tmp_path / "m\x1b[2J.onnx", labels=("\x1b]0;a\x07", "b\nforged", "c\x9b"))
+    with ServerProcess("inference", tmp_path) as server:
+        assert server.log[0].endswith(r"serving m\x1b[2J: \x1b]0;a\x07, b\nforged, c\x9b" + "\n")
 
 
 def test_a_stream_answers_in_order_and_outlives_bad_frames(colours):

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from swarmlens.errors import OverloadedError
+from swarmlens_inference.decoding_memory import Budget, Claim
 from swarmlens_inference.streams import Streams
 from swarmlens_inference.threads import MAX_WAITING, Threads
 
@@ -48,6 +49,35 @@ def test_a_greedy_stream_gets_no_more_turns_and_is_read_only_so_far_ahead():
         threads.close()
         assert [number for _, number in greedy] == list(range(100))
         assert [name for name, _ in conversation.order[:6]] == ["greedy", "modest"] * 3
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_large_images_share_one_budget_and_hold_up_no_stream(count):
+    async def scenario():
+        threads, budget, gate, decoding = Threads(count), Budget(100), threading.Event(), []
+
+        def decode():
+            claim = Claim(10, budget=budget)
+            claim.before_decoding(60)
+            decoding.append(True)
+            gate.wait()
+            claim.release()
+
+        async def frames():
+            for number in range(1, 4):
+                yield number
+
+        batch = asyncio.gather(*(threads.run(decode) for _ in range(4)))
+        while not decoding:
+            await asyncio.sleep(0)
+        (ready := threading.Event()).set()
+        assert [a async for a in Streams(threads).answer(frames(), Recording(ready))] == [1, 2, 3]
+        assert len(decoding) == 1
+        gate.set()
+        await batch
+        threads.close()
 
     asyncio.run(scenario())
 

@@ -187,4 +187,4 @@ def _verdict(frame: int, message: pb.Verdict) -> Verdict:
     predictions = tuple(
         Prediction(p.label, p.confidence, p.sure, tuple(p.box) or None) for p in message.predictions
     )
-    return Verdict(frame, predictions, None, message.width, message.height)
+    return Verdict(frame, predictions, None, message.width, message.height, message.blank)

@@ -24,7 +24,7 @@ from swarmlens_inference.tracker import FaceTracker
 from swarmlens_inference.turns import Turn
 
 _QUICK_SECONDS = 0.001
-_MOST_IN_A_STREAMED_BATCH = 64  # it is one job, which holds a thread to its end
+_MOST_IN_A_STREAMED_BATCH = 64  # it is one job, which runs on one core
 
 
 class OpenInferenceServicer:
@@ -110,7 +110,7 @@ class _Requests:
                 answers = pipeline.stills(given, cropped=_cropped(request))
             try:
                 rows = _rows(pipeline, answers)
-            except InvalidInputError as error:  # not raised on, or it would be counted twice
+            except SwarmlensError as error:  # not raised on, or it would be counted twice
                 return self.refusal(request, error)
         return pb.ModelStreamInferResponse(
             infer_response=tensors.response(request, pipeline.model, rows)
@@ -145,13 +145,13 @@ def _rows_of_crops(pipeline: Pipeline, crops: Pixels) -> tensors.Rows:
     return tensors.Rows(probabilities, predictions, range(len(crops)))
 
 
-def _rows(pipeline: Pipeline, answers: Sequence[Answer | InvalidInputError]) -> tensors.Rows:
+def _rows(pipeline: Pipeline, answers: Sequence[Answer | SwarmlensError]) -> tensors.Rows:
     probabilities = [np.empty((0, len(pipeline.model.labels)), np.float32)]
     predictions: list[Prediction] = []
     indices: list[int] = []
     for index, answer in enumerate(answers):
-        if isinstance(answer, InvalidInputError):  # the protocol has no error for one element
-            raise InvalidInputError(f"image {index}: {answer}")
+        if isinstance(answer, SwarmlensError):  # the protocol has no error for one element
+            raise type(answer)(f"image {index}: {answer}")
         probabilities.append(answer.probabilities)
         predictions += answer.predictions
         indices += [index] * len(answer.predictions)

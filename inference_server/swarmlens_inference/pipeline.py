@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.errors import InvalidInputError, NotReadyError
+from swarmlens.errors import InvalidInputError, NotReadyError, OverloadedError, SwarmlensError
+from swarmlens.limits import MIB
 from swarmlens.names import model_name
 from swarmlens.records import Prediction
 from swarmlens_core.crops import can_be_judged, crop
@@ -19,10 +20,18 @@ from swarmlens_core.model_file import Classifier
 from swarmlens_core.pictures import Picture, Pixels
 from swarmlens_core.runtime import CPU
 from swarmlens_inference import metrics
+from swarmlens_inference.blankness import is_blank
+from swarmlens_inference.decoding_memory import Claim
+from swarmlens_inference.threads import step_aside
 from swarmlens_inference.tracker import FaceTracker
 from swarmlens_inference.turns import Turn
 
 _log = logging.getLogger(__name__)
+
+# What a job may decode in its turn: a 4K frame, or stills of about a megapixel in all.
+_FRAME_ALLOWANCE, _STILLS_ALLOWANCE = 192 * MIB, 20 * MIB
+# A tenth of the time for which a live frame may wait.
+_LONG_BATCH_SECONDS = 0.05
 
 Box = tuple[int, int, int, int]
 Locate = Callable[[Picture], Sequence[Face | None]]
@@ -33,6 +42,7 @@ class Answer(NamedTuple):
     height: int
     predictions: Sequence[Prediction]
     probabilities: NDArray[np.float32]
+    blank: bool
 
 
 class _Cut(NamedTuple):
@@ -41,6 +51,7 @@ class _Cut(NamedTuple):
     boxes: list[Box | None]
     crops: list[Pixels]
     judgeable: list[bool]
+    blank: bool
 
 
 class Pipeline:
@@ -65,13 +76,14 @@ class Pipeline:
             except NotReadyError as error:
                 self._no_detector = str(error)
 
-    def stills(self, images: Sequence[bytes], *, cropped: bool) -> list[Answer | InvalidInputError]:
+    def stills(self, images: Sequence[bytes], *, cropped: bool) -> list[Answer | SwarmlensError]:
         detector = self._detector_for(cropped)
-        return self._answer(images, detector.find if detector else _whole_picture)
+        locate = detector.find if detector else _whole_picture
+        return self._answer(images, locate, Claim(_STILLS_ALLOWANCE))
 
     def frame(
         self, image: bytes, time: float, tracker: FaceTracker, turn: Turn
-    ) -> Answer | InvalidInputError:
+    ) -> Answer | SwarmlensError:
         detector, rule = self._detector_for(cropped=False), self.model.crop
 
         def follow(picture: Picture) -> Sequence[Face]:
@@ -82,11 +94,14 @@ class Pipeline:
             turn.end()
             return faces
 
-        return self._answer([image], follow if detector else _whole_picture)[0]
+        claim = Claim(_FRAME_ALLOWANCE, turn.wait)
+        return self._answer([image], follow if detector else _whole_picture, claim)[0]
 
     def probabilities(self, crops: Pixels) -> NDArray[np.float32]:
         if not len(crops):
             return np.empty((0, len(self.model.labels)), np.float32)
+        if (len(crops) - 1) * self.seconds_per_crop > _LONG_BATCH_SECONDS:
+            step_aside()
         began = perf_counter()
         probabilities = self._classifier.probabilities(crops)
         metrics.CLASSIFY.observe(perf_counter() - began)
@@ -113,11 +128,13 @@ class Pipeline:
             raise NotReadyError(self._no_detector)
         return self._detector
 
-    def _answer(self, images: Sequence[bytes], locate: Locate) -> list[Answer | InvalidInputError]:
-        cuts = [self._cut(image, locate) for image in images]
+    def _answer(
+        self, images: Sequence[bytes], locate: Locate, claim: Claim
+    ) -> list[Answer | SwarmlensError]:
+        cuts = [self._cut(image, locate, claim) for image in images]
         crops = [one for cut in cuts if isinstance(cut, _Cut) for one in cut.crops]
         probabilities = self.probabilities(np.array(crops))
-        answers: list[Answer | InvalidInputError] = []
+        answers: list[Answer | SwarmlensError] = []
         for cut in cuts:
             if isinstance(cut, _Cut):
                 own, probabilities = (
@@ -125,23 +142,26 @@ class Pipeline:
                     probabilities[len(cut.crops) :],
                 )
                 predictions = self.predictions(own, cut.boxes, cut.judgeable)
-                answers.append(Answer(cut.width, cut.height, predictions, own))
+                answers.append(Answer(cut.width, cut.height, predictions, own, cut.blank))
                 metrics.ANSWERED.inc()
             else:
                 answers.append(cut)
                 metrics.REFUSED.inc()
         return answers
 
-    def _cut(self, image: bytes, locate: Locate) -> _Cut | InvalidInputError:
+    def _cut(self, image: bytes, locate: Locate, claim: Claim) -> _Cut | SwarmlensError:
         # A picture decodes when it is first looked at, so that time is taken out of each stage.
         began = perf_counter()
         try:
-            picture = Picture(image)
+            picture = Picture(image, before_decoding=claim.before_decoding)
             faces = locate(picture)
             located = perf_counter() - picture.decode_seconds
             crops = [crop(picture, self.model.crop, face) for face in faces]
-        except InvalidInputError as error:
-            return InvalidInputError(str(error))  # its tracebacks would keep the image alive
+            blank = not any(faces) and is_blank(picture)
+        except (InvalidInputError, OverloadedError) as error:
+            return type(error)(str(error))  # its tracebacks would keep the image alive
+        finally:
+            claim.release()
         metrics.CROP.observe(perf_counter() - picture.decode_seconds - located)
         metrics.DECODE.observe(picture.decode_seconds)
         if locate is not _whole_picture:
@@ -150,7 +170,7 @@ class Pipeline:
             can_be_judged(*one, self.model.visibility) for one in zip(crops, faces, strict=True)
         ]
         boxes = [_box(picture, face) for face in faces]
-        return _Cut(picture.width, picture.height, boxes, crops, judgeable)
+        return _Cut(picture.width, picture.height, boxes, crops, judgeable, blank)
 
     def _time_one_crop(self) -> float:
         blank = np.zeros((1, self.model.crop.height, self.model.crop.width, 3), np.uint8)

@@ -83,7 +83,7 @@ def _verdict(frame: int, answer: Answer | SwarmlensError) -> pb.Verdict:
     if isinstance(answer, SwarmlensError):
         error = pb.ImageError(code=code_of(answer).value[0], message=str(answer))
         return pb.Verdict(frame=frame, error=error)
-    verdict = pb.Verdict(frame=frame, width=answer.width, height=answer.height)
+    verdict = pb.Verdict(frame=frame, width=answer.width, height=answer.height, blank=answer.blank)
     for prediction in answer.predictions:
         verdict.predictions.add(**vars(prediction))
     return verdict

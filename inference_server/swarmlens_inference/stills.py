@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from swarmlens.batching import batches
-from swarmlens.errors import InvalidInputError
+from swarmlens.errors import InvalidInputError, SwarmlensError
 from swarmlens.limits import MAX_BATCH_IMAGES
 from swarmlens_inference.pipeline import Answer, Pipeline
 from swarmlens_inference.threads import Threads
@@ -23,9 +23,9 @@ def require_batch_size(images: int) -> None:
 
 async def answer_stills(
     threads: Threads, pipeline: Pipeline, images: Sequence[bytes], *, cropped: bool
-) -> list[Answer | InvalidInputError]:
+) -> list[Answer | SwarmlensError]:
     jobs = list(batches(images, len, _IMAGES_PER_JOB, _BYTES_PER_JOB))
-    answers: list[list[Answer | InvalidInputError]] = [[] for _ in jobs]
+    answers: list[list[Answer | SwarmlensError]] = [[] for _ in jobs]
     untaken = deque(enumerate(jobs))
 
     async def take_jobs() -> None:

@@ -15,6 +15,21 @@ T = TypeVar("T")
 MAX_WAITING = 256
 
 
+class _Place(threading.local):
+    # The threads among which this one has a place.
+    among: "Threads | None" = None
+
+
+_place = _Place()
+
+
+def step_aside() -> None:
+    """For a job that turns out to be long. A new thread takes its place, so no frame waits."""
+    if threads := _place.among:
+        threads._add_thread()
+        _place.among = None
+
+
 class Threads:
     """First come, first served. It is fair because no caller may queue more than a few jobs.
 
@@ -28,9 +43,9 @@ class Threads:
         self._unfinished = self._calls = 0
         # Single calls wait outside the queue, where a flood of them delays no stream.
         self._admitted = asyncio.Semaphore(2 * count)
-        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]
-        for thread in self._threads:
-            thread.start()
+        self._threads: set[threading.Thread] = set()
+        for _ in range(count):
+            self._add_thread()
 
     @property
     def has_idle(self) -> bool:
@@ -70,13 +85,19 @@ class Threads:
             self._calls -= 1
 
     def close(self) -> None:
-        for _ in self._threads:
+        for _ in range(self.count):
             self._jobs.put(None)
-        for thread in self._threads:
-            thread.join()
+        while running := [thread for thread in self._threads.copy() if thread.is_alive()]:
+            running[0].join()
+
+    def _add_thread(self) -> None:
+        thread = threading.Thread(target=self._work, daemon=True)
+        self._threads.add(thread)
+        thread.start()
 
     def _work(self) -> None:
-        while job := self._jobs.get():
+        _place.among = self
+        while _place.among and (job := self._jobs.get()):
             work, done = job
             try:
                 outcome = work()
@@ -84,6 +105,7 @@ class Threads:
                 outcome = error
             self._loop.call_soon_threadsafe(self._finish, done, outcome)
             del job, work, done, outcome  # an idle thread keeps no frame
+        self._threads.remove(threading.current_thread())
 
     def _finish(self, done: Callable[[object], None], outcome: object) -> None:
         self._unfinished -= 1

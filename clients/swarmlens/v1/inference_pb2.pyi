@@ -135,12 +135,15 @@ class Verdict(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     WIDTH_FIELD_NUMBER: _builtins.int
     HEIGHT_FIELD_NUMBER: _builtins.int
+    BLANK_FIELD_NUMBER: _builtins.int
     frame: _builtins.int
     """The frame's id, or the image's index in its batch."""
     width: _builtins.int
     """The width of the upright image in pixels."""
     height: _builtins.int
     """The height of the upright image in pixels."""
+    blank: _builtins.bool
+    """The image has no face and no detail, as from a covered lens or a dark room."""
     @_builtins.property
     def predictions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Prediction]:
         """One for each face, largest first, so none if there is no face; or one for the whole image."""
@@ -157,10 +160,11 @@ class Verdict(_message.Message):
         error: Global___ImageError | None = ...,
         width: _builtins.int = ...,
         height: _builtins.int = ...,
+        blank: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "frame", b"frame", "height", b"height", "predictions", b"predictions", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blank", b"blank", "error", b"error", "frame", b"frame", "height", b"height", "predictions", b"predictions", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -175,7 +179,8 @@ class ImageError(_message.Message):
     CODE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     code: _builtins.int
-    """A gRPC status code: INVALID_ARGUMENT for a bad image, RESOURCE_EXHAUSTED for a shed frame.
+    """A gRPC status code: INVALID_ARGUMENT for a bad image, RESOURCE_EXHAUSTED for a shed frame
+    or an image that needs too much memory.
     In a stream, also what would fail a single call, such as NOT_FOUND for a wrong model.
     """
     message: _builtins.str
