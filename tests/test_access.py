@@ -8,6 +8,7 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from network_cameras import view
 from samples import GREEN, failure, json_lines, plain, run
 from swarmlens import Frame, InferenceClient, SearchClient, errors
 from swarmlens.launch import ServerProcess
@@ -43,7 +44,7 @@ def test_secrets_are_for_their_owner_and_tokens_are_not_stored(paired):
 
 def test_a_camera_classifies_and_can_do_nothing_else(paired, locked, tmp_path):
     for number in range(4):
-        (tmp_path / f"{number}.jpg").write_bytes(plain(GREEN))
+        (tmp_path / f"{number}.jpg").write_bytes(view(GREEN))
     reach = ("--connection", paired / "camera.swarmlens", "--server", locked.address)
     assert json_lines("pi", "--terminal", "--source", tmp_path, *reach)[-1]["light"] == "green"
     with InferenceClient(locked.address, connection=paired / "camera.swarmlens") as camera:

@@ -1,20 +1,35 @@
 """Sources, and the camera command."""
 
 import queue
+import struct
+import subprocess
 import time
 from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 
 from network_cameras import Camera
-from samples import BLUE, COLOUR_LABELS, GREEN, RED, eventually, failure, json_lines, plain, run
+from samples import (
+    BLUE,
+    COLOUR_LABELS,
+    GREEN,
+    RED,
+    SWARMLENS,
+    eventually,
+    failure,
+    json_lines,
+    plain,
+    run,
+)
 from swarmlens.cameras import open_source
 from swarmlens.cameras.feed import Feed
-from swarmlens.cameras.live import LiveSource
+from swarmlens.cameras.freshness import Backlog, Repeats
+from swarmlens.cameras.live import LiveSource, jpeg_capture
 from swarmlens.cameras.source import without_secrets
-from swarmlens.errors import UnavailableError
+from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.files import write_whole
 from swarmlens.limits import MAX_IMAGE_BYTES
 from swarmlens.listing import list_dataset
@@ -95,11 +110,118 @@ def test_a_truncated_video_is_not_taken_for_a_whole_one(colour_server, tmp_path)
     assert "is damaged" in failure("camera", video, "--server", colour_server.address)
 
 
+def test_a_trimmed_video_is_whole_until_it_is_cut(tmp_path):
+    video = write_video(tmp_path / "trimmed.mp4", [RED, GREEN, BLUE] * 120)
+    data = bytearray(video.read_bytes())
+    movie, edit, media = (data.rindex(box) for box in (b"mvhd", b"elst", b"mdhd"))
+    movie_scale, media_scale = (struct.unpack_from(">I", data, at + 16)[0] for at in (movie, media))
+    struct.pack_into(">II", data, edit + 12, 4 * movie_scale, 8 * media_scale)
+    video.write_bytes(data)
+    assert len(list(open_source(str(video)))) == 4 * 30
+
+    # With its index first, as for the web, a cut file still opens.
+    frames, index = data.index(b"mdat") - 4, data.rindex(b"moov") - 4
+    table = data.rindex(b"stco") + 8
+    for at in range(table + 4, table + 4 + 4 * struct.unpack_from(">I", data, table)[0], 4):
+        struct.pack_into(">I", data, at, struct.unpack_from(">I", data, at)[0] + len(data) - index)
+    data = data[:frames] + data[index:] + data[frames:index]
+    video.write_bytes(data)
+    assert len(list(open_source(str(video)))) == 4 * 30
+    video.write_bytes(data[:-1000])
+    with pytest.raises(InvalidInputError, match="is damaged"):
+        list(open_source(str(video)))
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_a_killed_command_leaves_a_readable_video(suffix, colour_server, tmp_path):
+    out = tmp_path / f"out.{suffix}"
+    with Camera("http", RED) as camera:
+        arguments = ["camera", camera.url, "--server", colour_server.address, "--video", out]
+        with psutil.Popen([*SWARMLENS, *arguments], stdout=subprocess.PIPE) as command:
+            for _ in range(20):
+                command.stdout.readline()
+            command.kill()
+    first = eventually(lambda: read_video(out))[0]
+    assert first[40, 32].tolist() == pytest.approx(RED[::-1], abs=20)
+
+
+@pytest.mark.parametrize("scheme", ["http", "rtsp"])
+def test_a_frozen_camera_is_a_fault_until_its_picture_changes(scheme):
+    with Camera(scheme, RED) as camera, open_source(camera.url) as source:
+        source.require_picture()
+        camera.is_frozen = True
+        eventually(lambda: "frozen" in source.problem)
+        before = camera.connections
+        eventually(lambda: camera.connections > before + 1)
+        assert source.problem
+        camera.is_frozen = False
+        eventually(lambda: not source.problem)
+
+
+def test_a_still_scene_may_repeat_between_keyframes():
+    repeats = Repeats()
+    for second in range(48):
+        repeats.require_change(second // 12, second % 12 == 0, second)
+    with pytest.raises(UnavailableError, match="frozen"):
+        repeats.require_change(3, True, 48)
+
+
+@pytest.mark.parametrize("states_time", [False, True])
+def test_motion_jpeg_over_a_slow_link_is_a_fault(states_time):
+    with Camera("http", RED) as camera:
+        camera.states_time = states_time
+        with open_source(camera.url) as source:
+            source.require_picture()
+            camera.is_link_slow = True
+            eventually(lambda: "fallen behind" in source.problem)
+            camera.is_link_slow = False
+            eventually(lambda: not source.problem)
+
+
+def test_a_link_that_rests_between_pictures_keeps_up_at_any_rate():
+    for period in (1 / 30, 1 / 2):
+        backlog = Backlog("the stream")
+        for number in range(100):
+            backlog.require_pauses(number * period, (number + 0.6) * period)
+
+
+def test_motion_jpeg_needs_no_lengths_and_takes_a_password(colours):
+    with Camera("http", RED) as camera:
+        camera.states_length, camera.login = False, "admin:p@ss"
+        with open_source(camera.url.replace("//", "//admin:p%40ss@")) as source:
+            sightings = Feed(colours, source, live=True).sightings()
+            assert [first_label(sightings) for _ in range(3)] == ["no_mask"] * 3
+        with open_source(camera.url.replace("//", "//admin:wrong@")) as source:
+            eventually(lambda: "check its address and password" in source.problem)
+
+
+@pytest.mark.parametrize("platform", ["darwin", "linux"])
+def test_a_webcam_that_fails_at_first_is_tried_again(platform, monkeypatch, tmp_path):
+    video, real = str(write_video(tmp_path / "in.mp4", [RED] * 3000)), cv2.VideoCapture
+    refusals = [real(), real()]
+    monkeypatch.setattr(cv2, "VideoCapture", lambda *_: refusals.pop() if refusals else real(video))
+    monkeypatch.setattr("sys.platform", platform)
+    with open_source("0") as source:
+        source.require_picture()
+
+
+def test_a_camera_outlives_an_error_in_on_problem(pi_camera):
+    told = []
+
+    def on_problem(problem):
+        told.append(problem)
+        raise BrokenPipeError
+
+    with open_source("picamera:1") as source:
+        source.on_problem = on_problem
+        eventually(lambda: len(told) > 1)
+
+
 def test_a_stalled_pi_camera_is_opened_again(pi_camera):
     with open_source("picamera") as source:
         eventually(lambda: "check its cable" in source.problem)
         write_whole(pi_camera, plain(BLUE))
-        assert next(iter(source)).frame.image == plain(BLUE)
+        assert next(iter(source)).frame.image.startswith(plain(BLUE))
 
 
 def test_an_oversized_file_in_a_folder_fails_alone(tmp_path, colours):
@@ -126,7 +248,7 @@ def test_a_live_source_hands_over_only_its_newest_frame():
         def grab(self):
             asked.put(True)
             picture = pictures.get()
-            return lambda: picture
+            return jpeg_capture(picture)
 
         def close(self):
             pass

@@ -6,7 +6,9 @@ import signal
 import subprocess
 import sys
 from contextlib import closing, contextmanager
+from importlib.machinery import ModuleSpec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from gpiozero import Device
@@ -14,6 +16,7 @@ from gpiozero.pins.mock import MockFactory
 from hypothesis import given
 from hypothesis import strategies as st
 
+from network_cameras import view
 from samples import (
     BLUE,
     GREEN,
@@ -29,7 +32,7 @@ from samples import (
 from swarmlens import Prediction, SwarmlensError, Verdict
 from swarmlens.files import write_whole
 from swarmlens.launch import ServerProcess
-from swarmlens.lights.colours import MASK_COLOURS
+from swarmlens.lights.colours import MASK_COLOURS, Colour
 from swarmlens.lights.decider import Decider
 from swarmlens.lights.door import DoorLight
 from swarmlens.lights.lamps import Leds
@@ -46,7 +49,9 @@ GREEN_LED, YELLOW_LED, RED_LED, FAULT, DARK = "17", "27", "22", "22 27", ""
 
 
 def verdict(faces):
-    """A letter for each face, `-` for none, `!` for an error."""
+    """A letter for each face, `-` for none, `!` for an error, `b` for a blank picture."""
+    if faces == "b":
+        return Verdict(0, (FACES["g"],), blank=True)
     if faces == "!":
         return Verdict(0, error=SwarmlensError("bad frame"))
     return Verdict(0, tuple(FACES[face] for face in faces.strip("-")))
@@ -75,6 +80,8 @@ def lights(frames):
         ("g r g r g r g", "-----rr"),
         ("g g g ! g g g", "--g!--g"),
         ("g g g gx", "--g!"),
+        ("g g g b g b b b b g g g", "--ggg--!!--g"),
+        ("b b b b", "!!!!"),
     ],
 )
 def test_the_light_follows_the_worst_face_steadily(frames, expected):
@@ -116,6 +123,29 @@ def test_green_goes_out_by_itself_when_nothing_arrives(monkeypatch):
         assert not green.state
 
 
+@pytest.mark.parametrize("label", ["pinctrl-rp1", "pinctrl-bcm2711"])
+def test_the_header_is_found_by_its_label(label, monkeypatch, tmp_path):
+    labels = {0: "raspberrypi-exp-gpio", 4: "gpio-brcmstb@107d517c00", 15: label}
+    factories = {number: MockFactory() for number in labels}
+    for number in labels:
+        (tmp_path / f"gpiochip{number}").touch()
+    lgpio = SimpleNamespace(
+        __spec__=ModuleSpec("lgpio", None),
+        error=OSError,
+        gpiochip_open=lambda number: number,
+        gpiochip_close=lambda handle: None,
+        gpio_get_chip_info=lambda handle: [0, 54, f"gpiochip{handle}", labels[handle]],
+    )
+    pins = SimpleNamespace(LGPIOFactory=lambda chip: factories[chip])
+    monkeypatch.setitem(sys.modules, "lgpio", lgpio)
+    monkeypatch.setitem(sys.modules, "gpiozero.pins.lgpio", pins)
+    monkeypatch.setattr("swarmlens.lights.header._DEVICES", tmp_path)
+    monkeypatch.delenv("GPIOZERO_PIN_FACTORY", raising=False)
+    with closing(Leds(17, 27, 22)) as leds:
+        leds.show({Colour.GREEN})
+        assert factories[15].pin(17).state
+
+
 class Pi:
     def __init__(self, process):
         self.process, self.shown = process, []
@@ -139,7 +169,8 @@ class Pi:
 def pi(picture, *arguments, stdout=subprocess.DEVNULL):
     hardware = Path(__file__).parent / "hardware"
     command = [sys.executable, hardware / "bare_pi.py", "pi", *map(str, arguments)]
-    env = os.environ | {"FAKE_PI_CAMERA": str(picture), "PYTHONPATH": str(hardware)}
+    paths = os.pathsep.join(filter(None, [str(hardware), os.environ.get("PYTHONPATH")]))
+    env = os.environ | {"FAKE_PI_CAMERA": str(picture), "PYTHONPATH": paths}
     with subprocess.Popen(
         command, env=env, stdout=stdout, stderr=subprocess.PIPE, text=True
     ) as process:
@@ -151,7 +182,7 @@ def pi(picture, *arguments, stdout=subprocess.DEVNULL):
 
 @pytest.fixture
 def picture(tmp_path):
-    write_whole(tmp_path / "picture.jpg", plain(GREEN))
+    write_whole(tmp_path / "picture.jpg", view(GREEN))
     return tmp_path / "picture.jpg"
 
 
@@ -162,17 +193,27 @@ def test_the_door_through_verdicts_and_every_fault(picture, colour_model):
     ):
         door.wait_for(GREEN_LED)
         for colour, leds in ((BLUE, YELLOW_LED), (RED, RED_LED), (GREY, DARK), (GREEN, GREEN_LED)):
-            write_whole(picture, plain(colour))
+            write_whole(picture, view(colour))
             door.wait_for(leds)
 
         write_whole(picture, b"a bad frame")
         door.wait_for(FAULT)
-        write_whole(picture, plain(GREEN))
+        write_whole(picture, view(GREEN))
+        door.wait_for(GREEN_LED)
+
+        write_whole(picture, plain((5, 5, 5)))
+        door.wait_for(FAULT)
+        write_whole(picture, view(GREEN))
+        door.wait_for(GREEN_LED)
+
+        picture.with_name("frozen").touch()
+        door.wait_for(FAULT)
+        picture.with_name("frozen").unlink()
         door.wait_for(GREEN_LED)
 
         picture.rename(picture.with_name("unplugged"))
         door.wait_for(FAULT)
-        write_whole(picture, plain(GREEN))
+        write_whole(picture, view(GREEN))
         door.wait_for(GREEN_LED)
 
         server.process.send_signal(signal.SIGSTOP)
@@ -221,7 +262,8 @@ def test_the_pi_extra_alone_gives_lights_preview_and_saved_frames(picture, colou
         lines = [json.loads(line) for line in door.process.stdout]
         assert door.final_leds() == DARK
     assert (len(lines), lines[0]["light"], lines[-1]["light"]) == (12, "off", "green")
-    assert {image.read() for image in list_dataset(tmp_path / "data")} == {plain(GREEN)}
+    saved = list_dataset(tmp_path / "data")
+    assert {image.read().startswith(view(GREEN)) for image in saved} == {True}
 
 
 def test_the_self_test_lights_each_led_alone(picture):
@@ -234,7 +276,7 @@ def test_the_self_test_lights_each_led_alone(picture):
 def test_any_labels_can_be_mapped_and_all_must_be(tmp_path):
     model = write_colour_model(tmp_path / "m.onnx", labels=("stop", "go", "wait"))
     for number in range(4):
-        (tmp_path / f"{number}.jpg").write_bytes(plain(GREEN))
+        (tmp_path / f"{number}.jpg").write_bytes(view(GREEN))
     with ServerProcess("inference", model) as server:
         command = ("pi", "--terminal", "--source", tmp_path, "--server", server.address)
         some = ("--light", "stop=red", "--light", "go=green")
@@ -249,7 +291,7 @@ def test_any_labels_can_be_mapped_and_all_must_be(tmp_path):
 def test_a_recording_loses_no_frame_to_a_lost_server(colour_model, tmp_path, picture):
     for number in range(30):
         (tmp_path / f"frames/{number}.jpg").parent.mkdir(exist_ok=True)
-        (tmp_path / f"frames/{number}.jpg").write_bytes(plain(GREEN))
+        (tmp_path / f"frames/{number}.jpg").write_bytes(view(GREEN))
     with ServerProcess("inference", colour_model) as server:
         arguments = ("--source", tmp_path / "frames", "--server", server.address, "--json")
         with pi(picture, *arguments, stdout=subprocess.PIPE) as door:

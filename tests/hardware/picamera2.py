@@ -1,4 +1,7 @@
-"""Stands in for a Pi camera module. It shows the file named by FAKE_PI_CAMERA, or stalls."""
+"""Stands in for a Pi camera module. It shows the file named by FAKE_PI_CAMERA, or stalls.
+
+Random bytes after the picture stand for a sensor's noise, unless a file `frozen` lies beside it.
+"""
 
 import os
 import time
@@ -28,7 +31,8 @@ class Picamera2:
         job, picture = Future(), Path(os.environ["FAKE_PI_CAMERA"])
         time.sleep(1 / 30)
         if picture.exists():
-            job.set_result(_Request(picture.read_bytes()))
+            noise = b"" if picture.with_name("frozen").exists() else os.urandom(8).hex().encode()
+            job.set_result(_Request(picture.read_bytes() + noise))
         else:
             self._jobs.append(job)
         return job

@@ -47,12 +47,12 @@ def open_source(name: str, *, fps: float | None = None) -> Source:
             return FolderSource(path, fps)
 
     require_extra("camera", "a webcam, stream or video")
-    from swarmlens.cameras.video import VideoCamera, VideoFile
+    from swarmlens.cameras.video import VideoFile, open_camera, wait_until_allowed
 
     if not is_live:
         if fps is not None:
             raise InvalidInputError("a video has its own frame rate: leave out --fps")
         return VideoFile(Path(name))
     if sys.platform == "darwin" and name.isdecimal():
-        VideoCamera(name).close()  # macOS asks for the user's leave only on the main thread
-    return LiveSource(lambda: VideoCamera(name), fps)
+        wait_until_allowed(name)
+    return LiveSource(lambda: open_camera(name), fps)

@@ -6,6 +6,7 @@ import numpy as np
 
 from swarmlens.cameras.feed import Sighting
 from swarmlens.cameras.opencv import cv2
+from swarmlens.cameras.video_writer import VideoWriter
 from swarmlens.errors import InvalidInputError
 from swarmlens.lights.colours import MASK_COLOURS, Colour
 from swarmlens.records import Prediction
@@ -22,10 +23,9 @@ class AnnotatedVideo:
     def __init__(self, file: Path, rate: float | None) -> None:
         if file.suffix.lower() not in _CODECS:
             raise InvalidInputError(f"{file} must end in one of {', '.join(_CODECS)}")
-        self._file = file
         self._rate = round(rate or _DEFAULT_RATE, 2)  # MPEG-4 cannot state every finer rate
-        self._writer: cv2.VideoWriter | None = None
-        self._size = (0, 0)
+        self._writer = VideoWriter(file, _CODECS[file.suffix.lower()], self._rate)
+        self._size: tuple[int, int] | None = None
         self._filled_until: float | None = None
 
     def show(self, sighting: Sighting) -> None:
@@ -40,15 +40,12 @@ class AnnotatedVideo:
             return
         for prediction in verdict.predictions if verdict else ():
             _draw(pixels, prediction)
-        writer = self._writer or self._open(pixels.shape[1], pixels.shape[0])
-        pixels = cv2.resize(pixels, self._size)
-        for _ in range(repeats):
-            if writer.write(pixels) is False:  # OpenCV 4 gives None, and so does not say
-                raise InvalidInputError(f"{self._file} cannot be written: is the disk full?")
+        height, width = pixels.shape[:2]
+        self._size = self._size or (width + width % 2, height + height % 2)  # codecs need it even
+        self._writer.write(cv2.resize(pixels, self._size), repeats)
 
     def close(self) -> None:
-        if self._writer:
-            self._writer.release()
+        self._writer.close()
 
     def _repeats(self, taken: float) -> int:
         """A camera's frames come unevenly, so they are dropped or repeated to keep its pace."""
@@ -56,14 +53,6 @@ class AnnotatedVideo:
         repeats = max(0, int((taken - filled) * self._rate + 1))
         self._filled_until = filled + repeats / self._rate
         return repeats
-
-    def _open(self, width: int, height: int) -> cv2.VideoWriter:
-        self._size = (width + width % 2, height + height % 2)  # codecs need even sides
-        codec = cv2.VideoWriter.fourcc(*_CODECS[self._file.suffix.lower()])
-        self._writer = cv2.VideoWriter(str(self._file.absolute()), codec, self._rate, self._size)
-        if not self._writer.isOpened():
-            raise InvalidInputError(f"{self._file} cannot be written as a video")
-        return self._writer
 
 
 def _draw(pixels: "cv2.typing.MatLike", prediction: Prediction) -> None:

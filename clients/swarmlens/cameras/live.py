@@ -2,22 +2,39 @@
 
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple, Protocol
 
+from swarmlens.cameras.freshness import Repeats
 from swarmlens.cameras.source import STALL_SECONDS, Shot, Source
 from swarmlens.errors import UnavailableError
 from swarmlens.records import Frame
 
 _SECONDS_BEFORE_REOPENING = 0.5
+_TRIES_AT_THE_START = 3
+
+
+class Capture(NamedTuple):
+    # Encoding may be put off, as many pictures are never sent.
+    encode: Callable[[], bytes]
+    # Equal for equal pictures.
+    checksum: int
+    # Whether it owes nothing to the pictures before it.
+    is_keyframe: bool = True
+
+
+def jpeg_capture(jpeg: bytes) -> Capture:
+    """Only the scan counts, since the headers before it may hold the time."""
+    return Capture(lambda: jpeg, zlib.crc32(jpeg.rpartition(b"\xff\xda")[2]))
 
 
 class Device(Protocol):
     """An open camera. It raises when it fails, and when it stalls for `STALL_SECONDS`."""
 
-    def grab(self) -> Callable[[], bytes]:
-        """Waits for a picture. Encoding it may be put off, as many are never sent."""
+    def grab(self) -> Capture:
+        """Waits for a picture."""
 
     def close(self) -> None: ...
 
@@ -37,6 +54,7 @@ class LiveSource(Source):
         self.rate = rate
         self._open_device = open_device
         self._newest: _Grabbed | None = None
+        self._failures_in_a_row = 0
         self._news = threading.Condition()
         self._closed = threading.Event()
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -56,7 +74,9 @@ class LiveSource(Source):
 
     def require_picture(self) -> None:
         with self._news:
-            self._news.wait_for(lambda: self._newest or self.problem)
+            self._news.wait_for(
+                lambda: self._newest or self._failures_in_a_row >= _TRIES_AT_THE_START
+            )
             if self.problem:
                 raise UnavailableError(self.problem)
 
@@ -68,21 +88,24 @@ class LiveSource(Source):
         self._reader.join(4 * STALL_SECONDS)
 
     def _read(self) -> None:
-        number = 0
+        number, repeats = 0, Repeats()  # a frozen camera stays so when it is opened again
         while not self._closed.is_set():
             try:
                 with closing(self._open_device()) as device:
                     while not self._closed.is_set():
-                        encode = device.grab()
-                        self._publish(_Grabbed(number, time.monotonic(), encode), "")
+                        capture, now = device.grab(), time.monotonic()
+                        repeats.require_change(capture.checksum, capture.is_keyframe, now)
+                        self._publish(_Grabbed(number, now, capture.encode), "")
                         number += 1
             except Exception as error:  # camera libraries raise all kinds
                 self._publish(None, str(error) or "the camera failed")
                 if self.on_problem:
-                    self.on_problem(self.problem)
+                    with suppress(Exception):  # a closed log must not end the camera
+                        self.on_problem(self.problem)
                 self._closed.wait(_SECONDS_BEFORE_REOPENING)
 
     def _publish(self, grabbed: _Grabbed | None, problem: str) -> None:
         with self._news:
             self._newest, self.problem = grabbed, problem
+            self._failures_in_a_row = self._failures_in_a_row + 1 if problem else 0
             self._news.notify_all()

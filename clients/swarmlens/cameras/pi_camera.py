@@ -3,8 +3,8 @@
 import io
 import logging
 import os
-from collections.abc import Callable
 
+from swarmlens.cameras.live import Capture, jpeg_capture
 from swarmlens.cameras.source import CAMERA_SIZE, JPEG_QUALITY, STALL_SECONDS
 from swarmlens.errors import UnavailableError
 
@@ -41,7 +41,7 @@ class PiCamera:
             self._camera.close()
             raise
 
-    def grab(self) -> Callable[[], bytes]:
+    def grab(self) -> Capture:
         try:
             request = self._camera.wait(self._camera.capture_request(wait=False), STALL_SECONDS)
         except TimeoutError:
@@ -52,7 +52,7 @@ class PiCamera:
             request.save("main", file, format="jpeg")
         finally:
             request.release()
-        return file.getvalue
+        return jpeg_capture(file.getvalue())
 
     def close(self) -> None:
         self._camera.close()

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
+from swarmlens.errors import UnavailableError
 from swarmlens.records import Frame, Verdict
 
 JPEG_QUALITY = 85
 CAMERA_SIZE = (640, 480)
 STALL_SECONDS = 3
+OPEN_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Source(ABC):
     def __iter__(self) -> Iterator[Shot]: ...
 
     def require_picture(self) -> None:  # noqa: B027 (only a live source can lack one)
-        """Raises if the first try to get a frame fails."""
+        """Raises if the first few tries to get a frame fail."""
 
     def close(self) -> None:  # noqa: B027 (only a live source holds anything)
         pass
@@ -49,6 +51,14 @@ class Source(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def stream_name(url: str) -> str:
+    return f"the stream {without_secrets(url)}"
+
+
+def not_opening(url: str) -> UnavailableError:
+    return UnavailableError(f"{stream_name(url)} does not open: check its address and password")
 
 
 def without_secrets(url: str) -> str:

@@ -1,75 +1,106 @@
 """Webcams, network streams and video files, through OpenCV."""
 
-import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
 
+from swarmlens.cameras.freshness import Backlog
+from swarmlens.cameras.live import Capture, Device
+from swarmlens.cameras.motion_jpeg import open_motion_jpeg
+from swarmlens.cameras.mp4 import extent_of
 from swarmlens.cameras.opencv import cv2
 from swarmlens.cameras.source import (
     CAMERA_SIZE,
     JPEG_QUALITY,
+    OPEN_SECONDS,
     STALL_SECONDS,
     Shot,
     Source,
-    without_secrets,
+    not_opening,
+    stream_name,
 )
 from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.records import Frame
 
-_OPEN_SECONDS = 10
 _USUAL_RATE = 30.0
-_MOST_SECONDS_BEHIND = 1.0
-_CLOCK_DRIFT = 0.01
+# Nothing can be shown before a keyframe, and a camera that saves bandwidth sends few.
+_SECONDS_FOR_A_KEYFRAME = 15
+_SECONDS_TO_ALLOW_A_WEBCAM = 30
+# Enough rows to hold some of a sensor's noise, and few enough to sum quickly.
+_ROWS_BETWEEN_SUMMED = 4
+
+
+def open_camera(name: str) -> Device:
+    is_http = name.lower().startswith(("http://", "https://"))
+    return (is_http and open_motion_jpeg(name)) or VideoCamera(name)
+
+
+def wait_until_allowed(webcam: str) -> None:
+    """macOS asks the user only on the main thread, and opening fails until they have answered."""
+    for _ in range(_SECONDS_TO_ALLOW_A_WEBCAM):
+        with suppress(UnavailableError):
+            VideoCamera(webcam).close()
+            return
+        time.sleep(1)
 
 
 class VideoCamera:
-    """A webcam, by number or device file, or an RTSP or HTTP stream."""
+    """A webcam, by number or device file, or a stream that FFmpeg reads."""
 
     def __init__(self, name: str) -> None:
-        self._has_real_times = name.lower().startswith("rtsp")  # Motion JPEG's are made up
-        self._least_delay = math.inf
-        if "://" in name:
-            self._name = f"the stream {without_secrets(name)}"
+        self._is_stream = "://" in name
+        self._name = stream_name(name) if self._is_stream else f"webcam {name}"
+        # The times of other streams may be made up.
+        self._backlog = Backlog(self._name) if name.lower().startswith("rtsp") else None
+        self._has_begun = False
+        if self._is_stream:
             options = [
-                *(cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 1000 * _OPEN_SECONDS),
+                *(cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 1000 * OPEN_SECONDS),
                 *(cv2.CAP_PROP_READ_TIMEOUT_MSEC, 1000 * STALL_SECONDS),
             ]
             if hasattr(cv2, "CAP_PROP_N_THREADS"):  # not in the OpenCV of Debian 12
                 options += [cv2.CAP_PROP_N_THREADS, 1]  # each decoding thread holds a frame back
             self._capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, options)
-            cure = "check its address and password"
+            fault = not_opening(name)
         else:
-            self._name = f"webcam {name}"
             # V4L2 has the stall timeout, and is not every build's first choice.
             backend = cv2.CAP_V4L2 if sys.platform == "linux" else cv2.CAP_ANY
             self._capture = cv2.VideoCapture(int(name) if name.isdecimal() else name, backend)
             self._capture.set(cv2.CAP_PROP_FRAME_WIDTH, CAMERA_SIZE[0])
             self._capture.set(cv2.CAP_PROP_FRAME_HEIGHT, CAMERA_SIZE[1])
-            cure = "check that it is plugged in, allowed, and not in use"
-        if not self._capture.isOpened():
-            raise UnavailableError(f"{self._name} does not open: {cure}")
-
-    def grab(self) -> Callable[[], bytes]:
-        ok, pixels = self._capture.read()
-        if not ok:
-            raise UnavailableError(f"{self._name} has stopped sending pictures")
-        if self._has_real_times:
-            self._require_no_backlog()
-        return partial(_jpeg, pixels)
-
-    def _require_no_backlog(self) -> None:
-        """Old pictures that wait in the network's buffers must not pass for new ones."""
-        shown = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-        delay = time.monotonic() * (1 - _CLOCK_DRIFT) - shown
-        self._least_delay = min(self._least_delay, delay)
-        if delay - self._least_delay > _MOST_SECONDS_BEHIND:
-            raise UnavailableError(
-                f"{self._name} has fallen behind: if this recurs, choose a smaller stream"
+            fault = UnavailableError(
+                f"{self._name} does not open: check that it is plugged in, allowed, and not in use"
             )
+        if not self._capture.isOpened():
+            raise fault
+
+    def grab(self) -> Capture:
+        pixels = self._read()
+        if self._backlog:
+            shown = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            self._backlog.require_on_time(shown, time.monotonic())
+        checksum = zlib.crc32(pixels[::_ROWS_BETWEEN_SUMMED].tobytes())
+        return Capture(partial(_jpeg, pixels), checksum, self._is_keyframe())
+
+    def _read(self) -> "cv2.typing.MatLike":
+        is_patient = self._is_stream and not self._has_begun
+        for _ in range(_SECONDS_FOR_A_KEYFRAME // STALL_SECONDS if is_patient else 1):
+            ok, pixels = self._capture.read()
+            if ok:
+                self._has_begun = True
+                return pixels
+        raise UnavailableError(f"{self._name} has stopped sending pictures")
+
+    def _is_keyframe(self) -> bool:
+        if not self._is_stream:
+            return True
+        kind = getattr(cv2, "CAP_PROP_FRAME_TYPE", None)  # not in the OpenCV of Debian 12
+        return kind is not None and self._capture.get(kind) == ord("I")
 
     def close(self) -> None:
         self._capture.release()
@@ -95,8 +126,9 @@ class VideoFile(Source):
             shown = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 or number / rate
             yield Shot(Frame(number, _jpeg(pixels), shown))
         # The stated length is rough, and may be that of the sound.
-        length = capture.get(cv2.CAP_PROP_FRAME_COUNT) / rate
-        if shown < 0.9 * length - 2:
+        extent = extent_of(self._file)
+        length = min(capture.get(cv2.CAP_PROP_FRAME_COUNT) / rate, extent.shown_seconds)
+        if extent.is_cut or shown < 0.9 * length - 2:
             raise InvalidInputError(
                 f"{self._file} is damaged: it ends at {shown:.0f} of {length:.0f} s"
             )

@@ -122,6 +122,8 @@ class Audience:
         if sighting.verdict:
             self._latencies.append(sighting.latency)
             facts |= results.verdict_json(sighting.verdict)
+            if sighting.verdict.blank:
+                facts["blank"] = True
             facts["latency_ms"] = round(1000 * sighting.latency, 1)
         facts["fps"] = round((len(self._times) - 1) / span, 1) if span else None
         if light:

@@ -12,6 +12,7 @@ FRESH_SECONDS = 1.0
 _WINDOW = 5
 _MAJORITY = 3
 _STALE = "no fresh answer from the camera and the server"
+_BLANK = "the picture is blank: is the lens covered, or the light off?"
 
 
 class Light(NamedTuple):
@@ -27,6 +28,7 @@ class Decider:
         self._light = Light(Colour.OFF, "starting")
         # When the newest frame, and the newest green one, were taken.
         self._newest = self._newest_green = -math.inf
+        self._blanks_in_a_row = 0
 
     def light(self, now: float) -> Light:
         if not self._light.fault and now - self._newest > FRESH_SECONDS:
@@ -42,14 +44,17 @@ class Decider:
 
     def see(self, verdict: Verdict, taken: float, now: float) -> None:
         self.light(now)
+        self._blanks_in_a_row = self._blanks_in_a_row + 1 if verdict.blank else 0
         if verdict.error:
             self.fail(str(verdict.error))
         elif now - taken > FRESH_SECONDS:
             self.fail(_STALE)
+        elif self._blanks_in_a_row >= _MAJORITY or (verdict.blank and self._light.fault):
+            self.fail(_BLANK)
         elif unmapped := [p.label for p in verdict.predictions if p.label not in self._colours]:
             self.fail(f"the model now has the label {unmapped[0]!r}, which has no colour")
         else:
-            self._votes.append(self._worst(verdict))
+            self._votes.append(Colour.OFF if verdict.blank else self._worst(verdict))
             self._newest = taken
             if self._votes[-1] is Colour.GREEN:
                 self._newest_green = taken

@@ -9,6 +9,7 @@ from typing import Protocol
 from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.extras import require_extra
 from swarmlens.lights.colours import Colour
+from swarmlens.lights.header import header_pins
 
 LAMP_COLOURS = (Colour.GREEN, Colour.YELLOW, Colour.RED)
 
@@ -35,7 +36,9 @@ class Leds:
         # It warns of each pin library that fails, and raises only once all have.
         with warnings.catch_warnings(record=True, action="always") as warned:
             try:
-                self._leds = gpiozero.TrafficLights(red=red, yellow=yellow, green=green)
+                self._leds = gpiozero.TrafficLights(
+                    red=red, yellow=yellow, green=green, pin_factory=header_pins()
+                )
             except Exception as error:  # each pin library has its own errors
                 causes = [str(w.message) for w in warned if "from lgpio" in str(w.message)]
                 cause = "; ".join([str(error), *causes])

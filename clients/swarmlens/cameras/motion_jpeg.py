@@ -1,0 +1,97 @@
+"""Motion JPEG over HTTP. It is read here, as OpenCV hides when each byte arrives."""
+
+import re
+import ssl
+import time
+import urllib.request
+from http.client import HTTPException
+from typing import Any
+from urllib.parse import quote, unquote, urlsplit
+
+from swarmlens.cameras.freshness import Backlog
+from swarmlens.cameras.live import Capture, jpeg_capture
+from swarmlens.cameras.source import OPEN_SECONDS, STALL_SECONDS, not_opening, stream_name
+from swarmlens.errors import UnavailableError
+from swarmlens.limits import MAX_IMAGE_BYTES, MIB
+
+_START = re.compile(rb"\xff\xd8\xff")
+# The end of a thumbnail inside the picture is followed by more of the picture.
+_END = re.compile(rb"\xff\xd9(?=\x00*(\r?\n|--|\Z))")
+_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+_TIME = re.compile(rb"x-timestamp: *(\d+\.\d+)", re.IGNORECASE)
+
+
+def open_motion_jpeg(url: str) -> "MotionJpegCamera | None":
+    """None if the stream is for OpenCV: another format, or a certificate that Python refuses."""
+    try:
+        response = _request(url)
+    except (OSError, HTTPException, ValueError) as error:  # their texts may quote a password
+        if isinstance(getattr(error, "reason", None), ssl.SSLError):
+            return None
+        raise not_opening(url) from None
+    if response.headers.get_content_maintype() == "multipart":
+        return MotionJpegCamera(response, stream_name(url))
+    response.close()
+    return None
+
+
+def _request(url: str) -> Any:
+    parts = urlsplit(url)
+    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2])
+    passwords = urllib.request.HTTPPasswordMgrWithDefaultRealm()
+    if parts.username is not None:
+        user, password = unquote(parts.username), unquote(parts.password or "")
+        passwords.add_password(None, f"{bare.scheme}://{bare.netloc}/", user, password)
+    opener = urllib.request.build_opener(
+        urllib.request.HTTPBasicAuthHandler(passwords),
+        urllib.request.HTTPDigestAuthHandler(passwords),
+    )
+    return opener.open(quote(bare.geturl(), safe="%/:=&?~#+!$,;'@()*[]"), timeout=OPEN_SECONDS)
+
+
+class MotionJpegCamera:
+    def __init__(self, response: Any, name: str) -> None:
+        self._response, self._name = response, name
+        self._socket = response.fp.raw._sock  # urllib has one timeout for opening and reading
+        self._unread = bytearray()
+        self._backlog = Backlog(name)
+        self._last_taken = 0.0
+
+    def grab(self) -> Capture:
+        start = self._read_until(_START).start()
+        first_byte, headers = time.monotonic(), bytes(self._unread[:start])
+        del self._unread[:start]
+        length = _LENGTH.search(headers)
+        end = int(length[1]) if length else self._read_until(_END).end()
+        while len(self._unread) < end:
+            self._read()
+        jpeg = bytes(self._unread[:end])
+        del self._unread[:end]
+        self._socket.settimeout(STALL_SECONDS)
+
+        taken = float(stamp[1]) if (stamp := _TIME.search(headers)) else 0.0
+        if taken > self._last_taken:  # some cameras always state the same time
+            self._backlog.require_on_time(taken, time.monotonic())
+        else:
+            self._backlog.require_pauses(first_byte, time.monotonic())
+        self._last_taken = taken
+        return jpeg_capture(jpeg)
+
+    def close(self) -> None:
+        self._response.close()
+
+    def _read_until(self, marker: re.Pattern[bytes]) -> re.Match[bytes]:
+        searched = 0
+        while not (found := marker.search(self._unread, searched)):
+            searched = max(0, len(self._unread) - 2)  # a marker may be split between two reads
+            self._read()
+        return found
+
+    def _read(self) -> None:
+        try:
+            more = self._response.read1(MIB)
+        except (OSError, HTTPException):
+            more = b""
+        if not more or len(self._unread) > MAX_IMAGE_BYTES:
+            raise UnavailableError(f"{self._name} has stopped sending pictures")
+        self._unread += more
