@@ -65,6 +65,20 @@ def test_only_a_model_that_the_server_holds_is_written_over(client, stripes, tmp
     assert "roll back" not in run("publish", "done", "--as=gate", *client.there, check=True).stderr
 
 
+def test_an_offered_rollback_outlives_its_search(client, stripes):
+    older = client.wait(start(client, stripes, trials=1)).name
+    first = client.publishing.publish(older, "hall")
+    assert "roll back" in run("publish", "done", "--as=hall", *client.there, check=True).stderr
+    client.delete(older)
+    assert client.publishing.publish(older, "hall") == first
+
+
+@pytest.mark.parametrize("command", [("search",), ("compare", "--method=pso", "--method=bat")])
+def test_an_output_is_refused_before_the_work(command, client, tmp_path):
+    (file := tmp_path / "mine.csv").write_text("path,label")
+    assert "exists and is not" in failure(*command, "no data", "--out", file, *client.there)
+
+
 def test_a_follower_leaves_the_users_files_alone(client, tmp_path):
     own = {name: write_colour_model(tmp_path / f"{name}.onnx") for name in ("door", "porch")}
     before = own["door"].read_bytes()

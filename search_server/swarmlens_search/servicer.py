@@ -9,6 +9,7 @@ from typing import TypeVar
 from google.protobuf.empty_pb2 import Empty
 
 from swarmlens.conversion import from_message, to_message
+from swarmlens.errors import NotFoundError
 from swarmlens.limits import MIB
 from swarmlens.listing import Record
 from swarmlens.records import ComparisonSpec, PublishedModel, SearchSpec
@@ -194,7 +195,13 @@ class SearchServicer:
         self, request: pb.PublishModelRequest, context: Context
     ) -> pb.PublishedModel:
         trial = request.trial if request.HasField("trial") else None
-        file = await model_file(self._coordinator, request.search, trial)
+        try:
+            file = await model_file(self._coordinator, request.search, trial)
+        except NotFoundError:  # a rollback outlives its search
+            kept = self._published.replaced(request.name, request.search)
+            if kept is None or trial is not None:
+                raise
+            file = kept
         published = await asyncio.shield(self._published.publish(request.name, file))
         return to_message(pb.PublishedModel, published)
 

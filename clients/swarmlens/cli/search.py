@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from swarmlens.cli import datasets, inputs, options, parsing
+from swarmlens.cli import datasets, inputs, options, outputs, parsing
 from swarmlens.cli.running import STARTED
 from swarmlens.errors import InvalidInputError
 from swarmlens.limits import MAX_IMAGE_BYTES
@@ -101,7 +101,7 @@ def search(
         max_size_bytes=None if max_size is None else parsing.parse_size(max_size),
         max_latency_ms=None if max_latency is None else parsing.parse_latency(max_latency),
     )
-    inputs.require_writable(out or Path("model.onnx"))
+    outputs.require_place_for_model(out)
     start_model = b"" if start is None else _model_file(start)
     deadline = spec.time_limit_seconds and STARTED + spec.time_limit_seconds
     images = datasets.list_data(labels, data, train, validation, test, deadline=deadline)
@@ -168,7 +168,7 @@ def compare(
     spec = ComparisonSpec(
         shared, tuple(map(_found_from_anywhere, method)), tuple(test_share or ()), runs
     )
-    inputs.report_format(out or Path("report.html"))
+    outputs.require_place_for_report(out)
     images = datasets.list_data(labels, data, train, validation, test)
     datasets.tell_of(images)
     _pass_detector_to_server(face_detector)
