@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 
 import harness  # noqa: F401
 
@@ -37,7 +38,9 @@ BATCH, CHECKS = 64, 6
 def read_split(home: Path, model: Model) -> tuple[View, Examples, Examples]:
     library, key = Library(home / "datasets"), ViewKey(id_of(model.dataset), (model.crop,))
     if not (folder := key.folder(library.folder)).exists():
-        build_view(library.get(model.dataset), key, FaceDetector(), folder, lambda done: None)
+        build_view(
+            library.get(model.dataset), key, FaceDetector(), folder, lambda done: None, Event()
+        )
     images = SearchFiles(home / "searches" / id_of(model.search)).images()
     classes = np.array([model.labels.index(image.label) for image in images], np.int32)
     rows = (np.flatnonzero([i.part == part for i in images]) for part in (TRAIN, VALIDATION))

@@ -76,8 +76,10 @@ def colour_graph():
     return model.SerializeToString()
 
 
-def write_colour_model(file, labels=COLOUR_LABELS, faces=False, format_version=1):
-    model = Model(format_version, labels, crop_rule(16, 16, faces=faces), (0.8,) * len(labels))
+def write_colour_model(file, labels=COLOUR_LABELS, faces=False, format_version=1, threshold=0.8):
+    model = Model(
+        format_version, labels, crop_rule(16, 16, faces=faces), (threshold,) * len(labels)
+    )
     write_whole(file, with_metadata(colour_graph(), model))
     return file
 

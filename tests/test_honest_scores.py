@@ -3,11 +3,12 @@
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 
-from samples import TINY, encoded, json_lines, run, write_stripes
+from samples import RED, TINY, encoded, json_lines, plain, run, write_colour_model, write_stripes
 from searching import start
-from swarmlens import ComparisonSpec, SearchSpec, SwarmlensError
+from swarmlens import ComparisonSpec, InferenceClient, SearchSpec, SwarmlensError
 from swarmlens.launch import ServerProcess
 from swarmlens.records import Image
 from swarmlens_core.model_file import Classifier, with_metadata
@@ -122,3 +123,15 @@ def test_a_gain_is_doubted_unless_the_data_shows_it(before, expected):
     truth = "a" * 20 + "b" * 20
     warning = warning_on_gain([Image("", label, "test") for label in truth], before, truth)
     assert expected in warning if expected else not warning
+
+
+def test_a_saturated_softmax_does_not_reach_a_threshold_of_one(tmp_path):
+    proto = onnx.load_from_string(write_colour_model(tmp_path / "m.onnx", threshold=1).read_bytes())
+    proto.graph.node[2].attribute[0].f = 10  # the factor on its logits
+    onnx.save(proto, tmp_path / "m.onnx")
+    with (
+        ServerProcess("inference", tmp_path / "m.onnx") as server,
+        InferenceClient(server.address) as client,
+    ):
+        (prediction,) = client.classify(plain(RED))
+    assert (prediction.confidence, prediction.sure) == (1, False)

@@ -53,6 +53,7 @@ def evaluate(
         )
     photos = [(file, [i.record for i in own]) for file, own in groupby(images, lambda i: i.file)]
     results, sure, done = list[Image](), Counter[tuple[str, str]](), 0
+    groups: list[str] = []
     verdicts = client.classify_many((file for file, _ in photos), cropped=cropped)
     for (_, records), verdict in zip(photos, verdicts, strict=True):
         if verdict.error and not isinstance(verdict.error, InvalidInputError):
@@ -61,6 +62,8 @@ def evaluate(
             problem = f"unreadable: {verdict.error}" if verdict.error else _FACELESS
             outcome = ("", prediction.label) if prediction else (problem, "")
             results.append(Image(record.path, record.label, record.part, *outcome, record.box))
+            if prediction:
+                groups.append(record.group)
             if prediction and prediction.sure:
                 sure[record.label, prediction.label] += 1
         on_progress(done := done + len(records))
@@ -72,7 +75,7 @@ def evaluate(
         raise InvalidInputError(
             f"nothing to score: {unreadable} images are unreadable, {missed.total()} show no face"
         )
-    scores = score(model.labels, pairs)
+    scores = score(model.labels, pairs, groups)
     surely = {
         c.label: {given: sure[c.label, given] / c.images for given in model.labels}
         for c in scores.classes

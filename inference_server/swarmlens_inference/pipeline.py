@@ -113,12 +113,11 @@ class Pipeline:
         boxes: Sequence[Box | None],
         judgeable: Sequence[bool],
     ) -> list[Prediction]:
-        labels, thresholds = self.model.labels, self.model.sure_thresholds
         found = []
         for row, box, is_judgeable in zip(probabilities.tolist(), boxes, judgeable, strict=True):
             best = row.index(confidence := max(row))
-            sure = is_judgeable and confidence >= thresholds[best]
-            found.append(Prediction(labels[best], confidence, sure, box))
+            sure = is_judgeable and self.model.is_sure(best, confidence)
+            found.append(Prediction(self.model.labels[best], confidence, sure, box))
         return found
 
     def _detector_for(self, cropped: bool) -> FaceDetector | None:
@@ -153,7 +152,7 @@ class Pipeline:
         # A picture decodes when it is first looked at, so that time is taken out of each stage.
         began = perf_counter()
         try:
-            picture = Picture(image, before_decoding=claim.before_decoding)
+            picture = Picture(image, self.model.crop.levels, claim.before_decoding)
             faces = locate(picture)
             located = perf_counter() - picture.decode_seconds
             crops = [crop(picture, self.model.crop, face) for face in faces]

@@ -8,7 +8,9 @@ import typer
 from swarmlens.limits import INFERENCE_ADDRESS
 
 SearchId = Annotated[str, typer.Argument(metavar="ID", help="A search, as `swarmlens list` shows.")]
-_DATA = "Class folders, train/val/test above them, a CSV, VOC, YOLO or COCO, or an archive of these."
+_DATA = (
+    "Class folders, train/val/test above them, a CSV, VOC, YOLO or COCO, or an archive of these."
+)
 Data = Annotated[Path, typer.Argument(metavar="DATA", help=_DATA)]
 Datasets = Annotated[list[Path] | None, typer.Argument(metavar="DATA...", help=_DATA)]
 InRole = Annotated[
