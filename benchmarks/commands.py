@@ -15,9 +15,9 @@ from harness import PLAIN_ENVIRONMENT, megabytes, real_data
 from swarmlens import InferenceClient, SearchClient, SearchSpec
 from swarmlens.launch import ServerProcess
 from swarmlens.models import MASK_MODEL
-from swarmlens_search.spaces.compact import CompactSpace
-from swarmlens_search.state.database import open_storage
-from swarmlens_search.state.store import Store
+from swarmlens_search.families.compact.space import CompactSpace
+from swarmlens_search.store.database import open_storage
+from swarmlens_search.store.store import Store
 
 ONE_SHORT_TRIAL = SearchSpec(trials=1, settings={"epochs": "1", "width": "32"})
 

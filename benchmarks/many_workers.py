@@ -16,12 +16,12 @@ from harness import real_data
 from swarmlens import ComparisonSpec, SearchSpec, SearchState
 from swarmlens.listing import list_dataset
 from swarmlens.scores import score
-from swarmlens_search.comparisons.coordinator import Comparisons
-from swarmlens_search.jobs import Exported, ExportJob, Footprint, Trained, TrainJob
+from swarmlens_search.families.worker_jobs import Exported, ExportJob, Footprint, Trained, TrainJob
+from swarmlens_search.jobs.comparisons.coordinator import Comparisons
+from swarmlens_search.jobs.searches.coordinator import Coordinator
 from swarmlens_search.plans.catalogue import PlanCatalogue
-from swarmlens_search.searches.coordinator import Coordinator
-from swarmlens_search.state.database import open_storage
-from swarmlens_search.state.store import Store
+from swarmlens_search.store.database import open_storage
+from swarmlens_search.store.store import Store
 from swarmlens_search.workers.executor import Executor
 from swarmlens_search.workers.pool import WorkerPool
 

@@ -20,31 +20,32 @@ import torch
 from mobilenet import MobileNet
 from swarmlens.names import id_of
 from swarmlens.records import TRAIN, VALIDATION, Model
-from swarmlens_core.faces import FaceDetector
+from swarmlens_core.locators import FaceLocator
 from swarmlens_core.model_file import INPUT, OUTPUT, Classifier, with_metadata
-from swarmlens_search.datasets.decoding import build_view
+from swarmlens_search.datasets.decoded import DecodedImages, DecodingKey
+from swarmlens_search.datasets.decoding import decode_dataset
+from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.datasets.library import Library
-from swarmlens_search.datasets.views import View, ViewKey
-from swarmlens_search.jobs import Examples
-from swarmlens_search.masks.wardrobe import Wardrobe
-from swarmlens_search.spaces.compact import MIRROR, RECOLOUR, Compact
-from swarmlens_search.state.search_files import SearchFiles
-from swarmlens_search.training.augmentation import Variety
-from swarmlens_search.training.calibration import rarely_given_wrongly, sharpness
+from swarmlens_search.families.calibration import logit_scale
+from swarmlens_search.families.compact.augmentation import Augmentation
+from swarmlens_search.families.compact.space import MIRROR, RECOLOUR, Compact
+from swarmlens_search.recipes.masks import MaskRecipe
+from swarmlens_search.recipes.masks.synthesis import FaceSynthesiser
+from swarmlens_search.store.search_files import SearchFiles
 
 BATCH, CHECKS = 64, 6
 
 
-def read_split(home: Path, model: Model) -> tuple[View, Examples, Examples]:
-    library, key = Library(home / "datasets"), ViewKey(id_of(model.dataset), (model.crop,))
+def read_split(home: Path, model: Model) -> tuple[DecodedImages, Examples, Examples]:
+    library, key = Library(home / "datasets"), DecodingKey(id_of(model.dataset), (model.crop,))
     if not (folder := key.folder(library.folder)).exists():
-        build_view(
-            library.get(model.dataset), key, FaceDetector(), folder, lambda done: None, Event()
+        decode_dataset(
+            library.get(model.dataset), key, FaceLocator(), folder, lambda done: None, Event()
         )
     images = SearchFiles(home / "searches" / id_of(model.search)).images()
     classes = np.array([model.labels.index(image.label) for image in images], np.int32)
     rows = (np.flatnonzero([i.part == part for i in images]) for part in (TRAIN, VALIDATION))
-    return View(library.folder, key), *(Examples(own, classes[own]) for own in rows)
+    return DecodedImages(library.folder, key), *(Examples(own, classes[own]) for own in rows)
 
 
 def batches(
@@ -53,12 +54,12 @@ def batches(
     """Balanced, and turned, zoomed, shifted and mirrored as ours are."""
     rng, pixels = np.random.default_rng(0), view.images((size, size))
     changes = (MIRROR,) if drawn else (MIRROR, RECOLOUR)
-    vary = Variety(Compact(size, 1, BATCH, 0, 8, 0, 0, 0.6, changes), np.inf, len(pixels), rng)
-    wardrobe = Wardrobe(pixels, view.marks(), train, rng)
+    vary = Augmentation(Compact(size, 1, BATCH, 0, 8, 0, 0, 0.6, changes), np.inf, len(pixels), rng)
+    synthesiser = FaceSynthesiser(pixels, view.marks(), train, rng)
     chances = 1 / np.bincount(train.classes)[train.classes] / len(set(train.classes))
     while True:
         some = train[rng.choice(len(train), BATCH, p=chances)]
-        images, classes = wardrobe.take(BATCH) if drawn else (pixels[some.rows], some.classes)
+        images, classes = synthesiser.take(BATCH) if drawn else (pixels[some.rows], some.classes)
         yield vary(images, some.rows), classes.astype(np.int64)
 
 
@@ -108,11 +109,11 @@ def main() -> None:
     network = fine_tune(stream, arguments.images // BATCH, images, validation.classes)
     print(f"trained in {time.monotonic() - began:.0f} s")
 
-    factor = sharpness(logits_of(network, images), validation.classes)
+    factor = logit_scale(logits_of(network, images), validation.classes)
     for weights in network.layers[-1].parameters():
         weights.data *= factor
     whole, graph = torch.nn.Sequential(network, torch.nn.Softmax(1)).eval(), io.BytesIO()
-    thresholds = rarely_given_wrongly(logits_of(whole, images), validation.classes)
+    thresholds = MaskRecipe().sure_thresholds(logits_of(whole, images), validation.classes)
     names = {"input_names": [INPUT], "output_names": [OUTPUT], "dynamic_axes": {INPUT: [0]}}
     torch.onnx.export(whole, (torch.from_numpy(images[:2]),), graph, dynamo=False, **names)
     model = replace(model, sure_thresholds=tuple(thresholds), description="MobileNetV3-small")

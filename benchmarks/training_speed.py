@@ -20,9 +20,9 @@ import numpy as np
 
 from swarmlens import SearchClient, SearchSpec, Trial
 from swarmlens.launch import ServerProcess
-from swarmlens_core.crops import crop, crop_rule
 from swarmlens_core.faces import FaceDetector
 from swarmlens_core.pictures import Picture
+from swarmlens_core.visibility import crop, crop_rule
 
 PEERS = {"stock": {}, "stock with oneDNN": {"TF_ENABLE_ONEDNN_OPTS": "1"}}
 

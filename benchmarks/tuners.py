@@ -19,9 +19,9 @@ from matplotlib.figure import Figure
 
 from default_search import summary, timed_search
 from swarmlens.records import PARTS
-from swarmlens_core.crops import crop, crop_rule
 from swarmlens_core.faces import FaceDetector
 from swarmlens_core.pictures import Picture
+from swarmlens_core.visibility import crop, crop_rule
 
 # The peers' seconds, input size and most epochs, and whether faces are cropped.
 CASES = {"maskedface": (300, 48, 18, True), "cifar10": (450, 32, 9, False)}

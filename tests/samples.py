@@ -11,8 +11,7 @@ from onnx import TensorProto, helper
 from PIL import Image
 
 from swarmlens.files import write_whole
-from swarmlens.records import Model
-from swarmlens_core.crops import crop_rule
+from swarmlens.records import CropRule, Model
 from swarmlens_core.model_file import with_metadata
 
 RED, GREEN, BLUE, GREY = (220, 30, 30), (30, 220, 30), (30, 30, 220), (128, 128, 128)
@@ -77,9 +76,8 @@ def colour_graph():
 
 
 def write_colour_model(file, labels=COLOUR_LABELS, faces=False, format_version=1, threshold=0.8):
-    model = Model(
-        format_version, labels, crop_rule(16, 16, faces=faces), (threshold,) * len(labels)
-    )
+    crop = CropRule(16, 16, faces, face_scale=float(faces))
+    model = Model(format_version, labels, crop, (threshold,) * len(labels))
     write_whole(file, with_metadata(colour_graph(), model))
     return file
 

@@ -10,14 +10,14 @@ import time
 from contextlib import closing
 from dataclasses import replace
 
-from swarmlens_search.training.trainer import Trainer
+from swarmlens_search.families.training.trainer import Trainer
 
 # isort: split
 from swarmlens.listing import list_dataset
+from swarmlens_search.jobs.searches.coordinator import DATASETS, Coordinator
 from swarmlens_search.plans.catalogue import PlanCatalogue
-from swarmlens_search.searches.coordinator import DATASETS, Coordinator
-from swarmlens_search.state.database import open_storage
-from swarmlens_search.state.store import Store
+from swarmlens_search.store.database import open_storage
+from swarmlens_search.store.store import Store
 from swarmlens_search.workers import worker
 from swarmlens_search.workers.executor import Executor, threads_of
 from swarmlens_search.workers.pool import WorkerPool

@@ -9,18 +9,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarmlens_search.training import calibration, networks, sampling, trial
-from swarmlens_search.training.augmentation import Variety, recoloured
-from swarmlens_search.training.regimens import regimen_for
-from swarmlens_search.training.tolerance import tolerated_changes
+from swarmlens_search.families.compact.augmentation import Augmentation, recoloured
+from swarmlens_search.families.compact.tolerance import tolerated_transforms
+from swarmlens_search.families.training import sampling, trial
+
+# isort: split
+from swarmlens_search.families import calibration
+from swarmlens_search.families.compact.training import Training
 
 # isort: split
 from scipy.special import softmax
 
 from swarmlens.records import CropRule, Model
-from swarmlens_search.jobs import Examples, TrainingData, TrainJob
-from swarmlens_search.spaces.compact import Compact
-from swarmlens_search.weights import Weights
+from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.families.compact.space import Compact
+from swarmlens_search.families.weights import Weights
+from swarmlens_search.families.worker_jobs import TrainingData, TrainJob
 
 MEANS = (128.0,) * 3
 SMALL = Compact(16, 9, 16, 0.05, 16, depth=1, decay=2, augmentation=0.5, precision="float32")
@@ -40,24 +44,24 @@ def job_on(train_counts, candidate=SMALL, images=1600, **fields):
         tinted(counts, candidate.shape, seed)
         for seed, counts in enumerate([train_counts, [100] * len(train_counts)])
     )
-    view, classes = np.concatenate([train, held]), np.concatenate([first, second])
-    everything = Examples(np.arange(len(view), dtype=np.int32), classes)
+    decoded, classes = np.concatenate([train, held]), np.concatenate([first, second])
+    everything = Examples(np.arange(len(decoded), dtype=np.int32), classes)
     labels = tuple("abc"[: len(train_counts)])
     data = TrainingData(None, labels, everything[: len(train)], everything[len(train) :], MEANS)
-    return TrainJob(data, candidate, images, 0, **fields), view
+    return TrainJob(data, candidate, images, 0, **fields), decoded
 
 
 @pytest.mark.parametrize(
     "candidate", [replace(SMALL, image_size=21, aspect=6), replace(SMALL, image_size=70, depth=2)]
 )
 def test_folding_batch_norm_keeps_the_function_and_the_cost_is_counted_right(candidate):
-    job, view = job_on([20, 20, 20], candidate, images=64)
-    regimen = regimen_for(job, view)
+    job, decoded = job_on([20, 20, 20], candidate, images=64)
+    regimen = Training(job, decoded)
     for chunk in regimen.chunks():
         regimen.trainer.train(*chunk)
-    stock = networks.stock_network(candidate, 3, MEANS)
-    stock.set_weights(networks.stock_weights(regimen.network))
-    np.testing.assert_allclose(stock(view[:9]), regimen.trainer.logits(view[:9]), atol=1e-3)
+    stock = Training.stock_network(candidate, 3, MEANS)
+    stock.set_weights(regimen.stock_weights())
+    np.testing.assert_allclose(stock(decoded[:9]), regimen.trainer.logits(decoded[:9]), atol=1e-3)
     convolutions = [layer for layer in stock.layers if hasattr(layer, "kernel_size")]
     assert candidate.multiply_adds() == sum(
         np.prod([*layer.output.shape[1:3], *layer.kernel.shape]) for layer in convolutions
@@ -69,13 +73,13 @@ def test_folding_batch_norm_keeps_the_function_and_the_cost_is_counted_right(can
     [(replace(SMALL, batch_size=32), 2), (replace(SMALL, precision="bfloat16"), 1)],
 )
 def test_it_learns_on_several_threads_and_in_bfloat16(candidate, threads):
-    trained = trial.run_trial(*job_on([60, 60, 60], candidate, 1600, threads=threads))
+    trained = trial.run_trial(Training, *job_on([60, 60, 60], candidate, 1600, threads=threads))
     assert trained.validation_accuracy > 0.85
     assert f"{candidate.precision}, {threads} thread" in trained.platform
 
 
 def test_a_class_fifty_times_rarer_is_still_found():
-    trained = trial.run_trial(*job_on([1000, 20]))
+    trained = trial.run_trial(Training, *job_on([1000, 20]))
     assert trained.validation_balanced_accuracy > 0.88
     assert len(Weights.load(trained.weights).sure_thresholds) == 2
 
@@ -108,7 +112,7 @@ def test_the_stream_has_whole_batches_and_repeats_rare_classes(counts, images):
 
 
 @pytest.mark.parametrize(
-    ("changes", "shape", "orientations"),
+    ("transforms", "shape", "orientations"),
     [
         ((), (8, 8), 1),
         (("mirror",), (8, 8), 2),
@@ -116,9 +120,11 @@ def test_the_stream_has_whole_batches_and_repeats_rare_classes(counts, images):
         (("rotate",), (6, 8), 2),
     ],
 )
-def test_an_image_takes_each_allowed_orientation_in_turn_without_blur(changes, shape, orientations):
+def test_an_image_takes_each_allowed_orientation_in_turn_without_blur(
+    transforms, shape, orientations
+):
     image = np.random.default_rng(0).integers(0, 256, (1, *shape, 3), np.uint8)
-    vary = Variety(replace(SMALL, changes=changes), 1, 1, np.random.default_rng(0))
+    vary = Augmentation(replace(SMALL, transforms=transforms), 1, 1, np.random.default_rng(0))
     shown = [vary(image, np.array([0])) for _ in range(orientations)]
     assert len({one.tobytes() for one in shown}) == orientations
     assert all(sorted(one.ravel()) == sorted(image.ravel()) for one in shown)
@@ -139,27 +145,29 @@ def test_recolouring_leaves_grey_grey():
     ],
 )
 def test_only_changes_that_keep_the_label_are_tolerated(cue, harmless):
-    view = np.random.default_rng(0).integers(60, 190, (200, 16, 16, 3), np.uint8)
+    decoded = np.random.default_rng(0).integers(60, 190, (200, 16, 16, 3), np.uint8)
 
     def probabilities(images):
         return softmax(np.outer(cue(images.astype(float)), [-9, 9]), axis=1)
 
-    labelled = Examples(np.arange(200), probabilities(view).argmax(axis=1))
-    assert tolerated_changes(probabilities, view, labelled) == harmless
+    labelled = Examples(np.arange(200), probabilities(decoded).argmax(axis=1))
+    assert tolerated_transforms(probabilities, decoded, labelled) == harmless
 
 
 def test_two_mirrored_classes_among_many_forbid_mirroring():
     classes = np.repeat(np.arange(40), 12)
-    view = np.zeros((480, 4, 4, 3), np.uint8)
-    view[:, :, 0] = 3 * classes[:, None, None]
-    view[:, :, 3] = 3 * np.where(classes < 2, 1 - classes, classes)[:, None, None]
+    decoded = np.zeros((480, 4, 4, 3), np.uint8)
+    decoded[:, :, 0] = 3 * classes[:, None, None]
+    decoded[:, :, 3] = 3 * np.where(classes < 2, 1 - classes, classes)[:, None, None]
 
     def probabilities(images):
         return np.eye(40)[np.minimum(images[:, 0, 0, 0] // 3, 39)]
 
-    assert "mirror" not in tolerated_changes(probabilities, view, Examples(np.arange(480), classes))
+    assert "mirror" not in tolerated_transforms(
+        probabilities, decoded, Examples(np.arange(480), classes)
+    )
     others = Examples(np.arange(480), classes)[24:]
-    assert "mirror" in tolerated_changes(probabilities, view, others)
+    assert "mirror" in tolerated_transforms(probabilities, decoded, others)
 
 
 @pytest.mark.parametrize("overconfidence", [0.3, 4])
@@ -167,13 +175,13 @@ def test_calibration_finds_the_true_temperature(overconfidence):
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 2, (5000, 4))
     classes = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    found = calibration.sharpness(logits * overconfidence, classes)
+    found = calibration.logit_scale(logits * overconfidence, classes)
     assert found * overconfidence == pytest.approx(1, rel=0.06)
 
 
 def test_a_flawless_small_sample_does_not_claim_certainty():
     logits = np.array([[1.0, 0], [0, 1]] * 4)
-    sharp = softmax(logits * calibration.sharpness(logits, np.array([0, 1] * 4)), axis=1)
+    sharp = softmax(logits * calibration.logit_scale(logits, np.array([0, 1] * 4)), axis=1)
     assert sharp.max() == pytest.approx(0.9, abs=0.01)
 
 
@@ -190,8 +198,8 @@ def test_a_label_is_sure_only_from_where_it_is_right():
 
 
 def test_a_short_trial_is_scored_with_the_true_moments_of_batch_norm():
-    job, view = job_on([60, 60, 60], replace(SMALL, learning_rate=0.2, depth=2), images=160)
-    assert trial.run_trial(job, view).validation_accuracy > 0.85
+    job, decoded = job_on([60, 60, 60], replace(SMALL, learning_rate=0.2, depth=2), images=160)
+    assert trial.run_trial(Training, job, decoded).validation_accuracy > 0.85
 
 
 def test_a_label_that_is_never_right_is_never_sure():

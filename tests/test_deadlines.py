@@ -10,9 +10,10 @@ from swarmlens import SearchSpec
 from swarmlens.listing import list_dataset
 from swarmlens.records import CropRule
 from swarmlens_core.cores import usable_cores
+from swarmlens_core.locators import Locator
 from swarmlens_search.datasets import decoding
+from swarmlens_search.datasets.decoded import DecodingKey
 from swarmlens_search.datasets.library import Library
-from swarmlens_search.datasets.views import ViewKey
 
 SPEEDS = {"steady": lambda now: 2e9, "slowing": lambda now: 2e9 if now < 30 else 5e8}
 
@@ -45,7 +46,7 @@ def test_reading_stops_within_a_file_of_being_given_up(stripes, tmp_path, monkey
     with library.upload() as upload:
         upload.add((image.record, image.read()) for image in list_dataset(stripes))
         dataset = library.get(upload.finish().name)
-    key, thumbnail = ViewKey("any", (CropRule(8, 8),)), decoding.thumbnail
+    key, thumbnail = DecodingKey("any", (CropRule(8, 8),)), decoding.thumbnail
 
     def giving_up(picture):
         read.append(abandoned.set())
@@ -53,5 +54,7 @@ def test_reading_stops_within_a_file_of_being_given_up(stripes, tmp_path, monkey
 
     monkeypatch.setattr(decoding, "thumbnail", giving_up)
     with pytest.raises(InterruptedError):
-        decoding.build_view(dataset, key, None, tmp_path / "view", lambda _: None, abandoned)
+        decoding.decode_dataset(
+            dataset, key, Locator(), tmp_path / "view", lambda _: None, abandoned
+        )
     assert len(read) <= usable_cores()

@@ -12,7 +12,7 @@ from swarmlens import ComparisonSpec, InferenceClient, SearchSpec, SwarmlensErro
 from swarmlens.launch import ServerProcess
 from swarmlens.records import Image
 from swarmlens_core.model_file import Classifier, with_metadata
-from swarmlens_search.searches.warnings import warning_on_gain
+from swarmlens_search.jobs.searches.warnings import warning_on_gain
 
 BRIEF = {"epochs": "12", "image_size": "16"}
 
@@ -135,3 +135,18 @@ def test_a_saturated_softmax_does_not_reach_a_threshold_of_one(tmp_path):
     ):
         (prediction,) = client.classify(plain(RED))
     assert (prediction.confidence, prediction.sure) == (1, False)
+
+
+def test_fine_tuning_learns_what_the_old_model_gets_wrong(searches, old, tmp_path):
+    data, file, _ = old
+    swapped = write_stripes(tmp_path / "swapped", each=30, seed=5)
+    for source, target in (("across", "noise"), ("down", "across"), ("noise", "down")):
+        (swapped / source).rename(swapped / target)
+    shutil.copytree(data / "noise", swapped / "noise")
+    # With a trailer, these are files that the old model has not seen.
+    for photo in (swapped / "noise").iterdir():
+        photo.write_bytes(photo.read_bytes() + b"new")
+    spec = SearchSpec(settings={"images": "6000"})
+    search = searches.wait(searches.start_search(swapped, spec, start_model=file).name)
+    scores = {reference.role: reference.test_accuracy for reference in search.references}
+    assert scores["before"] < 0.5 < 0.9 < scores["after"] == search.test.accuracy

@@ -9,10 +9,12 @@ import pytest
 from samples import encoded, failure, json_lines, run
 from simulated_time import Machine, search_on
 from swarmlens import SearchSpec, SwarmlensError
+from swarmlens.records import DataSummary
 from swarmlens_core.model_file import Classifier
+from swarmlens_search.jobs.searches import specs
 from swarmlens_search.plans.catalogue import PlanCatalogue
 from swarmlens_search.plans.ladder_budget import is_clearly_better
-from swarmlens_search.searches import specs
+from swarmlens_search.plans.plan import Context
 
 BRIEF = {"epochs": "12", "stop_when_perfect": "false"}
 
@@ -99,17 +101,16 @@ def test_a_swarm_runs_on_compact_and_an_oversized_candidate_fails_alone(slopes, 
 )
 def test_much_data_for_the_time_leaves_more_of_it_to_the_final(images, side, scouts, promoted):
     plans = PlanCatalogue()
-    ladder = plans.plan_for(specs.completed(SearchSpec(), plans))
-    ladder.space.largest_input = (side, side)
-    lab = SimpleNamespace(
+    data = DataSummary((), images, 0, 0, {}, (), side, side)
+    ladder = plans.plan_for(specs.completed(SearchSpec(), plans), data)
+    forecast = SimpleNamespace(
         deadline=time.monotonic() + 300,
         workers=2,
         train_images=images,
         costs=SimpleNamespace(work_per_second=3e10, overhead=lambda candidate: 1),
-        limits=SimpleNamespace(are_set=False),
     )
-    budget = ladder._fit_budget(lab)
-    assert (budget.scouts, budget.promoted) == (scouts, promoted)
+    budget = ladder._fit_budget(Context(None, forecast, SimpleNamespace(are_set=False), None))
+    assert (budget.short_trials, budget.promoted) == (scouts, promoted)
 
 
 def test_one_image_more_is_no_clear_win():

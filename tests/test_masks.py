@@ -13,10 +13,10 @@ from swarmlens import InferenceClient
 from swarmlens.launch import ServerProcess
 from swarmlens.models import MASK_MODEL
 from swarmlens_core.model_file import Classifier
-from swarmlens_search.jobs import Examples
-from swarmlens_search.masks import drawing
-from swarmlens_search.masks.canvas import Canvas
-from swarmlens_search.masks.wardrobe import LABELS, Wardrobe
+from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.recipes.masks import drawing
+from swarmlens_search.recipes.masks.canvas import Canvas
+from swarmlens_search.recipes.masks.synthesis import LABELS, FaceSynthesiser
 
 SIDE = 64
 # Eyes, the tip of the nose and the corners of the mouth, as shares of the crop.
@@ -48,7 +48,7 @@ def test_bare_faces_alone_give_every_class_whatever_their_landmarks(seed, marks)
     def taken():
         bare = Examples(np.array([0]), np.array([LABELS.index("no_mask")]))
         points = np.array(marks, np.float32).reshape(1, 5, 2)
-        return Wardrobe(SKIN[None], points, bare, np.random.default_rng(seed)).take(40)
+        return FaceSynthesiser(SKIN[None], points, bare, np.random.default_rng(seed)).take(40)
 
     with np.errstate(invalid="raise", divide="raise"):
         images, classes = taken()
@@ -68,12 +68,10 @@ def examples(real_data):
     return {label: sorted((real_data("maskedface") / label).iterdir())[:20] for label in LABELS}
 
 
-def test_with_no_model_the_server_tells_masks_apart(mask_server, examples):
+def test_with_no_model_the_server_tells_masks_apart_on_people_it_never_saw(mask_server, real_data):
     assert MASK_MODEL.stat().st_size < 2e6
-    with InferenceClient(mask_server.address) as client:
-        for label, files in examples.items():
-            given = [verdict.predictions[0].label for verdict in client.classify_many(files)]
-            assert given.count(label) >= 15
+    (scores,) = json_lines("evaluate", real_data("mask_selfies"), "--server", mask_server.address)
+    assert scores["balanced_accuracy"] > 0.8
 
 
 def test_a_face_too_small_or_too_dark_is_not_sure(mask_server, portraits, tmp_path):

@@ -13,16 +13,20 @@ from swarmlens.cli.parsing import parse_duration, parse_latency, parse_size
 from swarmlens.errors import InvalidInputError
 from swarmlens.models import MASK_MODEL
 from swarmlens_core.model_file import Classifier
-from swarmlens_search.comparisons import design
+from swarmlens_search.families.compact.space import CompactSpace
+from swarmlens_search.jobs.comparisons import design
+from swarmlens_search.jobs.searches import specs
 from swarmlens_search.methods import METHODS
 from swarmlens_search.plans.catalogue import PlanCatalogue
-from swarmlens_search.searches import specs
-from swarmlens_search.searches.presets import LADDER_BOUNDS
-from swarmlens_search.searches.specs import for_dataset
+from swarmlens_search.recipes.presets import LADDER_BOUNDS
 
 
 def completed(spec, start=None):
     return specs.completed(spec, PlanCatalogue(), start)
+
+
+def for_dataset(spec, dataset):
+    return specs.for_dataset(spec, PlanCatalogue().space_for(completed(spec)), dataset)
 
 
 def recipe(**fields):
@@ -146,8 +150,7 @@ def test_the_default_is_the_ladder_and_every_other_method_gets_its_space():
     st.lists(st.floats(0, 1), min_size=10, max_size=10), st.integers(4, 600), st.integers(4, 600)
 )
 def test_every_point_of_compact_is_a_network_on_one_of_its_views(point, height, width):
-    space = recipe().space
-    space.largest_input = (height, width)
+    space = CompactSpace(recipe().space.settings, (height, width))
     candidate = space.decode(point)
     assert candidate.shape in space.shapes()
     assert candidate.image_size <= max(16, round((height * width) ** 0.5))

@@ -11,8 +11,8 @@ from swarmlens.errors import InvalidInputError
 from swarmlens.listing import Record
 from swarmlens_core.pictures import Picture
 from swarmlens_search.datasets.copies import find_lookalikes, thumbnail
+from swarmlens_search.datasets.decoded import Findings
 from swarmlens_search.datasets.splits import split, summarise
-from swarmlens_search.datasets.views import Findings
 
 
 def divide(rows, seed=0, shares=(0.2, 0.25), twins=None, lookalikes=None, seen=()):

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from swarmlens_search.analysis.anova import analyse
-from swarmlens_search.analysis.comparison_report import in_words
-from swarmlens_search.analysis.significance import friedman, pairwise
-from swarmlens_search.comparisons.design import smallest_p
+from swarmlens_search.jobs.comparisons.design import smallest_p
 from swarmlens_search.plans.taguchi import L9
+from swarmlens_search.reports.anova import analyse
+from swarmlens_search.reports.comparison_report import in_words
+from swarmlens_search.reports.significance import friedman, pairwise
 
 # The mask paper's table 12: mean errors at test shares of 10% to 90%.
 ERRORS = {

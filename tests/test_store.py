@@ -17,8 +17,8 @@ from services import postgresql, postgresql_programs
 from swarmlens import Search, SearchClient, SearchSpec, SearchState, Trial, TrialState, errors
 from swarmlens.launch import ServerProcess
 from swarmlens_core.model_file import Classifier
-from swarmlens_search.state.database import open_storage
-from swarmlens_search.state.store import Store, StoredSearch
+from swarmlens_search.store.database import open_storage
+from swarmlens_search.store.store import Store, StoredSearch
 
 FIXTURES = Path(__file__).parent / "fixtures"
 PASSWORD = "hunter2hunter2"

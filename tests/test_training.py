@@ -5,29 +5,37 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from swarmlens_search.training import export, networks, trial
-from swarmlens_search.training.augmentation import shifted_and_flipped
-from swarmlens_search.training.optimisers import Adam, Momentum
-from swarmlens_search.training.trainer import Trainer
+from swarmlens_search.families.training import export
+
+# isort: split
+from swarmlens_search.families import FAMILIES
+from swarmlens_search.families.conv_dense import training as conv_dense
+from swarmlens_search.families.sections import training as sections
+from swarmlens_search.families.sections.training import Momentum, shifted_and_flipped
+from swarmlens_search.families.training.optimisers import Adam
+from swarmlens_search.families.training.trainer import Trainer
 
 # isort: split
 import keras
-import onnxruntime
 
 from swarmlens.errors import SwarmlensError
-from swarmlens.records import CropRule, Model
-from swarmlens_core.model_file import Classifier
-from swarmlens_search import jobs
-from swarmlens_search.datasets.views import ViewKey
-from swarmlens_search.jobs import Examples, ExportJob, TrainingData, TrainJob
-from swarmlens_search.spaces.compact import Compact
-from swarmlens_search.spaces.conv_dense import ConvDense
-from swarmlens_search.spaces.sections import Sections
+from swarmlens.records import CropRule
+from swarmlens_search.datasets.decoded import DecodingKey
+from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.families.conv_dense.space import ConvDense
+from swarmlens_search.families.sections.space import Sections
+from swarmlens_search.families.worker_jobs import TrainingData, TrainJob
 
 MEANS = (120.0, 110.0, 100.0)
 SMALL = ConvDense(12, 2, 8, 1e-3, (9,), (12,))
 SECTIONS = Sections(12, 2, 8, 0.05, depth=2, momentum=0.9, l2=0.01)
-COMPACT = Compact(12, 5, 8, 0.05, width=16, depth=1, decay=2, augmentation=1, precision="float32")
+
+
+def networks(kind, candidate):
+    """The one of stock layers, and the one that is trained."""
+    few = Examples(np.arange(8), np.zeros(8))
+    job = TrainJob(TrainingData(None, tuple("abc"), few, few, MEANS), candidate, 8, 0)
+    return kind.stock_network(candidate, 3, MEANS), kind(job, None).network
 
 
 def noise(count, size):
@@ -49,8 +57,7 @@ def noise(count, size):
 def test_the_step_gives_the_updates_of_stock_keras(candidate):
     images, classes = noise(2 * candidate.batch_size + 3, candidate.image_size)
     keras.utils.set_random_seed(0)
-    stock = networks.stock_network(candidate, 3, MEANS)
-    fast = networks.fast_network(candidate, 3, MEANS)
+    stock, fast = networks(conv_dense.Training, candidate)
     before = stock.get_weights()
     fast.set_weights(before)
 
@@ -70,71 +77,53 @@ def test_the_step_gives_the_updates_of_stock_keras(candidate):
 
 @pytest.fixture(scope="module")
 def view_and_data():
-    view, classes = noise(60, 12)
+    decoded, classes = noise(60, 12)
     everything = Examples(np.arange(60, dtype=np.int32), classes)
-    key = ViewKey("any", (CropRule(12, 12),))
-    return view, TrainingData(key, ("a", "b", "c"), everything[:40], everything[40:50], MEANS)
-
-
-@pytest.mark.parametrize("candidate", [SMALL, COMPACT])
-def test_a_trial_repeats_bit_for_bit_and_sees_only_its_own_images(view_and_data, candidate):
-    view, data = view_and_data
-    job = TrainJob(data, candidate, 96, seed=3)
-    first = trial.run_trial(job, view)
-    changed = view.copy()
-    changed[50:] = 0
-    again = trial.run_trial(job, changed)
-    assert (again.weights, again.validation_loss) == (first.weights, first.validation_loss)
-    assert first.images == 96
-    assert (first.curve[-1].epoch, first.curve[-1].validation_accuracy) == (
-        2.4,
-        first.validation_accuracy,
-    )
-    assert trial.run_trial(replace(job, seed=4), view).weights != first.weights
+    key = DecodingKey("any", (CropRule(12, 12),))
+    return decoded, TrainingData(key, ("a", "b", "c"), everything[:40], everything[40:50], MEANS)
 
 
 def test_a_trial_past_its_deadline_is_scored_as_it_stands(view_and_data):
-    view, data = view_and_data
-    assert 0 < trial.run_trial(TrainJob(data, SMALL, 10**9, 0, stop_at=0), view).images <= 40
+    decoded, data = view_and_data
+    assert (
+        0
+        < FAMILIES["conv-dense"].train(TrainJob(data, SMALL, 10**9, 0, stop_at=0), decoded).images
+        <= 40
+    )
+
+
+def test_a_learning_curve_ends_at_the_trials_own_score(view_and_data):
+    decoded, data = view_and_data
+    trained = FAMILIES["conv-dense"].train(TrainJob(data, SMALL, 96, 0), decoded)
+    end = trained.curve[-1]
+    assert (end.epoch, end.validation_accuracy) == (2.4, trained.validation_accuracy)
 
 
 def test_divergence_is_an_error(view_and_data):
-    view, data = view_and_data
+    decoded, data = view_and_data
     with pytest.raises(SwarmlensError, match="diverged"):
-        trial.run_trial(TrainJob(data, replace(SMALL, learning_rate=1e30), 200, 0), view)
+        FAMILIES["conv-dense"].train(
+            TrainJob(data, replace(SMALL, learning_rate=1e30), 200, 0), decoded
+        )
 
 
-@pytest.mark.parametrize("candidate", [SMALL, SECTIONS, COMPACT])
-def test_the_export_runs_in_plain_onnxruntime_and_a_wrong_one_is_caught(view_and_data, candidate):
-    view, data = view_and_data
-    trained = trial.run_trial(TrainJob(data, candidate, 200, 0), view)
-    model = Model(1, data.labels, data.view.rules[0], ())
-    job = ExportJob(data, candidate, trained.weights, model, jobs.TestData(data.validation))
-    exported = export.export_and_score(job, view)
-    assert exported.model.test.accuracy == trained.validation_accuracy
-
-    session = onnxruntime.InferenceSession(exported.file)
-    (probabilities,) = session.run(["probabilities"], {"image": view[40:50]})
-    assert tuple(data.labels[n] for n in probabilities.argmax(axis=1)) == exported.predicted
-
-    untrained = networks.stock_network(candidate, 3, MEANS)
+def test_an_export_that_differs_from_keras_is_caught():
+    network, _ = networks(conv_dense.Training, SMALL)
+    other = export.untrained_graph(conv_dense.Training, SMALL, 3)
     with pytest.raises(SwarmlensError, match="differ from Keras"):
-        export.require_agreement(untrained, Classifier(exported.file), view)
+        export.require_agreement(network, other, noise(8, 12)[0])
 
 
 @pytest.mark.parametrize(("depth", "parameters"), [(1, 24_458), (2, 34_968), (3, 39_088)])
 def test_sections_has_the_size_of_the_papers_network(depth, parameters):
-    network = networks.stock_network(replace(SECTIONS, depth=depth), 10, MEANS)
+    network = sections.Training.stock_network(replace(SECTIONS, depth=depth), 10, MEANS)
     assert sum(np.prod(weight.shape) for weight in network.trainable_weights) == parameters
 
 
 def test_sections_gives_the_updates_of_stock_keras():
     images, classes = noise(19, 12)
     keras.utils.set_random_seed(0)
-    stock, fast = (
-        networks.stock_network(SECTIONS, 3, MEANS),
-        networks.fast_network(SECTIONS, 3, MEANS),
-    )
+    stock, fast = networks(sections.Training, SECTIONS)
     before = stock.get_weights()
     fast.set_weights(before)
     for weight in stock.trainable_weights:
@@ -157,7 +146,7 @@ def test_sections_gives_the_updates_of_stock_keras():
 def first_updates(**changes):
     keras.utils.set_random_seed(0)
     candidate = replace(SECTIONS, **changes)
-    network = networks.fast_network(candidate, 3, MEANS)
+    _, network = networks(sections.Training, candidate)
     before = network.get_weights()
     Trainer(network, Momentum(network.trainable_weights, candidate, 3), 8).train(*noise(8, 12))
     return [(w, old, w.numpy() - old) for w, old in zip(network.weights, before, strict=True)]

@@ -9,6 +9,8 @@ from typing import TypeVar
 from swarmlens.errors import SwarmlensError
 
 TRAIN, VALIDATION, TEST = PARTS = ("train", "validation", "test")
+# The built-in locators.
+WHOLE_PICTURE, FACES = "whole", "faces"
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class CropRule:
     face_scale: float = 0.0
     detector_sha256: str = ""
     levels: tuple[float, ...] = ()
+    locator: str = ""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Visibility:
 class Recipe:
     settings: dict[str, str]
     channel_means: tuple[float, ...]
+    weight_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,12 @@ class SearchSpec:
     settings: dict[str, str] = field(default_factory=dict)
     max_size_bytes: int | None = None
     max_latency_ms: float | None = None
+    locator: str = ""
+
+
+def locator_name(of: CropRule | SearchSpec) -> str:
+    """`faces` is short for the locator of that name."""
+    return of.locator or (FACES if of.faces else WHOLE_PICTURE)
 
 
 @dataclass(frozen=True)
@@ -173,6 +183,7 @@ class Trial:
     multiply_adds: int = 0
     threads: int = 1
     tolerates: tuple[str, ...] = ()
+    candidate: str = ""
 
     @property
     def score(self) -> float:

@@ -11,9 +11,9 @@ from swarmlens.errors import InvalidInputError, NotFoundError, SwarmlensError
 from swarmlens.records import Prediction
 from swarmlens.v1 import open_inference_pb2 as pb
 from swarmlens_core.calls import Context
-from swarmlens_core.crops import can_be_judged
 from swarmlens_core.model_file import INPUT
 from swarmlens_core.pictures import Pixels
+from swarmlens_core.visibility import can_be_judged
 from swarmlens_inference import metrics, tensors
 from swarmlens_inference.pipeline import Answer, Pipeline
 from swarmlens_inference.registry import Registry

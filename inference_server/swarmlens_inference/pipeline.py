@@ -1,8 +1,9 @@
-"""From an encoded image to predictions: decode, find faces, crop, classify."""
+"""From an encoded image to predictions: decode, locate, crop, classify."""
 
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
@@ -13,12 +14,13 @@ from numpy.typing import NDArray
 from swarmlens.errors import InvalidInputError, NotReadyError, OverloadedError, SwarmlensError
 from swarmlens.limits import MIB
 from swarmlens.names import model_name
-from swarmlens.records import Prediction
-from swarmlens_core.crops import can_be_judged, crop
-from swarmlens_core.faces import Face, FaceDetector, shared_detector
+from swarmlens.records import Prediction, locator_name
+from swarmlens_core.faces import Face
+from swarmlens_core.locators import LOCATORS, FaceLocator, Locator
 from swarmlens_core.model_file import Classifier
 from swarmlens_core.pictures import Picture, Pixels
 from swarmlens_core.runtime import CPU
+from swarmlens_core.visibility import can_be_judged
 from swarmlens_inference import metrics
 from swarmlens_inference.blankness import is_blank
 from swarmlens_inference.decoding_memory import Claim
@@ -34,7 +36,9 @@ _FRAME_ALLOWANCE, _STILLS_ALLOWANCE = 192 * MIB, 20 * MIB
 _LONG_BATCH_SECONDS = 0.05
 
 Box = tuple[int, int, int, int]
-Locate = Callable[[Picture], Sequence[Face | None]]
+Locate = Callable[[Picture], Sequence[Face]]
+
+_WHOLE_PICTURE = Locator()
 
 
 class Answer(NamedTuple):
@@ -45,7 +49,7 @@ class Answer(NamedTuple):
     blank: bool
 
 
-class _Cut(NamedTuple):
+class _Crops(NamedTuple):
     width: int
     height: int
     boxes: list[Box | None]
@@ -61,41 +65,42 @@ class Pipeline:
         self._classifier = Classifier(file.read_bytes(), provider)
         self.model = replace(self._classifier.model, name=model_name(file.stem))
         self.seconds_per_crop = min(self._time_one_crop() for _ in range(3))
-        self._detector: FaceDetector | None = None
-        self._no_detector = ""
-        self._detector_file = detector_file
-        self.load_detector()
-        if self._no_detector:
-            _log.warning("%s takes only cropped faces for now: %s", file.name, self._no_detector)
+        if (name := locator_name(self.model.crop)) not in LOCATORS:
+            raise InvalidInputError(f"it needs the locator {name!r}: add that to SWARMLENS_PLUGINS")
+        self._make_locator = partial(LOCATORS[name], detector_file)
+        self._locator: Locator | None = None
+        self._why_no_locator = ""
+        self.load_locator()
+        if not self._locator:
+            _log.warning("%s takes only cropped faces for now: %s", file.name, self._why_no_locator)
 
-    def load_detector(self) -> None:
-        """Does nothing if the model has its detector, or needs none."""
-        if self.model.crop.faces and not self._detector:
-            try:
-                self._detector, self._no_detector = shared_detector(self._detector_file), ""
-            except NotReadyError as error:
-                self._no_detector = str(error)
+    def load_locator(self) -> None:
+        """Does nothing if the model has its locator already."""
+        try:
+            self._locator = self._locator or self._make_locator()
+        except NotReadyError as error:
+            self._why_no_locator = str(error)
 
     def stills(self, images: Sequence[bytes], *, cropped: bool) -> list[Answer | SwarmlensError]:
-        detector = self._detector_for(cropped)
-        locate = detector.find if detector else _whole_picture
-        return self._answer(images, locate, Claim(_STILLS_ALLOWANCE))
+        locator = self._locator_for(cropped)
+        return self._answer(images, locator, locator.find, Claim(_STILLS_ALLOWANCE))
 
     def frame(
         self, image: bytes, time: float, tracker: FaceTracker, turn: Turn
     ) -> Answer | SwarmlensError:
-        detector, rule = self._detector_for(cropped=False), self.model.crop
+        locator, rule = self._locator_for(cropped=False), self.model.crop
 
         def follow(picture: Picture) -> Sequence[Face]:
-            assert detector is not None
+            assert isinstance(locator, FaceLocator)
             picture.pixels(tracker.expected_scale(picture, time, rule.width / rule.face_scale))
             turn.wait()
-            faces = tracker.find(detector, picture, time)
+            faces = tracker.find(locator.detector, picture, time)
             turn.end()
             return faces
 
         claim = Claim(_FRAME_ALLOWANCE, turn.wait)
-        return self._answer([image], follow if detector else _whole_picture, claim)[0]
+        locate = follow if isinstance(locator, FaceLocator) else locator.find
+        return self._answer([image], locator, locate, claim)[0]
 
     def probabilities(self, crops: Pixels) -> NDArray[np.float32]:
         if not len(crops):
@@ -120,42 +125,43 @@ class Pipeline:
             found.append(Prediction(self.model.labels[best], confidence, sure, box))
         return found
 
-    def _detector_for(self, cropped: bool) -> FaceDetector | None:
-        if cropped:
-            return None
-        if self._no_detector:
-            raise NotReadyError(self._no_detector)
-        return self._detector
+    def _locator_for(self, cropped: bool) -> Locator:
+        if locator := _WHOLE_PICTURE if cropped else self._locator:
+            return locator
+        raise NotReadyError(self._why_no_locator)
 
     def _answer(
-        self, images: Sequence[bytes], locate: Locate, claim: Claim
+        self, images: Sequence[bytes], locator: Locator, locate: Locate, claim: Claim
     ) -> list[Answer | SwarmlensError]:
-        cuts = [self._cut(image, locate, claim) for image in images]
-        crops = [one for cut in cuts if isinstance(cut, _Cut) for one in cut.crops]
+        found = [self._crop(image, locator, locate, claim) for image in images]
+        crops = [crop for one in found if isinstance(one, _Crops) for crop in one.crops]
         probabilities = self.probabilities(np.array(crops))
         answers: list[Answer | SwarmlensError] = []
-        for cut in cuts:
-            if isinstance(cut, _Cut):
+        for one in found:
+            if isinstance(one, _Crops):
                 own, probabilities = (
-                    probabilities[: len(cut.crops)],
-                    probabilities[len(cut.crops) :],
+                    probabilities[: len(one.crops)],
+                    probabilities[len(one.crops) :],
                 )
-                predictions = self.predictions(own, cut.boxes, cut.judgeable)
-                answers.append(Answer(cut.width, cut.height, predictions, own, cut.blank))
+                predictions = self.predictions(own, one.boxes, one.judgeable)
+                answers.append(Answer(one.width, one.height, predictions, own, one.blank))
                 metrics.ANSWERED.inc()
             else:
-                answers.append(cut)
+                answers.append(one)
                 metrics.REFUSED.inc()
         return answers
 
-    def _cut(self, image: bytes, locate: Locate, claim: Claim) -> _Cut | SwarmlensError:
+    def _crop(
+        self, image: bytes, locator: Locator, locate: Locate, claim: Claim
+    ) -> _Crops | SwarmlensError:
         # A picture decodes when it is first looked at, so that time is taken out of each stage.
         began = perf_counter()
         try:
             picture = Picture(image, self.model.crop.levels, claim.before_decoding)
-            faces = locate(picture)
+            places = locate(picture)
             located = perf_counter() - picture.decode_seconds
-            crops = [crop(picture, self.model.crop, face) for face in faces]
+            crops = [locator.crop(picture, self.model.crop, place) for place in places]
+            faces = [place if locator.has_boxes else None for place in places]
             blank = not any(faces) and is_blank(picture)
         except (InvalidInputError, OverloadedError) as error:
             return type(error)(str(error))  # its tracebacks would keep the image alive
@@ -163,23 +169,19 @@ class Pipeline:
             claim.release()
         metrics.CROP.observe(perf_counter() - picture.decode_seconds - located)
         metrics.DECODE.observe(picture.decode_seconds)
-        if locate is not _whole_picture:
+        if locator.has_boxes:
             metrics.DETECT.observe(located - began)
         judgeable = [
             can_be_judged(*one, self.model.visibility) for one in zip(crops, faces, strict=True)
         ]
         boxes = [_box(picture, face) for face in faces]
-        return _Cut(picture.width, picture.height, boxes, crops, judgeable, blank)
+        return _Crops(picture.width, picture.height, boxes, crops, judgeable, blank)
 
     def _time_one_crop(self) -> float:
         blank = np.zeros((1, self.model.crop.height, self.model.crop.width, 3), np.uint8)
         began = perf_counter()
         self._classifier.probabilities(blank)
         return perf_counter() - began
-
-
-def _whole_picture(picture: Picture) -> list[None]:
-    return [None]
 
 
 def _box(picture: Picture, face: Face | None) -> Box | None:

@@ -69,7 +69,7 @@ class Registry:
                 problems = await asyncio.to_thread(self.refresh)
                 if look % _LOOKS_BETWEEN_DETECTOR_TRIES == 0:
                     for pipeline in self.all():
-                        await asyncio.to_thread(pipeline.load_detector)
+                        await asyncio.to_thread(pipeline.load_locator)
             except OSError as error:
                 problems = [str(error)]
             for problem in problems:

@@ -12,6 +12,7 @@ from swarmlens.errors import UnavailableError
 from swarmlens.v1 import inference_pb2, inference_pb2_grpc
 from swarmlens_core.access import Access
 from swarmlens_core.hosting import Host, split_address, stop_signal
+from swarmlens_core.plugins import load_plugins
 from swarmlens_inference import open_inference_registration as registration
 from swarmlens_inference.open_inference import OpenInferenceServicer
 from swarmlens_inference.registry import Registry
@@ -35,6 +36,7 @@ async def serve(
     provider: str,
 ) -> None:
     stopping = stop_signal()
+    load_plugins()
     async with AsyncExitStack() as stack:
         host = Host(listen, access)
         registry = Registry(models, detector_file, provider)

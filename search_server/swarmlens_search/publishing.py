@@ -11,7 +11,7 @@ from swarmlens.files import remove_hidden_folders, remove_whole, write_whole
 from swarmlens.names import id_of, published_name, search_name
 from swarmlens.records import PublishedModel
 from swarmlens_core.model_file import Classifier
-from swarmlens_search.state.changes import Changes
+from swarmlens_search.store.notifier import Notifier
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Published:
                 self._models[file.stem] = _described(file.stem, file.read_bytes())
             except InvalidInputError as error:
                 _log.error("%s needs publishing again: %s", file, error)
-        self._changes = Changes()
+        self._changes = Notifier()
         self._writing = asyncio.Lock()
 
     def all(self) -> list[PublishedModel]:

@@ -14,14 +14,15 @@ from swarmlens.home import Endpoint, Home
 from swarmlens.v1 import search_pb2, search_pb2_grpc
 from swarmlens_core.access import Access
 from swarmlens_core.hosting import Host, stop_signal
-from swarmlens_search.comparisons.coordinator import Comparisons
+from swarmlens_core.plugins import load_plugins
+from swarmlens_search.jobs.comparisons.coordinator import Comparisons
+from swarmlens_search.jobs.searches.coordinator import DATASETS, Coordinator
 from swarmlens_search.methods.loading import MethodCatalogue
 from swarmlens_search.plans.catalogue import PlanCatalogue
 from swarmlens_search.publishing import Published
-from swarmlens_search.searches.coordinator import DATASETS, Coordinator
 from swarmlens_search.servicer import SearchServicer
-from swarmlens_search.state.database import open_storage
-from swarmlens_search.state.store import Store
+from swarmlens_search.store.database import open_storage
+from swarmlens_search.store.store import Store
 from swarmlens_search.workers.executor import Executor
 from swarmlens_search.workers.local import LocalExecutor
 from swarmlens_search.workers.pool import WorkerPool
@@ -46,6 +47,7 @@ async def serve(
     on_demand: bool,
 ) -> None:
     stopping = stop_signal()
+    load_plugins()
     async with AsyncExitStack() as stack:
         try:
             stack.enter_context(home.lock.acquire(timeout=_LOCK_WAIT_SECONDS))

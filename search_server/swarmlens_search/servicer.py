@@ -16,11 +16,11 @@ from swarmlens.records import ComparisonSpec, PublishedModel, SearchSpec
 from swarmlens.v1 import search_pb2 as pb
 from swarmlens_core.calls import Context
 from swarmlens_core.paging import page_of
-from swarmlens_search.comparisons.coordinator import Comparisons
 from swarmlens_search.datasets.library import require_within_limits
+from swarmlens_search.jobs.comparisons.coordinator import Comparisons
+from swarmlens_search.jobs.searches.coordinator import Coordinator
+from swarmlens_search.jobs.searches.front import list_front, model_file
 from swarmlens_search.publishing import Published
-from swarmlens_search.searches.coordinator import Coordinator
-from swarmlens_search.searches.front import list_front, model_file
 
 T = TypeVar("T")
 
@@ -156,7 +156,7 @@ class SearchServicer:
     async def GetComparison(
         self, request: pb.GetComparisonRequest, context: Context
     ) -> pb.Comparison:
-        return to_message(pb.Comparison, self._comparisons.get(request.name))
+        return to_message(pb.Comparison, self._comparisons.job(request.name))
 
     async def ListComparisons(
         self, request: pb.ListComparisonsRequest, context: Context
@@ -232,7 +232,7 @@ class SearchServicer:
         self, request: pb.DownloadReportRequest, context: Context
     ) -> AsyncIterator[pb.DownloadReportResponse]:
         # Loaded late and off the loop: scipy's statistics would add a second to every start.
-        reporting = await asyncio.to_thread(import_module, "swarmlens_search.analysis.gathering")
+        reporting = await asyncio.to_thread(import_module, "swarmlens_search.reports.gathering")
         report = await reporting.write_report(
             self._coordinator,
             self._comparisons,

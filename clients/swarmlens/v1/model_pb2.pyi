@@ -162,6 +162,7 @@ class Recipe(_message.Message):
 
     SETTINGS_FIELD_NUMBER: _builtins.int
     CHANNEL_MEANS_FIELD_NUMBER: _builtins.int
+    WEIGHT_NAMES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def settings(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Keys of the space `compact`, fixed to this network's values."""
@@ -170,15 +171,20 @@ class Recipe(_message.Message):
     def channel_means(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """What is subtracted from red, green and blue."""
 
+    @_builtins.property
+    def weight_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the graph's initializers, in the order of the network's weights."""
+
     def __init__(
         self,
         *,
         settings: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         channel_means: _abc.Iterable[_builtins.float] | None = ...,
+        weight_names: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["channel_means", b"channel_means", "settings", b"settings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["channel_means", b"channel_means", "settings", b"settings", "weight_names", b"weight_names"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -196,6 +202,7 @@ class CropRule(_message.Message):
     FACE_SCALE_FIELD_NUMBER: _builtins.int
     DETECTOR_SHA256_FIELD_NUMBER: _builtins.int
     LEVELS_FIELD_NUMBER: _builtins.int
+    LOCATOR_FIELD_NUMBER: _builtins.int
     height: _builtins.int
     """Input height in pixels."""
     width: _builtins.int
@@ -206,6 +213,8 @@ class CropRule(_message.Message):
     """A face crop is a square of this many times the longer side of the detector's box."""
     detector_sha256: _builtins.str
     """SHA-256 of the detector that framed the training faces, for the record."""
+    locator: _builtins.str
+    """The locator that finds what to classify. If empty, `faces` says which of the built-in two."""
     @_builtins.property
     def levels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The two values of an image with over 8 bits a channel that become black and white. If empty,
@@ -221,10 +230,11 @@ class CropRule(_message.Message):
         face_scale: _builtins.float = ...,
         detector_sha256: _builtins.str = ...,
         levels: _abc.Iterable[_builtins.float] | None = ...,
+        locator: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detector_sha256", b"detector_sha256", "face_scale", b"face_scale", "faces", b"faces", "height", b"height", "levels", b"levels", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detector_sha256", b"detector_sha256", "face_scale", b"face_scale", "faces", b"faces", "height", b"height", "levels", b"levels", "locator", b"locator", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -190,6 +190,7 @@ class SearchSpec(_message.Message):
     SETTINGS_FIELD_NUMBER: _builtins.int
     MAX_SIZE_BYTES_FIELD_NUMBER: _builtins.int
     MAX_LATENCY_MS_FIELD_NUMBER: _builtins.int
+    LOCATOR_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """`datasets/{id}`."""
     faces: _builtins.bool
@@ -218,6 +219,8 @@ class SearchSpec(_message.Message):
     """The largest that the model file may be."""
     max_latency_ms: _builtins.float
     """The longest that one image may take, in onnxruntime on one thread of the search's workers."""
+    locator: _builtins.str
+    """A locator that the operator has plugged in, instead of the whole image or `faces`."""
     @_builtins.property
     def settings(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Bounds and coefficients, such as `epochs: 5..20` or `agents: 6`."""
@@ -238,10 +241,11 @@ class SearchSpec(_message.Message):
         settings: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         max_size_bytes: _builtins.int | None = ...,
         max_latency_ms: _builtins.float | None = ...,
+        locator: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_latency_ms", b"_max_latency_ms", "_max_size_bytes", b"_max_size_bytes", "_test_share", b"_test_share", "_time_limit_seconds", b"_time_limit_seconds", "_trials", b"_trials", "_validation_share", b"_validation_share", "max_latency_ms", b"max_latency_ms", "max_size_bytes", b"max_size_bytes", "test_share", b"test_share", "time_limit_seconds", b"time_limit_seconds", "trials", b"trials", "validation_share", b"validation_share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_latency_ms", b"_max_latency_ms", "_max_size_bytes", b"_max_size_bytes", "_test_share", b"_test_share", "_time_limit_seconds", b"_time_limit_seconds", "_trials", b"_trials", "_validation_share", b"_validation_share", "dataset", b"dataset", "faces", b"faces", "max_latency_ms", b"max_latency_ms", "max_size_bytes", b"max_size_bytes", "method", b"method", "preset", b"preset", "seed", b"seed", "settings", b"settings", "space", b"space", "test_share", b"test_share", "time_limit_seconds", b"time_limit_seconds", "trials", b"trials", "validation_share", b"validation_share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_latency_ms", b"_max_latency_ms", "_max_size_bytes", b"_max_size_bytes", "_test_share", b"_test_share", "_time_limit_seconds", b"_time_limit_seconds", "_trials", b"_trials", "_validation_share", b"_validation_share", "dataset", b"dataset", "faces", b"faces", "locator", b"locator", "max_latency_ms", b"max_latency_ms", "max_size_bytes", b"max_size_bytes", "method", b"method", "preset", b"preset", "seed", b"seed", "settings", b"settings", "space", b"space", "test_share", b"test_share", "time_limit_seconds", b"time_limit_seconds", "trials", b"trials", "validation_share", b"validation_share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_latency_ms: _TypeAlias = _typing.Literal["max_latency_ms"]  # noqa: Y015
     _WhichOneofArgType__max_latency_ms: _TypeAlias = _typing.Literal["_max_latency_ms", b"_max_latency_ms"]  # noqa: Y015
@@ -970,6 +974,7 @@ class Trial(_message.Message):
     MULTIPLY_ADDS_FIELD_NUMBER: _builtins.int
     THREADS_FIELD_NUMBER: _builtins.int
     TOLERATES_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`searches/{id}/trials/{number}`."""
     number: _builtins.int
@@ -1010,6 +1015,8 @@ class Trial(_message.Message):
     """What classifying one image takes."""
     threads: _builtins.int
     """How many cores it was trained on."""
+    candidate: _builtins.str
+    """The decoded candidate as JSON, from which its network is built again."""
     @_builtins.property
     def point(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The method's proposal, in the unit cube."""
@@ -1058,10 +1065,11 @@ class Trial(_message.Message):
         multiply_adds: _builtins.int = ...,
         threads: _builtins.int = ...,
         tolerates: _abc.Iterable[_builtins.str] | None = ...,
+        candidate: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_same_as", b"_same_as", "_validation_accuracy", b"_validation_accuracy", "_validation_balanced_accuracy", b"_validation_balanced_accuracy", "_validation_loss", b"_validation_loss", "end_time", b"end_time", "same_as", b"same_as", "validation_accuracy", b"validation_accuracy", "validation_balanced_accuracy", b"validation_balanced_accuracy", "validation_loss", b"validation_loss"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_same_as", b"_same_as", "_validation_accuracy", b"_validation_accuracy", "_validation_balanced_accuracy", b"_validation_balanced_accuracy", "_validation_loss", b"_validation_loss", "curve", b"curve", "description", b"description", "effort", b"effort", "end_time", b"end_time", "epochs", b"epochs", "error", b"error", "generation", b"generation", "hyperparameters", b"hyperparameters", "multiply_adds", b"multiply_adds", "name", b"name", "number", b"number", "parameters", b"parameters", "platform", b"platform", "point", b"point", "same_as", b"same_as", "seconds", b"seconds", "seed", b"seed", "shortened", b"shortened", "stage", b"stage", "state", b"state", "threads", b"threads", "tolerates", b"tolerates", "validation_accuracy", b"validation_accuracy", "validation_balanced_accuracy", b"validation_balanced_accuracy", "validation_loss", b"validation_loss"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_same_as", b"_same_as", "_validation_accuracy", b"_validation_accuracy", "_validation_balanced_accuracy", b"_validation_balanced_accuracy", "_validation_loss", b"_validation_loss", "candidate", b"candidate", "curve", b"curve", "description", b"description", "effort", b"effort", "end_time", b"end_time", "epochs", b"epochs", "error", b"error", "generation", b"generation", "hyperparameters", b"hyperparameters", "multiply_adds", b"multiply_adds", "name", b"name", "number", b"number", "parameters", b"parameters", "platform", b"platform", "point", b"point", "same_as", b"same_as", "seconds", b"seconds", "seed", b"seed", "shortened", b"shortened", "stage", b"stage", "state", b"state", "threads", b"threads", "tolerates", b"tolerates", "validation_accuracy", b"validation_accuracy", "validation_balanced_accuracy", b"validation_balanced_accuracy", "validation_loss", b"validation_loss"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__same_as: _TypeAlias = _typing.Literal["same_as"]  # noqa: Y015
     _WhichOneofArgType__same_as: _TypeAlias = _typing.Literal["_same_as", b"_same_as"]  # noqa: Y015

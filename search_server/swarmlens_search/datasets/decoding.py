@@ -1,4 +1,4 @@
-"""Builds a view: decodes and crops every file, on all cores."""
+"""Decodes and crops every file of a dataset, on all cores."""
 
 import hashlib
 import json
@@ -19,16 +19,14 @@ from swarmlens.batching import batches
 from swarmlens.conversion import to_plain
 from swarmlens.errors import InvalidInputError
 from swarmlens.files import write_whole, writing_whole
-from swarmlens.listing import Record
-from swarmlens.overlap import in_pixels, match
 from swarmlens.records import CropRule
 from swarmlens_core.cores import usable_cores
-from swarmlens_core.crops import crop
-from swarmlens_core.faces import Face, FaceDetector
+from swarmlens_core.faces import Face
+from swarmlens_core.locators import Locator
 from swarmlens_core.pictures import Picture, Pixels
 from swarmlens_search.datasets.copies import find_lookalikes, thumbnail
+from swarmlens_search.datasets.decoded import DecodedImages, DecodingKey, Findings
 from swarmlens_search.datasets.library import StoredDataset, StoredFile
-from swarmlens_search.datasets.views import Findings, View, ViewKey
 
 _FILES_PER_TASK = 16
 _NO_MARKS = (0.0,) * 10
@@ -41,27 +39,30 @@ class _Decoded(NamedTuple):
     marks: tuple[float, ...] = _NO_MARKS
 
 
-def build_view(
+def decode_dataset(
     dataset: StoredDataset,
-    key: ViewKey,
-    detector: FaceDetector | None,
+    key: DecodingKey,
+    locator: Locator,
     folder: Path,
     on_progress: Callable[[int], None],
     abandoned: threading.Event,
 ) -> None:
-    """Writes the view to `folder`. Once `abandoned` is set, it starts on no further file."""
+    """Writes the decoding to `folder`. Once `abandoned` is set, it starts on no further file."""
     folder.parent.mkdir(exist_ok=True)
     problems: list[str] = []
     thumbnails: list[Pixels | None] = []
     twins: list[int] = []
-    marks = np.zeros((len(dataset.files) if detector else 0, 10), np.float32)
+    marks = np.zeros((len(dataset.files) if locator.has_boxes else 0, 10), np.float32)
     first_with_pixels: dict[bytes, int] = {}
     with tempfile.TemporaryDirectory(prefix=".draft", dir=folder.parent) as draft:
         # Plain writes, because a memory map answers a full disk with SIGBUS.
         with ExitStack() as stack:
-            paths = (Path(draft, View.images_file(rule.height, rule.width)) for rule in key.rules)
+            paths = (
+                Path(draft, DecodedImages.images_file(rule.height, rule.width))
+                for rule in key.rules
+            )
             files = [stack.enter_context(writing_whole(path)) for path in paths]
-            decoded = stack.enter_context(closing(_decode_all(dataset, key, detector, abandoned)))
+            decoded = stack.enter_context(closing(_decode_all(dataset, key, locator, abandoned)))
             for index, image in enumerate(decoded):
                 for file, pixels in zip(files, image.crops, strict=True):
                     file.write(pixels.data)
@@ -74,13 +75,13 @@ def build_view(
                 marks[index : index + 1] = image.marks
                 on_progress(index + 1)
         findings = Findings(problems, twins, find_lookalikes(thumbnails))
-        write_whole(Path(draft, View.FINDINGS), json.dumps(to_plain(findings)).encode())
-        write_whole(Path(draft, View.MARKS), marks.tobytes())
+        write_whole(Path(draft, DecodedImages.FINDINGS), json.dumps(to_plain(findings)).encode())
+        write_whole(Path(draft, DecodedImages.MARKS), marks.tobytes())
         Path(draft).rename(folder)
 
 
 def _decode_all(
-    dataset: StoredDataset, key: ViewKey, detector: FaceDetector | None, abandoned: threading.Event
+    dataset: StoredDataset, key: DecodingKey, locator: Locator, abandoned: threading.Event
 ) -> Generator[_Decoded, None, None]:
     photos = (list(own) for _, own in groupby(dataset.files, lambda file: file.sha256))
     threads = usable_cores()
@@ -90,7 +91,7 @@ def _decode_all(
         for files in some:
             if abandoned.is_set():
                 raise InterruptedError
-            decoded += _decode(pack, key.rules, key.least_face, detector, files)
+            decoded += _decode(pack, key.rules, key.least_face, locator, files)
         return decoded
 
     with dataset.pack() as pack, ThreadPoolExecutor(threads) as pool:
@@ -107,7 +108,7 @@ def _decode(
     pack: mmap.mmap,
     rules: Sequence[CropRule],
     least_face: int,
-    detector: FaceDetector | None,
+    locator: Locator,
     files: list[StoredFile],
 ) -> list[_Decoded]:
     """The records of one photo."""
@@ -118,40 +119,25 @@ def _decode(
 
     try:
         picture = Picture(pack[files[0].offset : files[0].offset + files[0].size], rules[0].levels)
-        faces = faces_of(picture, detector, [file.record for file in files]) if detector else None
+        places = locator.find_labelled(picture, [file.record.box for file in files])
         # Smallest first, so that each is cut from a decoding as coarse as serving's.
         cut = [
-            [
-                np.ascontiguousarray(crop(picture, rule, face))
-                for face in faces or [None] * len(files)
-            ]
+            [np.ascontiguousarray(locator.crop(picture, rule, p)) if p else None for p in places]
             for rule in rules
         ]
         decoded, small = [], [thumbnail(picture)]
     except InvalidInputError as error:
         return [left_out(f"unreadable: {error}")] * len(files)
-    for index, crops in enumerate(zip(*cut, strict=True)):
-        face = faces[index] if faces else None
-        if faces and not face:
-            decoded.append(left_out("faceless: no face was found"))
-        elif face and face.side < least_face:
-            decoded.append(left_out(f"small: the face has {face.side:.0f} pixels"))
+    for place, crops in zip(places, zip(*cut, strict=True), strict=True):
+        if not place:
+            decoded.append(left_out(locator.nothing_found))
+        elif locator.has_boxes and place.side < least_face:
+            decoded.append(left_out(f"small: the face has {place.side:.0f} pixels"))
         else:
             # The thumbnail is given once for a photo, since its boxes are one group already.
-            marks = _marks_in_crop(face, rules[0]) if face else _NO_MARKS
+            marks = _marks_in_crop(place, rules[0]) if place.marks else _NO_MARKS
             decoded.append(_Decoded(list(crops), small.pop() if small else None, marks=marks))
     return decoded
-
-
-def faces_of(picture: Picture, detector: FaceDetector, records: list[Record]) -> list[Face | None]:
-    """For each record, the face in its box or else the largest, as the detector frames it."""
-    faces = detector.find(picture)
-    boxes = sorted({record.box for record in records if record.box})
-    found = match(
-        [in_pixels(box, picture.width, picture.height) for box in boxes], [f[:4] for f in faces]
-    )
-    by_box = {boxes[wanted]: faces[index] for wanted, index in found.items()}
-    return [by_box.get(r.box) if r.box else next(iter(faces), None) for r in records]
 
 
 def _marks_in_crop(face: Face, rule: CropRule) -> tuple[float, ...]:

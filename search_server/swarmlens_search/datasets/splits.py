@@ -11,7 +11,7 @@ from swarmlens.listing import Record
 from swarmlens.records import PARTS, TEST, TRAIN, VALIDATION, DataSummary, Image
 from swarmlens_core.deep_images import Levels
 from swarmlens_search.datasets.copies import components
-from swarmlens_search.datasets.views import Findings
+from swarmlens_search.datasets.decoded import Findings
 
 _NAMED_FOR_EACH_REASON = 20
 _SHARE_OF_FIXED_TRAINING_DATA = 0.2  # that validates, where the other data cannot

@@ -11,9 +11,8 @@ from swarmlens.errors import InvalidInputError
 from swarmlens.limits import MAX_IMAGE_PIXELS
 from swarmlens.records import TEST
 from swarmlens_core.deep_images import Levels, deep_size, read_values, value_range
-from swarmlens_core.faces import FaceDetector
+from swarmlens_core.locators import Locator
 from swarmlens_core.pictures import Picture, upright_size
-from swarmlens_search.datasets.decoding import faces_of
 from swarmlens_search.datasets.library import StoredDataset, StoredFile
 
 _FILES = 48
@@ -31,7 +30,7 @@ def levels_of(dataset: StoredDataset) -> Levels:
         files = (pack[file.offset : file.offset + file.size] for file in _photos(dataset))
         deep = (data for data in files if 0 < math.prod(deep_size(data) or [0]) <= MAX_IMAGE_PIXELS)
         for data in islice(deep, _FILES):
-            with suppress(InvalidInputError):  # the view will name it
+            with suppress(InvalidInputError):  # the decoding will name it
                 ranges += filter(None, [value_range(read_values(data))])
     if not ranges:
         return ()
@@ -42,20 +41,18 @@ def levels_of(dataset: StoredDataset) -> Levels:
     return (black, white) if black < white else ()
 
 
-def largest_input(
-    dataset: StoredDataset, levels: Levels, detector: FaceDetector | None
-) -> tuple[int, int]:
-    """Height and width of the median image, or face; less if the view would be too large."""
+def largest_input(dataset: StoredDataset, levels: Levels, locator: Locator) -> tuple[int, int]:
+    """Height and width of the median image, or face; less if the decoding would be too large."""
     sizes: list[tuple[float, float]] = []
     with dataset.pack() as pack:
         for file in _photos(dataset)[:_FILES]:
             data = pack[file.offset : file.offset + file.size]
-            with suppress(InvalidInputError):  # the view will name it
-                if detector is None:
-                    sizes.append(upright_size(data)[::-1])
+            with suppress(InvalidInputError):  # the decoding will name it
+                if locator.has_boxes:
+                    places = locator.find_labelled(Picture(data, levels), [file.record.box])
+                    sizes += [(place.side, place.side) for place in places if place]
                 else:
-                    faces = filter(None, faces_of(Picture(data, levels), detector, [file.record]))
-                    sizes += [(face.side, face.side) for face in faces]
+                    sizes.append(upright_size(data)[::-1])
     sizes = sizes or [(64, 64)]
     area = min(median(h * w for h, w in sizes), _MOST_BYTES / 3 / dataset.summary.images)
     aspect = min(max(median(w / h for h, w in sizes), 1 / _MOST_STRETCHED), _MOST_STRETCHED)

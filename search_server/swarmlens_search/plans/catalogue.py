@@ -1,10 +1,12 @@
 """Builds the plan that a request names, with the settings that belong to it."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from swarmlens.errors import InvalidInputError
-from swarmlens.records import Search, SearchSpec
+from swarmlens.records import DataSummary, SearchSpec
+from swarmlens_search.families import FAMILIES
+from swarmlens_search.families.space import Space
 from swarmlens_search.methods.bayes import Bayes
 from swarmlens_search.methods.bees import Bees
 from swarmlens_search.methods.loading import MethodCatalogue
@@ -16,8 +18,6 @@ from swarmlens_search.plans.plan import Plan
 from swarmlens_search.plans.single import SingleMethod
 from swarmlens_search.plans.taguchi import Taguchi
 from swarmlens_search.settings import Settings, default_texts, read_settings
-from swarmlens_search.spaces import SPACES
-from swarmlens_search.spaces.space import Space
 
 T = TypeVar("T")
 
@@ -47,39 +47,33 @@ class PlanCatalogue:
             texts["iterations"] = str(self._method(spec.method).default_iterations)
         return texts
 
-    def plan_for(self, spec: SearchSpec) -> Plan:
-        """`spec` must be completed."""
-        for_space, own, *for_methods = (read_settings(k, spec.settings) for k in self._kinds(spec))
+    def plan_for(self, spec: SearchSpec, data: DataSummary | None = None) -> Plan:
+        """`spec` must be completed. A plan that is to be run needs the search's `data`."""
+        own, *for_methods = (read_settings(kind, spec.settings) for kind in self._kinds(spec)[1:])
+        space: Any = _space(spec, data)
         plan: Plan
         if spec.method == LADDER:
-            plan = Ladder(for_space, own, spec.seed, spec.trials)
+            plan = Ladder(space, own, spec.seed, spec.trials)
         elif spec.method == FINE_TUNE:
-            plan = FineTuning(for_space, own, spec.seed)
+            plan = FineTuning(space, own, spec.seed)
         elif spec.method == BAYES_BEES:
-            plan = Hybrid(for_space, own, spec.seed, spec.trials, *for_methods)
+            plan = Hybrid(space, own, spec.seed, spec.trials, *for_methods)
         elif spec.method == TAGUCHI:
-            plan = Taguchi(for_space, own, spec.seed, spec.trials)
+            plan = Taguchi(space, own, spec.seed, spec.trials)
         else:
-            space, method = SPACES[spec.space](for_space), self._method(spec.method)
+            method = self._method(spec.method)
             plan = SingleMethod(space, own, spec.seed, spec.trials, method, *for_methods)
         if not 1 <= plan.planned_trials <= MAX_TRIALS:
             raise InvalidInputError(f"a search takes 1 to {MAX_TRIALS:,} trials")
         return plan
 
-    def space_for(self, search: Search) -> Space:
-        """Needs no method, so a report can be made after a method's file has gone."""
-        spec, kind = search.spec, SPACES[search.spec.space]
-        if spec.method in _PLANS:
-            space = self.plan_for(spec).space
-        else:
-            space = kind(read_settings(kind.Settings, spec.settings))
-        if search.data:
-            space.largest_input = search.data.largest_height, search.data.largest_width
-        return space
+    def space_for(self, spec: SearchSpec, data: DataSummary | None = None) -> Space:
+        """It needs no method, so a report can be made after a method's file has gone."""
+        return self.plan_for(spec, data).space if spec.method in _PLANS else _space(spec, data)
 
     def _kinds(self, spec: SearchSpec) -> tuple[type[Settings], ...]:
         """The settings of the space, of the plan, and of each method."""
-        for_space = named("space", SPACES, spec.space).Settings
+        for_space = named("space", FAMILIES, spec.space).space.Settings
         if spec.method not in _PLANS:
             return for_space, SingleMethod.Settings, self._method(spec.method).Settings
         space, kinds = _PLANS[spec.method]
@@ -92,6 +86,12 @@ class PlanCatalogue:
             return method
         choices = ", ".join([*self._methods.names(), *_PLANS])
         raise InvalidInputError(f"there is no method {name!r}: choose from {choices}")
+
+
+def _space(spec: SearchSpec, data: DataSummary | None) -> Space:
+    kind = FAMILIES[spec.space].space
+    settings = read_settings(kind.Settings, spec.settings)
+    return kind(settings, (data.largest_height, data.largest_width)) if data else kind(settings)
 
 
 def own_space(method: str) -> str | None:

@@ -8,12 +8,12 @@ from typing import Any
 from pydantic import Field
 
 from swarmlens.errors import InvalidInputError
-from swarmlens.records import Model, SearchSpec, Trial
+from swarmlens.records import Model, SearchSpec, Trial, locator_name
 from swarmlens_search import settings
-from swarmlens_search.plans.plan import Plan
-from swarmlens_search.spaces.compact import CompactSpace
-from swarmlens_search.state.ranking import ranked
-from swarmlens_search.trials.lab import Lab, Proposal
+from swarmlens_search.evaluators.evaluator import Allowance, Proposal
+from swarmlens_search.families.compact.space import CompactSpace
+from swarmlens_search.plans.plan import Context, Plan
+from swarmlens_search.store.ranking import ranked
 
 FINE_TUNE = "fine-tune"
 BEFORE, AFTER = "before", "after"
@@ -31,8 +31,7 @@ _BOUNDS = {
 
 def tuning_spec(spec: SearchSpec, model: Model) -> SearchSpec:
     """The request, with all that the model fixes written into it."""
-    if model.recipe is None:
-        raise InvalidInputError("only a model of the space compact can be fine-tuned")
+    assert model.recipe is not None, "restoring its weights has checked that"
     if spec.method not in ("", FINE_TUNE) or spec.space or spec.preset or spec.trials is not None:
         raise InvalidInputError("fine-tuning takes no --method, --space, --preset or --trials")
     if fixed := sorted(set(spec.settings) & set(model.recipe.settings) - {"least_face"}):
@@ -42,7 +41,7 @@ def tuning_spec(spec: SearchSpec, model: Model) -> SearchSpec:
     # A model of format 1 has no `least_face`, but it is never sure of a face below this size.
     least_face = {"least_face": f"{model.visibility.least_side:.0f}"} if model.visibility else {}
     chosen = _BOUNDS | least_face | model.recipe.settings | spec.settings
-    return replace(spec, method=FINE_TUNE, faces=model.crop.faces, settings=chosen)
+    return replace(spec, method=FINE_TUNE, locator=locator_name(model.crop), settings=chosen)
 
 
 class FineTuning(Plan):
@@ -51,22 +50,25 @@ class FineTuning(Plan):
 
     most_references = 1
 
-    def __init__(self, for_space: Any, own: Any, seed: int) -> None:
-        self._space = CompactSpace(for_space)
+    def __init__(self, space: CompactSpace, own: Any, seed: int) -> None:
+        self._space = space
         super().__init__(self._space, own, seed, 1 + len(_RATES))
 
-    async def run(self, lab: Lab) -> Trial | None:
+    async def run(self, context: Context) -> Trial | None:
+        forecast, allowance = context.forecast, Allowance(context.forecast.deadline)
         like = self._space.decode([0.5] * len(self._space.genes))
-        images = max(self.settings.images, 3 * lab.train_images)
-        effort = min(1.0, images / (like.epochs * lab.train_images))
+        images = max(self.settings.images, 3 * forecast.train_images)
+        effort = min(1.0, images / (like.epochs * forecast.train_images))
         points = [self._space.encode(like.hyperparameters() | {"learning_rate": r}) for r in _RATES]
-        rounds = math.ceil(len(points) / lab.workers)
-        lab.tracked.update(
-            activity="fine-tuning", estimated_seconds=rounds * lab.seconds(like, effort)
+        rounds = math.ceil(len(points) / forecast.workers)
+        context.tracked.update(
+            activity="fine-tuning", estimated_seconds=rounds * forecast.seconds(like, effort)
         )
-        trials = await lab.evaluate(BEFORE, 0, [Proposal(points[0], 0, self.seed)], lab.deadline)
+        trials = await context.evaluator.evaluate(
+            BEFORE, 0, [Proposal(points[0], 0, self.seed)], allowance
+        )
         proposals = [Proposal(point, effort, self.seed) for point in points]
-        trials += await lab.evaluate(AFTER, 0, proposals, lab.deadline)
+        trials += await context.evaluator.evaluate(AFTER, 0, proposals, allowance)
         return next(iter(ranked(trials)), None)
 
     def references(self, trials: Sequence[Trial]) -> list[tuple[str, Trial]]:

@@ -10,13 +10,18 @@ from pydantic import Field
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.records import Trial
+from swarmlens_search.evaluators.evaluator import Allowance, Proposal
+from swarmlens_search.families.sections.space import (
+    L2_FACTOR_GENES,
+    RATE_FACTOR_GENES,
+    SectionsSpace,
+)
 from swarmlens_search.methods.bayes import Bayes
 from swarmlens_search.methods.bees import Bees
+from swarmlens_search.plans.plan import Context
 from swarmlens_search.plans.staged_plan import StagedPlan
 from swarmlens_search.plans.stages import FINAL, rounds_of, run_method
-from swarmlens_search.spaces.sections import L2_FACTOR_GENES, RATE_FACTOR_GENES, SectionsSpace
-from swarmlens_search.state.ranking import PLAIN, RETRAINED, ranked
-from swarmlens_search.trials.lab import Lab, Proposal
+from swarmlens_search.store.ranking import PLAIN, RETRAINED, ranked
 
 BAYES, BEES = "bayes", "bees"
 BAYESIAN, HYBRID, DELIVERED = "bayesian", "hybrid", "delivered"
@@ -35,10 +40,16 @@ class Hybrid(StagedPlan):
     stage_count = 4
 
     def __init__(
-        self, for_space: Any, own: Any, seed: int, points: int | None, for_bayes: Any, for_bees: Any
+        self,
+        space: SectionsSpace,
+        own: Any,
+        seed: int,
+        points: int | None,
+        for_bayes: Any,
+        for_bees: Any,
     ) -> None:
         factors = RATE_FACTOR_GENES + (L2_FACTOR_GENES if own.search_l2_factors else ())
-        self._space = SectionsSpace(for_space, factors)
+        self._space = space.with_factors(factors)
         if not all(0 <= gene <= 1 for gene in self._space.neutral_factors()):
             raise InvalidInputError("the range of a factor must include 1, for the first stage")
         self._for_bayes, self._for_bees = for_bayes, for_bees
@@ -66,46 +77,50 @@ class Hybrid(StagedPlan):
             rounds_of(Bees, self._for_bees, self._bees_points, 1, workers),
         )
 
-    async def stages(self, lab: Lab, effort: float, until: float | None) -> list[Trial]:
+    async def stages(self, context: Context, effort: float, allowance: Allowance) -> list[Trial]:
         rng, space = np.random.default_rng(self.seed), self._space
         first, neutral = len(space.own_genes), space.neutral_factors()
         seed, *other_seeds = self.seeds(1 + self.settings.retrainings)
 
-        def share_of_time(own: int, later: int) -> float | None:
-            now = time.monotonic()
-            return until and now + (until - now) * own / (own + later)
+        def share_of_time(own: int, later: int) -> Allowance:
+            now, until = time.monotonic(), allowance.until
+            return allowance._replace(until=until and now + (until - now) * own / (own + later))
 
-        bayes_rounds, retrain_rounds, bees_rounds = self._rounds_after_plain(lab.workers)
+        bayes_rounds, retrain_rounds, bees_rounds = self._rounds_after_plain(
+            context.forecast.workers
+        )
         plain = Proposal(np.clip(space.encode(*_PLAIN_VALUES), 0, 1).tolist(), effort, seed)
-        trials = await lab.evaluate(PLAIN, 0, [plain], share_of_time(1, self.stage_count - 1))
+        trials = await context.evaluator.evaluate(
+            PLAIN, 0, [plain], share_of_time(1, self.stage_count - 1)
+        )
 
-        lab.tracked.update(activity="Bayesian optimisation")
+        context.tracked.update(activity="Bayesian optimisation")
         found = await run_method(
-            lab,
+            context,
             BAYES,
             Bayes(first, rng, self._for_bayes),
             points=self._bayes_points,
             effort=effort,
             seeds=[seed],
-            until=share_of_time(bayes_rounds, bees_rounds + retrain_rounds),
+            allowance=share_of_time(bayes_rounds, bees_rounds + retrain_rounds),
             after=neutral,
         )
         trials += found
         for winner in ranked(found)[:1]:
-            lab.tracked.update(activity="retraining its winner")
+            context.tracked.update(activity="retraining its winner")
             again = [Proposal(winner.point, effort, other) for other in other_seeds]
-            trials += await lab.evaluate(
+            trials += await context.evaluator.evaluate(
                 RETRAINED, 0, again, share_of_time(retrain_rounds, bees_rounds)
             )
-            lab.tracked.update(activity="bees")
+            context.tracked.update(activity="bees")
             trials += await run_method(
-                lab,
+                context,
                 BEES,
                 Bees(len(neutral), rng, self._for_bees),
                 points=self._bees_points,
                 effort=effort,
                 seeds=[seed],
-                until=until,
+                allowance=allowance,
                 before=winner.point[:first],
             )
         return trials

@@ -2,14 +2,28 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from swarmlens.records import Trial
-from swarmlens_search.spaces.space import Candidate, Space
-from swarmlens_search.trials.lab import Lab
+from swarmlens_search.evaluators.evaluator import Evaluator
+from swarmlens_search.evaluators.forecast import Forecast
+from swarmlens_search.evaluators.model_limits import ModelLimits
+from swarmlens_search.families.space import Candidate, Space
+from swarmlens_search.store.tracking import TrackedSearch
+
+
+class Context(NamedTuple):
+    """What a running plan works with. It reports its progress to `tracked`."""
+
+    evaluator: Evaluator
+    forecast: Forecast
+    limits: ModelLimits
+    tracked: TrackedSearch
 
 
 class Plan(ABC):
+    """Decides which trials a search runs, at what effort, and which one wins."""
+
     # How many trials `references` may name.
     most_references = 0
 
@@ -20,7 +34,7 @@ class Plan(ABC):
         self.planned_trials = planned_trials
 
     @abstractmethod
-    async def run(self, lab: Lab) -> Trial | None:
+    async def run(self, context: Context) -> Trial | None:
         """Returns the winner. A resumed search calls it again, from the start."""
 
     def ordinary_candidate(self) -> Candidate:

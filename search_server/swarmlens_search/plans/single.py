@@ -6,11 +6,12 @@ import numpy as np
 from pydantic import Field
 
 from swarmlens.records import Trial
+from swarmlens_search.evaluators.evaluator import Allowance
+from swarmlens_search.families.space import Space
 from swarmlens_search.methods.method import Method
+from swarmlens_search.plans.plan import Context
 from swarmlens_search.plans.staged_plan import StagedPlan
 from swarmlens_search.plans.stages import rounds_of, run_method
-from swarmlens_search.spaces.space import Space
-from swarmlens_search.trials.lab import Lab
 
 SEARCH = "search"
 
@@ -39,16 +40,16 @@ class SingleMethod(StagedPlan):
         replicates = self.settings.replicates
         return rounds_of(self._method, self._for_method, self._points, replicates, workers)
 
-    async def stages(self, lab: Lab, effort: float, until: float | None) -> list[Trial]:
+    async def stages(self, context: Context, effort: float, allowance: Allowance) -> list[Trial]:
         rng = np.random.default_rng(self.seed)
         return await run_method(
-            lab,
+            context,
             SEARCH,
             self._method(len(self.space.genes), rng, self._for_method),
             points=self._points,
             effort=effort,
             seeds=self.seeds(self.settings.replicates),
-            until=until,
+            allowance=allowance,
             is_enough=self.is_enough,
         )
 

@@ -7,11 +7,11 @@ from pydantic import Field
 
 from swarmlens.records import Trial
 from swarmlens_search import settings
-from swarmlens_search.plans.plan import Plan
+from swarmlens_search.evaluators.evaluator import Allowance
+from swarmlens_search.plans.plan import Context, Plan
 from swarmlens_search.plans.staged_schedule import Schedule, fit_schedule
 from swarmlens_search.plans.stages import run_finals
-from swarmlens_search.state.ranking import is_cut
-from swarmlens_search.trials.lab import Lab
+from swarmlens_search.store.ranking import is_cut
 
 _FINAL_ROUNDS = 3
 
@@ -23,35 +23,52 @@ class StagedPlan(Plan):
     # Under a time limit, each stage gets at least one trial.
     stage_count = 1
 
-    async def run(self, lab: Lab) -> Trial | None:
-        tracked, rounds = lab.tracked, self.rounds(lab.workers)
-        tracked.update(estimated_seconds=rounds * lab.typical.seconds(self.settings.effort))
-        schedule = await tracked.schedule(
-            Schedule, lambda: fit_schedule(lab, rounds, self.stage_count, self.settings.effort)
+    async def run(self, context: Context) -> Trial | None:
+        tracked, rounds = context.tracked, self.rounds(context.forecast.workers)
+        tracked.update(
+            estimated_seconds=rounds * context.forecast.typical.seconds(self.settings.effort)
         )
-        cuts = []
+        limit = tracked.search.spec.time_limit_seconds
+        schedule = await tracked.schedule(
+            Schedule,
+            lambda: fit_schedule(
+                context.forecast, rounds, self.stage_count, self.settings.effort, limit
+            ),
+        )
+        compromises = []
         if schedule.effort < self.settings.effort:
             share = f"{schedule.effort * 100:.2g}%"
-            cuts.append(f"to keep the time limit, the method's trials had {share} of their epochs")
-        tracked.update(activity="searching", cuts=tuple(cuts), planned_trials=self.planned_trials)
+            compromises.append(
+                f"to keep the time limit, the method's trials had {share} of their epochs"
+            )
+        tracked.update(
+            activity="searching", cuts=tuple(compromises), planned_trials=self.planned_trials
+        )
 
-        lab.later_seconds = schedule.final_seconds
-        until = lab.deadline and lab.deadline - schedule.final_seconds
-        trials = await self.stages(lab, schedule.effort, until)
+        until = context.forecast.deadline and context.forecast.deadline - schedule.final_seconds
+        trials = await self.stages(
+            context, schedule.effort, Allowance(until, schedule.final_seconds)
+        )
         if any(map(is_cut, trials)):
             whole = sum(not is_cut(trial) for trial in trials)
-            cuts.append(f"there was time for {whole} of {self.planned_trials} trials to finish")
+            compromises.append(
+                f"there was time for {whole} of {self.planned_trials} trials to finish"
+            )
         rounds = 1 if self.is_enough(trials) else _FINAL_ROUNDS
-        if schedule.final_seconds and (finals := await run_finals(lab, trials, rounds)):
-            reached = max(t.epochs / self.space.decode(t.point).epochs for t in finals)
-            cuts.append(
+        if schedule.final_seconds and (
+            finals := await run_finals(context, self.space, trials, rounds)
+        ):
+            reached = max(t.epochs / self.space.candidate_of(t).epochs for t in finals)
+            compromises.append(
                 f"the best {len(finals)} were trained again, up to {reached:.0%} of their epochs"
             )
-        tracked.update(cuts=tuple(cuts))
+        tracked.update(cuts=tuple(compromises))
         return tracked.search.best
 
     @abstractmethod
-    async def stages(self, lab: Lab, effort: float, until: float | None) -> list[Trial]: ...
+    async def stages(
+        self, context: Context, effort: float, allowance: Allowance
+    ) -> list[Trial]: ...
 
     def rounds(self, workers: int) -> int:
         """How many trials run one after another."""

@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass
 
-from swarmlens_search.trials.costs import too_little_time
-from swarmlens_search.trials.lab import Lab
+from swarmlens_search.evaluators.costs import too_little_time
+from swarmlens_search.evaluators.forecast import Forecast
 
 # Swarms drift to longer training than the space's average, and workers idle between generations.
 _HEADROOM = 1.3
@@ -19,13 +19,15 @@ class Schedule:
     final_seconds: float = 0.0
 
 
-def fit_schedule(lab: Lab, rounds: int, stages: int, wanted_effort: float) -> Schedule:
-    if lab.deadline is None:
+def fit_schedule(
+    forecast: Forecast, rounds: int, stages: int, wanted_effort: float, limit: float | None
+) -> Schedule:
+    if forecast.deadline is None:
         return Schedule(wanted_effort)
-    seconds, typical = lab.deadline - time.monotonic(), lab.typical
+    seconds, typical = forecast.deadline - time.monotonic(), forecast.typical
     least = min(typical.least_effort, wanted_effort)
     if (lacking := stages * typical.seconds(least * _SHORTEST_TRIAL) - seconds) > 0:
-        raise too_little_time(lab.tracked.search.spec.time_limit_seconds or 0, lacking)
+        raise too_little_time(limit or 0, lacking)
 
     def effort_within(available: float) -> float:
         return typical.effort_for(available / rounds / _HEADROOM)

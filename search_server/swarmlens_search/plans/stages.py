@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from swarmlens.records import Trial, TrialState
+from swarmlens_search.evaluators.evaluator import Allowance, Proposal
+from swarmlens_search.families.space import Space
 from swarmlens_search.methods.method import Array, Method, checked_points
-from swarmlens_search.state.ranking import can_win, is_cut, ranked
-from swarmlens_search.trials.lab import Lab, Proposal
+from swarmlens_search.plans.plan import Context
+from swarmlens_search.store.ranking import can_win, is_cut, ranked
 
 FINAL = "final"
 
@@ -20,20 +22,20 @@ _LEAST_FINAL_GAIN = 1.25  # in effort; for less, training again is not worth it
 
 
 async def run_method(
-    lab: Lab,
+    context: Context,
     stage: str,
     method: Method,
     *,
     points: int,
     effort: float,
     seeds: Sequence[int],
-    until: float | None,
+    allowance: Allowance,
     before: Sequence[float] = (),
     after: Sequence[float] = (),
     is_enough: Callable[[list[Trial]], bool] = lambda trials: False,
 ) -> list[Trial]:
     """Generation by generation. `before` and `after` are fixed genes around the method's own."""
-    began = time.monotonic()
+    began, until = time.monotonic(), allowance.until
     trials: list[Trial] = []
     generation = first_size = 0
     while (done := len(trials) // len(seeds)) < points:
@@ -45,7 +47,7 @@ async def run_method(
         taken = asked[: points - done]
         first_size = first_size or len(taken)
         proposals = [Proposal([*before, *p, *after], effort, seed) for p in taken for seed in seeds]
-        ended = await lab.evaluate(stage, generation, proposals, until)
+        ended = await context.evaluator.evaluate(stage, generation, proposals, allowance)
         trials += ended
         if len(taken) < len(asked) or any(map(is_cut, ended)) or is_enough(ended):
             break
@@ -66,34 +68,40 @@ def rounds_of(
     return sum(math.ceil(size * replicates / workers) for size in (first, *[each] * whole, rest))
 
 
-async def run_finals(lab: Lab, trials: list[Trial], rounds: int) -> list[Trial]:
+async def run_finals(
+    context: Context, space: Space, trials: list[Trial], rounds: int
+) -> list[Trial]:
     """Trains the best candidates again, with as much effort as the time left allows."""
-    assert lab.deadline is not None
+    forecast = context.forecast
+    assert forecast.deadline is not None
     best: dict[Any, Trial] = {}
     for trial in ranked(filter(can_win, trials)):
-        best.setdefault(lab.space.decode(trial.point), trial)
+        best.setdefault(space.candidate_of(trial), trial)
     candidates = list(best)
     finals: list[Trial] = []
     effort = 0.0
-    rounds = min(rounds, math.ceil(len(candidates) / lab.workers))
+    rounds = min(rounds, math.ceil(len(candidates) / forecast.workers))
     for generation in range(rounds):
-        some = candidates[generation * lab.workers :][: lab.workers]
-        seconds = 0.9 * (lab.deadline - time.monotonic())
+        some = candidates[generation * forecast.workers :][: forecast.workers]
+        seconds = 0.9 * (forecast.deadline - time.monotonic())
         fits = min(
-            (seconds - lab.seconds(c, 0)) / max(lab.seconds(c, 1) - lab.seconds(c, 0), 1e-9)
+            (seconds - forecast.seconds(c, 0))
+            / max(forecast.seconds(c, 1) - forecast.seconds(c, 0), 1e-9)
             for c in some
         )
         # All finalists get the effort of the first round, so that their scores compare.
         effort = effort or min(1.0, max(fits, _LEAST_FINAL_GAIN * trials[0].effort))
-        if fits < effort and not lab.has_begun(FINAL, generation):
+        if fits < effort and not context.evaluator.has_begun(FINAL, generation):
             break
         with_result = sum(trial.state is not TrialState.SKIPPED for trial in trials + finals)
-        lab.tracked.update(
+        context.tracked.update(
             activity="training the best for longer", planned_trials=with_result + len(some)
         )
-        lab.later_seconds = (rounds - generation - 1) * max(lab.seconds(c, effort) for c in some)
+        later = (rounds - generation - 1) * max(forecast.seconds(c, effort) for c in some)
         proposals = [Proposal(best[c].point, effort, best[c].seed) for c in some]
-        finals += await lab.evaluate(FINAL, generation, proposals, lab.deadline)
+        finals += await context.evaluator.evaluate(
+            FINAL, generation, proposals, Allowance(forecast.deadline, later)
+        )
     return ranked(finals)
 
 

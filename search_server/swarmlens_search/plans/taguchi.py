@@ -6,9 +6,10 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.records import Trial
+from swarmlens_search.evaluators.evaluator import Allowance, Proposal
+from swarmlens_search.families.sections.space import SectionsSpace
+from swarmlens_search.plans.plan import Context
 from swarmlens_search.plans.staged_plan import StagedPlan
-from swarmlens_search.spaces.sections import SectionsSpace
-from swarmlens_search.trials.lab import Lab, Proposal
 
 SCREENING = "screening"
 # Every pair of columns has each pair of levels once.
@@ -26,10 +27,9 @@ class Taguchi(StagedPlan):
         l2_levels: _Levels = (1e-10, 2.5e-4, 5e-4)
         replicates: int = Field(1, ge=1, le=100)
 
-    def __init__(self, for_space: Any, own: Any, seed: int, points: int | None) -> None:
+    def __init__(self, space: SectionsSpace, own: Any, seed: int, points: int | None) -> None:
         if points is not None:
             raise InvalidInputError("taguchi always has nine runs: use --set replicates=N for more")
-        space = SectionsSpace(for_space)
         columns = [getattr(own, f"{gene}_levels") for gene in space.own_genes]
         self._points = [
             space.encode(*(c[i] for c, i in zip(columns, run, strict=True))) for run in L9
@@ -39,11 +39,11 @@ class Taguchi(StagedPlan):
                 raise InvalidInputError(f"{gene}_levels must lie within the bounds of {gene}")
         super().__init__(space, own, seed, len(L9) * own.replicates)
 
-    async def stages(self, lab: Lab, effort: float, until: float | None) -> list[Trial]:
+    async def stages(self, context: Context, effort: float, allowance: Allowance) -> list[Trial]:
         # Every trial has a seed of its own: the ANOVA takes their errors to be independent.
         seeds = iter(self.seeds(self.planned_trials))
         replicates = range(self.settings.replicates)
         proposals = [
             Proposal(point, effort, next(seeds)) for point in self._points for _ in replicates
         ]
-        return await lab.evaluate(SCREENING, 0, proposals, until)
+        return await context.evaluator.evaluate(SCREENING, 0, proposals, allowance)

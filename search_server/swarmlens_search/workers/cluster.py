@@ -15,7 +15,7 @@ import distributed
 
 from swarmlens.errors import UnavailableError
 from swarmlens.limits import MIB
-from swarmlens_search.datasets.views import ViewKey
+from swarmlens_search.datasets.decoded import DecodingKey
 from swarmlens_search.workers import cluster_member as member
 from swarmlens_search.workers.executor import Executor, J, R, WorkerLostError, threads_of
 
@@ -43,7 +43,7 @@ class DaskExecutor(Executor):
         self._busy: Counter[str] = Counter()
         self._gone: dict[str, asyncio.Event] = {}
         self._has_members = asyncio.Event()
-        self._views: dict[str, set[ViewKey]] = defaultdict(set)
+        self._decodings: dict[str, set[DecodingKey]] = defaultdict(set)
         self._sending: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._uplink = asyncio.Semaphore(_MEMBERS_SENT_TO_AT_ONCE)
         self._watching = asyncio.create_task(self._watch_members())
@@ -87,7 +87,7 @@ class DaskExecutor(Executor):
     async def _run_on(self, address: str, function: Callable[[J], R], job: J, seconds: float) -> R:
         try:
             if data := getattr(job, "data", None):
-                await self._send_view(address, data.view)
+                await self._send_decoding(address, data.decoding)
             key = f"swarmlens_{function.__name__}-{uuid.uuid4().hex}"
             parcel = member.Parcel(
                 key, function, member.with_clock_moved(job, -time.monotonic()), seconds
@@ -107,22 +107,22 @@ class DaskExecutor(Executor):
             self._dismiss(address)
             raise WorkerLostError(f"failed at {address}: {error!r}") from None
 
-    async def _send_view(self, address: str, view: ViewKey) -> None:
+    async def _send_decoding(self, address: str, decoding: DecodingKey) -> None:
         async with self._sending[address]:
-            if view in self._views[address]:
+            if decoding in self._decodings[address]:
                 return
-            if not await self._ask(address, member.has_view, view):
+            if not await self._ask(address, member.has_decoding, decoding):
                 async with self._uplink:
-                    await self._send_files(address, view)
-            self._views[address] = await self._ask(address, member.keep_view, view)
+                    await self._send_files(address, decoding)
+            self._decodings[address] = await self._ask(address, member.keep_decoding, decoding)
 
-    async def _send_files(self, address: str, view: ViewKey) -> None:
-        _log.info("sending dataset %s to %s", view.dataset_id, address)
-        for path in view.folder(self._datasets).glob("*.u8"):
+    async def _send_files(self, address: str, decoding: DecodingKey) -> None:
+        _log.info("sending dataset %s to %s", decoding.dataset_id, address)
+        for path in decoding.folder(self._datasets).glob("*.u8"):
             with path.open("rb") as file:
                 while piece := await asyncio.to_thread(file.read, _PIECE_BYTES):
                     start = file.tell() - len(piece)
-                    await self._ask(address, member.take_piece, view, path.name, start, piece)
+                    await self._ask(address, member.take_piece, decoding, path.name, start, piece)
 
     async def _ask(self, address: str, function: Callable[..., Any], *arguments: object) -> Any:
         async with asyncio.timeout(_SECONDS_TO_ANSWER):
@@ -175,7 +175,7 @@ class DaskExecutor(Executor):
     def _dismiss(self, address: str) -> None:
         """It gets no new job. Those that it has may still finish."""
         if self._threads.pop(address, None):
-            self._views.pop(address, None)
+            self._decodings.pop(address, None)
             self._resize()
 
     def _resize(self) -> None:

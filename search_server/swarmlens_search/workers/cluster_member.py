@@ -1,4 +1,4 @@
-"""What runs in a Dask worker: it keeps views on its own disk, and runs jobs as a server would."""
+"""What runs in a Dask worker: it keeps decoded images, and runs jobs as a server would."""
 
 import asyncio
 import multiprocessing
@@ -15,8 +15,8 @@ import distributed
 from distributed.worker_state_machine import SecedeEvent
 
 from swarmlens.errors import NotReadyError
-from swarmlens_search.datasets.views import ViewKey
-from swarmlens_search.jobs import TrainJob
+from swarmlens_search.datasets.decoded import DecodingKey
+from swarmlens_search.families.worker_jobs import TrainJob
 from swarmlens_search.workers.local import LocalExecutor
 
 J = TypeVar("J")
@@ -29,11 +29,11 @@ VERSIONS = {
     if (name := re.sub("[-_][cg]pu$", "", installed.name)) in _PACKAGES
 }
 
-_MOST_VIEWS = 4
+_MOST_DECODINGS = 4
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 _executor: LocalExecutor | None = None
-_views: list[ViewKey] = []  # the last used comes last
+_decodings: list[DecodingKey] = []  # the last used comes last
 
 
 class Parcel:
@@ -88,12 +88,14 @@ async def run(parcel: Parcel) -> Any:
         running.cancel()
 
 
-def has_view(view: ViewKey) -> bool:
-    return view in _views
+def has_decoding(decoding: DecodingKey) -> bool:
+    return decoding in _decodings
 
 
-async def take_piece(view: ViewKey, name: str, start: int, piece: bytes, dask_worker: Any) -> None:
-    folder = view.folder(_datasets(dask_worker))
+async def take_piece(
+    decoding: DecodingKey, name: str, start: int, piece: bytes, dask_worker: Any
+) -> None:
+    folder = decoding.folder(_datasets(dask_worker))
 
     def write() -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -108,12 +110,12 @@ async def take_piece(view: ViewKey, name: str, start: int, piece: bytes, dask_wo
         raise
 
 
-def keep_view(view: ViewKey, dask_worker: Any) -> set[ViewKey]:
-    """Returns the views that are here, now that the oldest has made room."""
-    _views[:] = [*(other for other in _views if other != view), view]
-    while len(_views) > max(_MOST_VIEWS, dask_worker.state.nthreads):
-        shutil.rmtree(_views.pop(0).folder(_datasets(dask_worker)))
-    return set(_views)
+def keep_decoding(decoding: DecodingKey, dask_worker: Any) -> set[DecodingKey]:
+    """Returns the decodings that are here, now that the oldest has made room."""
+    _decodings[:] = [*(other for other in _decodings if other != decoding), decoding]
+    while len(_decodings) > max(_MOST_DECODINGS, dask_worker.state.nthreads):
+        shutil.rmtree(_decodings.pop(0).folder(_datasets(dask_worker)))
+    return set(_decodings)
 
 
 def _datasets(worker: Any) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from swarmlens.errors import SwarmlensError
+from swarmlens_search.families import family_of
 
 J = TypeVar("J")
 R = TypeVar("R")
@@ -42,3 +43,7 @@ class Executor(ABC):
 
 def threads_of(job: object) -> int:
     return getattr(job, "threads", 1)
+
+
+def needs_tensorflow(job: object) -> bool:
+    return hasattr(job, "candidate") and family_of(job.candidate).needs_tensorflow

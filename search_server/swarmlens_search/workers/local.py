@@ -14,7 +14,14 @@ import pebble
 
 from swarmlens_core.native_output import native_output_to
 from swarmlens_search.workers import worker
-from swarmlens_search.workers.executor import Executor, J, R, WorkerLostError, threads_of
+from swarmlens_search.workers.executor import (
+    Executor,
+    J,
+    R,
+    WorkerLostError,
+    needs_tensorflow,
+    threads_of,
+)
 
 # On Linux, workers are forked from a process that has imported TensorFlow but run nothing,
 # so a new one is ready at once. Elsewhere each has to import it.
@@ -27,16 +34,16 @@ class LocalExecutor(Executor):
     def __init__(self, size: int, datasets: Path) -> None:
         super().__init__()
         self.size, self._datasets = size, datasets
-        self._context = multiprocessing.get_context("forkserver" if FORKS_WORKERS else "spawn")
-        self._context.set_forkserver_preload(worker.PRELOAD)
+        multiprocessing.set_forkserver_preload(worker.PRELOAD)
         os.environ["PYTHONSAFEPATH"] = "1"  # workers import nothing from the current folder
         self._idle: list[_Process] = []
         self._processes: list[_Process] = []
 
     async def run(self, function: Callable[[J], R], job: J, seconds: float) -> R:
-        if not self._idle:
+        if needs_tensorflow(job):
             self.warm()
-            self._processes.append(_Process(self._context, self._datasets, len(self._processes)))
+        if not self._idle:
+            self._processes.append(_Process(self._datasets, len(self._processes)))
             self._idle.append(self._processes[-1])
         process = self._idle.pop()
         try:
@@ -62,11 +69,11 @@ class LocalExecutor(Executor):
 class _Process:
     """One at a time, replaced when it is worn out, dies, hangs or is cancelled."""
 
-    def __init__(self, context: Any, datasets: Path, number: int) -> None:
-        self._context, self._datasets, self._number = context, datasets, number
+    def __init__(self, datasets: Path, number: int) -> None:
+        self._datasets, self._number = datasets, number
         # A pool of one, since a pebble pool breaks as a whole when an idle process dies.
         self._pool: pebble.ProcessPool | None = None
-        self._threads = 1
+        self._needs = (1, False)
         self._thread = ThreadPoolExecutor(1)  # starting and stopping block
 
     async def run(self, function: Callable[[J], R], job: J, seconds: float) -> R:
@@ -88,14 +95,16 @@ class _Process:
 
     def _schedule(self, function: Callable[[J], R], job: J) -> "pebble.ProcessFuture[R]":
         # TensorFlow fixes its threads at its first operation.
-        if self._pool is not None and not (self._pool.active and threads_of(job) == self._threads):
+        needs = threads, tensorflow = threads_of(job), needs_tensorflow(job)
+        if self._pool is not None and not (self._pool.active and needs == self._needs):
             self._kill()
         if self._pool is None:
-            self._threads = threads_of(job)
-            start = (self._datasets, self._threads, self._number)
-            self._pool = pebble.ProcessPool(
-                1, _JOBS_PER_PROCESS, worker.start, start, self._context
+            self._needs, start = needs, (self._datasets, threads, self._number, tensorflow)
+            how: Any = multiprocessing.get_context(
+                "forkserver" if FORKS_WORKERS and tensorflow else "spawn"
             )
+            jobs = _JOBS_PER_PROCESS if tensorflow else 0  # 0 is no limit
+            self._pool = pebble.ProcessPool(1, jobs, worker.start, start, how)
         return self._pool.schedule(function, (job,))
 
     def _kill(self) -> None:

@@ -6,42 +6,54 @@ import signal
 import threading
 from pathlib import Path
 
-from swarmlens_search.datasets.views import View
-from swarmlens_search.jobs import Exported, ExportJob, Footprint, FootprintJob, Trained, TrainJob
+from swarmlens_core.pictures import Pixels
+from swarmlens_search.datasets.decoded import DecodedImages
+from swarmlens_search.families import FAMILIES, family_of
+from swarmlens_search.families.exporting import export_and_score, footprint_of
+from swarmlens_search.families.family import KERAS_TRAINING, KerasFamily
+from swarmlens_search.families.worker_jobs import (
+    Exported,
+    ExportJob,
+    Footprint,
+    FootprintJob,
+    Trained,
+    TrainJob,
+)
 
-PRELOAD = ["swarmlens_search.training.trial", "swarmlens_search.training.export", __name__]
+# The process that TensorFlow's workers are forked from imports these.
+PRELOAD = [f"{KERAS_TRAINING}.trial", f"{KERAS_TRAINING}.export", __name__]
+PRELOAD += [f.training_module for f in FAMILIES.values() if isinstance(f, KerasFamily)]
 
 _datasets = Path()
 
 
-def start(datasets: Path, threads: int, number: int) -> None:
+def start(datasets: Path, threads: int, number: int, needs_tensorflow: bool) -> None:
     global _datasets
     _datasets = datasets
     # A Python handler would have to wait for TensorFlow to return.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with_server, daemon=True).start()
-    from swarmlens_search.training import use_gpu, use_threads
+    if needs_tensorflow:
+        from swarmlens_search.families.training import use_gpu, use_threads
 
-    use_threads(threads)
-    use_gpu(number)
+        use_threads(threads)
+        use_gpu(number)
 
 
 def train(job: TrainJob) -> Trained:
-    from swarmlens_search.training.trial import run_trial
-
-    return run_trial(job, View(_datasets, job.data.view).images(job.candidate.shape))
+    return family_of(job.candidate).train(job, _images_of(job))
 
 
 def export(job: ExportJob) -> Exported:
-    from swarmlens_search.training.export import export_and_score
-
-    return export_and_score(job, View(_datasets, job.data.view).images(job.candidate.shape))
+    return export_and_score(job, _images_of(job))
 
 
 def measure(job: FootprintJob) -> Footprint:
-    from swarmlens_search.training.export import measure
+    return footprint_of(family_of(job.candidate).untrained_graph(job.candidate, job.classes))
 
-    return measure(job)
+
+def _images_of(job: TrainJob | ExportJob) -> Pixels:
+    return DecodedImages(_datasets, job.data.decoding).images(job.candidate.shape)
 
 
 def _exit_with_server() -> None:

@@ -1,0 +1,66 @@
+"""Locators find what to classify in a picture, and cut it out. Training and serving share them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from swarmlens.overlap import in_pixels, match
+from swarmlens.records import FACES, WHOLE_PICTURE, CropRule
+from swarmlens_core.deep_images import Levels
+from swarmlens_core.detector_file import SHA256
+from swarmlens_core.faces import Face, shared_detector
+from swarmlens_core.pictures import Picture, Pixels
+
+
+class Locator:
+    """This base class takes the whole picture. One locator is shared between threads."""
+
+    # Whether predictions say where in the picture they apply.
+    has_boxes = False
+    # The problem of a training image in which nothing is found.
+    nothing_found = "empty: the locator found nothing"
+
+    def __init__(self, detector_file: Path | None = None) -> None:
+        """It may raise NotReadyError, if something that it needs cannot be had yet."""
+
+    @classmethod
+    def rule(cls, name: str, shape: tuple[int, int], scale: float, levels: Levels) -> CropRule:
+        return CropRule(*shape, levels=levels, locator=name)
+
+    def find(self, picture: Picture) -> Sequence[Face]:
+        """The places to classify, largest first."""
+        return [Face(0, 0, picture.width, picture.height, 1)]
+
+    def crop(self, picture: Picture, rule: CropRule, place: Face) -> Pixels:
+        return picture.resized(rule.width, rule.height)
+
+    def find_labelled(
+        self, picture: Picture, boxes: Sequence[tuple[float, ...]]
+    ) -> list[Face | None]:
+        """For each of a dataset's boxes, the place in it. An empty box gets the largest place."""
+        places, wanted = self.find(picture), sorted(set(filter(None, boxes)))
+        rectangles = [in_pixels(box, picture.width, picture.height) for box in wanted]
+        found = match(rectangles, [place[:4] for place in places])
+        by_box = {wanted[box]: places[place] for box, place in found.items()}
+        return [by_box.get(box) if box else next(iter(places), None) for box in boxes]
+
+
+class FaceLocator(Locator):
+    has_boxes = True
+    nothing_found = "faceless: no face was found"
+
+    def __init__(self, detector_file: Path | None = None) -> None:
+        self.detector = shared_detector(detector_file)
+
+    @classmethod
+    def rule(cls, name: str, shape: tuple[int, int], scale: float, levels: Levels) -> CropRule:
+        return CropRule(*shape, True, scale, SHA256, levels, name)
+
+    def find(self, picture: Picture) -> Sequence[Face]:
+        return self.detector.find(picture)
+
+    def crop(self, picture: Picture, rule: CropRule, place: Face) -> Pixels:
+        return picture.square(*place.centre, place.side * rule.face_scale, rule.width)
+
+
+# A plug-in adds its own.
+LOCATORS: dict[str, type[Locator]] = {WHOLE_PICTURE: Locator, FACES: FaceLocator}

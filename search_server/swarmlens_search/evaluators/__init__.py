@@ -1,0 +1,1 @@
+"""Evaluators turn the proposals of a plan into scored trials."""

@@ -1,0 +1,18 @@
+"""The model families. Each has a space of candidates, and trains and exports them."""
+
+from swarmlens_search.families.compact.space import CompactSpace
+from swarmlens_search.families.conv_dense.space import ConvDenseSpace
+from swarmlens_search.families.family import Family, KerasFamily
+from swarmlens_search.families.sections.space import SectionsSpace
+from swarmlens_search.families.space import Candidate
+
+# Each is listed under the name that `--space` takes. A plug-in adds its own.
+FAMILIES: dict[str, Family] = {
+    "compact": KerasFamily(CompactSpace),
+    "conv-dense": KerasFamily(ConvDenseSpace),
+    "sections": KerasFamily(SectionsSpace),
+}
+
+
+def family_of(candidate: Candidate) -> Family:
+    return next(f for f in FAMILIES.values() if f.space.candidate_type is type(candidate))

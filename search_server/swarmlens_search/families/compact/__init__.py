@@ -1,0 +1,1 @@
+"""Small residual networks with a modern training recipe."""

@@ -1,0 +1,1 @@
+"""The mask paper's networks."""

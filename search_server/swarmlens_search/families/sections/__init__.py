@@ -1,0 +1,1 @@
+"""The bees paper's networks."""

@@ -1,0 +1,49 @@
+"""What a trial leaves for the export, as bytes that hold no pickle."""
+
+import io
+from collections.abc import Container
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmlens.records import Model
+
+
+@dataclass(frozen=True)
+class Weights:
+    # In the order of the stock network's, and calibrated.
+    arrays: list[NDArray[np.float32]]
+    sure_thresholds: list[float]
+
+    def dump(self) -> bytes:
+        file = io.BytesIO()
+        np.savez(file, np.array(self.sure_thresholds), *self.arrays)
+        return file.getvalue()
+
+    @classmethod
+    def load(cls, data: bytes) -> Self:
+        with np.load(io.BytesIO(data), allow_pickle=False) as stored:
+            thresholds, *arrays = stored.values()
+        return cls(arrays, thresholds.tolist())
+
+    @classmethod
+    def from_model_file(cls, file: bytes, model: Model) -> Self:
+        import onnx
+
+        assert model.recipe is not None
+        graph = onnx.load_from_string(file).graph
+        stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+        names = model.recipe.weight_names or _names_in_format_1(graph, stored)
+        arrays = [np.asarray(stored[name], np.float32) for name in names]
+        # ONNX has a kernel's filters first, and Keras has them last.
+        arrays = [a.transpose(2, 3, 1, 0) if a.ndim == 4 else a for a in arrays]
+        return cls(arrays, list(model.sure_thresholds))
+
+
+def _names_in_format_1(graph: Any, stored: Container[str]) -> list[str]:
+    """Those files do not name their weights, but their nodes are in the order of the layers."""
+    head = next(n for n, node in enumerate(graph.node) if node.op_type in ("MatMul", "Gemm"))
+    nodes = (node for n, node in enumerate(graph.node) if node.op_type == "Conv" or n >= head)
+    return [name for node in nodes for name in node.input if name in stored]

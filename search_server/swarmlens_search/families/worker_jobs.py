@@ -1,0 +1,104 @@
+"""What is sent to workers and what comes back. Nothing here names a file."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmlens.records import CurvePoint, Model
+from swarmlens_search.datasets.decoded import DecodingKey
+from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.families.space import Candidate
+from swarmlens_search.families.weights import Weights
+
+# Trainers take this much at a time, about a fifth of a second: enough to hide the cost of a call,
+# and soon enough to see a deadline.
+WORK_PER_CHUNK = 5e9
+
+Logits = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """All that a trial may see. The test images are not here."""
+
+    decoding: DecodingKey
+    labels: tuple[str, ...]
+    train: Examples
+    validation: Examples
+    channel_means: tuple[float, ...]
+    # The landmarks of each row, if the images are faces; see `DecodedImages.marks`.
+    marks: NDArray[np.float32] | None = None
+    # Set if trials go on from a finished model.
+    start: Weights | None = None
+
+
+@dataclass(frozen=True)
+class TestData:
+    """The test images, which only an export sees, and the fingerprints of all the others."""
+
+    examples: Examples
+    groups: tuple[int, ...] = ()
+    seen: str = ""
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+
+@dataclass(frozen=True)
+class TrainJob:
+    data: TrainingData
+    candidate: Candidate
+    # How many images to train on in all, counting each epoch anew.
+    images: int
+    seed: int
+    # On `time.monotonic`'s clock. The network is scored as it then stands.
+    stop_at: float | None = None
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Trained:
+    weights: bytes
+    parameters: int
+    images: int
+    validation_accuracy: float
+    validation_balanced_accuracy: float | None
+    validation_loss: float
+    tolerates: tuple[str, ...]
+    seconds: float
+    # Of the training steps alone, once they are warm.
+    seconds_per_image: float
+    curve: tuple[CurvePoint, ...]
+    platform: str
+
+
+@dataclass(frozen=True)
+class FootprintJob:
+    candidate: Candidate
+    classes: int
+
+
+@dataclass(frozen=True)
+class Footprint:
+    size_bytes: int
+    # For one image in onnxruntime, on one thread.
+    latency_ms: float
+
+
+@dataclass(frozen=True)
+class ExportJob:
+    data: TrainingData
+    candidate: Candidate
+    weights: bytes
+    # The file's metadata, still without thresholds and test scores.
+    model: Model
+    test: TestData
+
+
+@dataclass(frozen=True)
+class Exported:
+    file: bytes
+    model: Model
+    predicted: tuple[str, ...]
+    footprint: Footprint

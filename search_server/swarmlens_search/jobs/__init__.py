@@ -1,0 +1,1 @@
+"""Searches and comparisons, from their request to their result."""

@@ -1,0 +1,111 @@
+"""Which searches a comparison consists of: methods × test shares × runs, on equal terms."""
+
+import math
+from dataclasses import dataclass, replace
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.names import id_of, method_label
+from swarmlens.records import Comparison, ComparisonSpec, SearchSpec
+from swarmlens_search.jobs.searches import specs
+from swarmlens_search.methods.method import Method
+from swarmlens_search.plans.catalogue import BAYES_BEES, LADDER, TAGUCHI, PlanCatalogue, own_space
+from swarmlens_search.plans.single import SingleMethod
+from swarmlens_search.recipes.presets import DEFAULT, PRESETS
+from swarmlens_search.settings import read_settings
+
+CONTROL = "random"
+DEFAULT_RUNS = 10
+MAX_SEARCHES = 10_000
+
+
+@dataclass(frozen=True)
+class Cell:
+    search: str
+    method: str
+    # None where the dataset has its own test part.
+    test_share: float | None
+    run: int
+    seed: int
+
+
+def completed(spec: ComparisonSpec, plans: PlanCatalogue) -> ComparisonSpec:
+    """Adds the control, and fixes one space and one number of trials for all methods."""
+    shared = spec.search
+    if shared.method or shared.test_share is not None:
+        raise InvalidInputError("give a comparison's methods and test shares in its own fields")
+    specs.require_one_budget(shared)
+    methods = tuple(dict.fromkeys([*map(specs.spelled, spec.methods), CONTROL]))
+    if len(methods) < 2:
+        raise InvalidInputError("name at least one --method to compare with random search")
+    if len(set(map(method_label, methods))) < len(methods):
+        raise InvalidInputError("two methods have the same name: rename one's class")
+    if TAGUCHI in methods:
+        raise InvalidInputError("taguchi has nine fixed runs, so it cannot have an equal budget")
+    if LADDER in methods:
+        raise InvalidInputError(
+            "ladder's trials differ in effort, so it cannot have an equal budget"
+        )
+    if BAYES_BEES in methods and "replicates" in shared.settings:
+        raise InvalidInputError(
+            f"{BAYES_BEES} has no replicates, so it could not have an equal budget"
+        )
+    if "stop_when_perfect" in shared.settings:
+        raise InvalidInputError(
+            "a comparison never stops a search early: leave out stop_when_perfect"
+        )
+    runs, shares = spec.runs or DEFAULT_RUNS, tuple(dict.fromkeys(spec.test_shares))
+    if not 1 <= runs * len(methods) * max(1, len(shares)) <= MAX_SEARCHES:
+        raise InvalidInputError(f"a comparison takes 1 to {MAX_SEARCHES:,} searches")
+
+    bare = [specs.completed(replace(shared, method=m, settings={}), plans) for m in methods]
+    space = shared.space.lower() or next(filter(None, map(own_space, methods)), bare[0].space)
+    known = [key for one in bare for key in plans.keys(replace(one, space=space))]
+    specs.require_known(shared.settings, known, f"this comparison on {space}")
+    settings = PRESETS.get(shared.preset.lower(), DEFAULT).settings | shared.settings
+    trials = shared.trials
+    if trials is None:
+        iterations = read_settings(SingleMethod.Settings, settings).iterations
+        iterations = Method.default_iterations if iterations is None else iterations
+        trials = Method.points_in(iterations, read_settings(Method.Settings, settings))
+    kept = {key: value for key, value in shared.settings.items() if key != "iterations"}
+    return ComparisonSpec(
+        replace(shared, space=space, trials=trials, settings=kept), methods, shares, runs
+    )
+
+
+def cells(comparison: Comparison) -> list[Cell]:
+    """Run by run, so that the pairs of an unfinished comparison are whole."""
+    spec, found = comparison.spec, list[Cell]()
+    shares: tuple[float | None, ...] = spec.test_shares or (None,)
+    for run in range(spec.runs):
+        for index, share in enumerate(shares):
+            # One seed for all methods of a pair, and another for every pair.
+            seed = (spec.search.seed + run * len(shares) + index) % 2**32
+            for method in spec.methods:
+                name = f"searches/{id_of(comparison.name)}-{len(found)}"
+                found.append(Cell(name, method, share, run, seed))
+    return found
+
+
+def search_spec(comparison: Comparison, cell: Cell, plans: PlanCatalogue) -> SearchSpec:
+    shared = comparison.spec.search
+    spec = replace(shared, method=cell.method, test_share=cell.test_share, seed=cell.seed)
+    settings = shared.settings | {"stop_when_perfect": "false"}
+    if comparison.effort:
+        settings["effort"] = repr(comparison.effort)
+    known = plans.keys(spec)
+    own = {key: value for key, value in settings.items() if key in known}
+    return replace(spec, settings=own, time_limit_seconds=None)
+
+
+def settings_by_method(comparison: Comparison, plans: PlanCatalogue) -> dict[str, dict[str, str]]:
+    first = cells(comparison)[: len(comparison.spec.methods)]
+    return {
+        cell.method: specs.completed(search_spec(comparison, cell, plans), plans).settings
+        for cell in first
+    }
+
+
+def smallest_p(pairs: int, methods: int) -> float:
+    """What a method that wins every pair gets from Wilcoxon's test, after Holm's correction."""
+    return min(1.0, 2 * 0.5**pairs * math.comb(methods, 2))

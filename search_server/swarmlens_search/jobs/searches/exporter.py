@@ -1,0 +1,57 @@
+"""Makes the model file of any trial whose weights a search has kept."""
+
+import asyncio
+from dataclasses import replace
+
+from swarmlens.records import Model, Recipe, Trial
+from swarmlens_core.model_file import FORMAT_VERSION
+from swarmlens_search.families.space import Candidate, Space
+from swarmlens_search.families.worker_jobs import Exported, ExportJob, TestData, TrainingData
+from swarmlens_search.store.tracking import TrackedSearch
+from swarmlens_search.workers import worker
+from swarmlens_search.workers.pool import UNPREDICTED_SECONDS, WorkerPool
+
+_SCORING_WORK_PER_SECOND = 1e10  # multiply-adds of a modest core
+
+
+class Exporter:
+    def __init__(
+        self,
+        tracked: TrackedSearch,
+        space: Space,
+        data: TrainingData,
+        test: TestData,
+        pool: WorkerPool,
+    ) -> None:
+        self._tracked, self._space, self._pool = tracked, space, pool
+        self._data, self._test = data, test
+
+    async def export(self, trial: Trial) -> Exported:
+        candidate = self._space.candidate_of(trial)
+        model = replace(
+            self.bare_model(candidate),
+            parameters=trial.parameters,
+            description=trial.as_trained,
+            validation_accuracy=trial.validation_accuracy or 0.0,
+        )
+        file = self._tracked.files.weights(trial.number if trial.same_as is None else trial.same_as)
+        weights = await asyncio.to_thread(file.read_bytes)
+        async with self._pool.lend(self._tracked.name):
+            job = ExportJob(self._data, candidate, weights, model, self._test)
+            scoring = len(self._test) * candidate.multiply_adds() / _SCORING_WORK_PER_SECOND
+            return await self._pool.run(worker.export, job, UNPREDICTED_SECONDS + scoring)
+
+    def bare_model(self, candidate: Candidate) -> Model:
+        spec, crop = self._tracked.search.spec, self._data.decoding.rule(candidate.shape)
+        fixed = self._space.fixed_settings(candidate)
+        return Model(
+            format_version=FORMAT_VERSION,
+            labels=self._data.labels,
+            crop=crop,
+            sure_thresholds=(),
+            search=self._tracked.name,
+            seed=spec.seed,
+            dataset=spec.dataset,
+            visibility=self._space.recipe.visibility,
+            recipe=Recipe(fixed, self._data.channel_means) if fixed else None,
+        )

@@ -1,0 +1,198 @@
+"""Takes a search from its dataset to the examples that it trains, validates and tests on."""
+
+import asyncio
+import filecmp
+import gc
+import math
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import repeat
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import cv2
+import numpy as np
+
+from swarmlens.errors import InvalidInputError, NotFoundError
+from swarmlens.names import id_of
+from swarmlens.records import PARTS, TRAIN, VALIDATION, DataSummary, Image, SearchSpec, locator_name
+from swarmlens_core.locators import LOCATORS, Locator
+from swarmlens_search.datasets.decoded import DecodedImages, DecodingKey, trim_decodings
+from swarmlens_search.datasets.decoding import decode_dataset
+from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.datasets.fingerprints import fingerprint, joined
+from swarmlens_search.datasets.library import Library, StoredDataset, StoredFile
+from swarmlens_search.datasets.splits import split, summarise
+from swarmlens_search.datasets.survey import largest_input, levels_of
+from swarmlens_search.families.worker_jobs import TestData, TrainingData
+from swarmlens_search.jobs.searches.start_model import StartModel, read_start_model
+from swarmlens_search.jobs.searches.warnings import warnings_on_data
+from swarmlens_search.plans.catalogue import PlanCatalogue
+from swarmlens_search.store.search_files import SearchFiles
+from swarmlens_search.store.tracking import TrackedSearch
+
+_IMAGES_FOR_MEANS = 4096
+_MOST_OF_A_SIZE_LIMIT = 0.1  # that the fingerprints of what a model saw may take
+_SECONDS_BETWEEN_REPORTS = 0.5
+_SECONDS_TO_JUDGE_PACE = 10  # the first say little, as TensorFlow is loading meanwhile
+
+
+class Preparation:
+    def __init__(self, library: Library, plans: PlanCatalogue, detector_file: Path | None) -> None:
+        self._library, self._plans = library, plans
+        self._detector_file = detector_file
+        self._building: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+        # A decoding is in use for as long as something holds its key.
+        self._in_use: WeakValueDictionary[Path, DecodingKey] = WeakValueDictionary()
+
+    async def prepare(self, tracked: TrackedSearch) -> tuple[TrainingData, TestData]:
+        """Surveys and decodes the images, and splits them unless an earlier run has."""
+        spec, survey = tracked.search.spec, tracked.search.data
+        dataset = self._library.get(spec.dataset)
+        start = await asyncio.to_thread(self._start_model, tracked.files)
+        if survey is None:
+            levels = start.model.crop.levels if start else ()
+            levels = levels or await asyncio.to_thread(levels_of, dataset)
+            locator = await self._locator(locator_name(spec))
+            shape = await asyncio.to_thread(largest_input, dataset, levels, locator)
+            survey = DataSummary((), 0, 0, 0, {}, (), *shape, levels)
+        decoding = await self.decoding(spec, survey, tracked)
+        images = await asyncio.to_thread(_split_once, tracked, dataset, decoding, start)
+        summary = await asyncio.to_thread(
+            summarise, images, (survey.largest_height, survey.largest_width), survey.levels
+        )
+        if tracked.comparison and not summary.test:
+            raise InvalidInputError(f"methods cannot be compared: {summary.shortfall}")
+        tracked.update(data=summary, warnings=warnings_on_data(summary, start))
+        return await self.examples(tracked)
+
+    async def examples(self, tracked: TrackedSearch) -> tuple[TrainingData, TestData]:
+        """What trials may see and, apart from it, the test examples."""
+        search = tracked.search
+        assert search.data is not None
+        decoding = await self.decoding(search.spec, search.data)
+        start = await asyncio.to_thread(self._start_model, tracked.files)
+        dataset = self._library.get(search.spec.dataset)
+        return await asyncio.to_thread(_examples, tracked, dataset, decoding, start)
+
+    def _start_model(self, files: SearchFiles) -> StartModel | None:
+        if not files.start_model.exists():
+            return None
+        start = read_start_model(files.start_model.read_bytes())
+        if not start.seen:  # the file does not say, but this home may hold its dataset and split
+            with suppress(NotFoundError, InvalidInputError):
+                stored = self._library.get(start.model.dataset).files
+                old = files.beside(start.model.search)
+                is_its_own = old.model.exists() and filecmp.cmp(old.model, files.start_model)
+                parts = [image.part for image in old.images()] if is_its_own else repeat(TRAIN)
+                return replace(start, seen=_seen(stored, parts))
+        return start
+
+    async def decoding(
+        self, spec: SearchSpec, survey: DataSummary, report_to: TrackedSearch | None = None
+    ) -> DecodedImages:
+        space, name = self._plans.space_for(spec, survey), locator_name(spec)
+        scale = space.settings.face_scale
+        rules = tuple(
+            LOCATORS[name].rule(name, one, scale, survey.levels) for one in space.shapes()
+        )
+        key = DecodingKey(id_of(spec.dataset), rules, space.settings.least_face)
+        folder = key.folder(self._library.folder)
+        key = self._in_use.setdefault(folder, key)
+        async with self._building[folder]:
+            if not folder.exists():
+                gc.collect()  # the traceback of a cancelled search still holds its key
+                trim_decodings(folder.parent, keep=set(self._in_use))
+                await self._build(report_to, self._library.get(spec.dataset), key)
+        return DecodedImages(self._library.folder, key)
+
+    async def _locator(self, name: str) -> Locator:
+        return await asyncio.to_thread(LOCATORS[name], self._detector_file)
+
+    async def _build(
+        self, tracked: TrackedSearch | None, dataset: StoredDataset, key: DecodingKey
+    ) -> None:
+        total, done = dataset.summary.images, 0
+        locator = await self._locator(key.rules[0].locator)
+        abandoned = threading.Event()
+
+        def on_progress(count: int) -> None:
+            nonlocal done
+            done = count
+
+        def build() -> None:
+            folder = key.folder(self._library.folder)
+            with suppress(InterruptedError):
+                decode_dataset(dataset, key, locator, folder, on_progress, abandoned)
+
+        began = time.monotonic()
+        building = asyncio.ensure_future(asyncio.to_thread(build))
+        try:
+            while not building.done():
+                if tracked:
+                    tracked.update(activity=f"reading images ({done:,} of {total:,})")
+                    if done and (spent := time.monotonic() - began) > _SECONDS_TO_JUDGE_PACE:
+                        tracked.reading_ends = began + spent * total / done
+                await asyncio.wait([building], timeout=_SECONDS_BETWEEN_REPORTS)
+            building.result()
+        finally:
+            abandoned.set()
+            await asyncio.gather(building, return_exceptions=True)
+
+
+def _split_once(
+    tracked: TrackedSearch,
+    dataset: StoredDataset,
+    decoding: DecodedImages,
+    start: StartModel | None,
+) -> Sequence[Image]:
+    """A resumed search keeps its split, so no image that it trained on can become a test image."""
+    if not tracked.files.images():
+        spec, files = tracked.search.spec, dataset.files
+        records = [file.record for file in files]
+        shares = (spec.test_share or 0, spec.validation_share or 0)
+        seen = {n for n, f in enumerate(files) if start and fingerprint(f.sha256) in start.seen}
+        tracked.files.save_images(split(records, decoding.findings(), *shares, spec.seed, seen))
+    return tracked.files.images()
+
+
+def _seen(files: Sequence[StoredFile], parts: Iterable[str]) -> set[str]:
+    used = zip(files, parts, strict=False)
+    return {fingerprint(file.sha256) for file, part in used if part in (TRAIN, VALIDATION)}
+
+
+def _examples(
+    tracked: TrackedSearch,
+    dataset: StoredDataset,
+    decoding: DecodedImages,
+    start: StartModel | None,
+) -> tuple[TrainingData, TestData]:
+    search, images, smallest = tracked.search, tracked.files.images(), decoding.key.rules[0]
+    assert search.data is not None
+    labels = search.data.labels
+    labels = start.model.labels if start else labels
+    pixels = decoding.images((smallest.height, smallest.width))
+    numbers = {label: number for number, label in enumerate(labels)}
+    everything = Examples(
+        np.arange(len(images), dtype=np.int32),
+        np.array([numbers[image.label] for image in images], np.int32),
+    )
+    parts = np.array([image.part for image in images])
+    train, validation, test = (everything[np.flatnonzero(parts == part)] for part in PARTS)
+    # Rows are ordered by a hash of their content, so the first ones are a fair sample.
+    means = np.mean([cv2.mean(pixels[row])[:3] for row in train.rows[:_IMAGES_FOR_MEANS]], 0)
+    data = TrainingData(
+        decoding.key, labels, train, validation, tuple(means.tolist()), decoding.marks()
+    )
+    if start and start.model.recipe:
+        data = replace(data, channel_means=start.model.recipe.channel_means, start=start.weights)
+    seen = joined(_seen(dataset.files, parts) | (start.seen if start else set()))
+    if len(seen) > _MOST_OF_A_SIZE_LIMIT * (search.spec.max_size_bytes or math.inf):
+        seen = ""
+    if start and set(labels) != set(search.data.labels):
+        test = test[:0]  # a score on some classes would hide what the others have lost
+    return data, TestData(test, tuple(images[row].group for row in test.rows), seen)

@@ -1,0 +1,121 @@
+"""Checks a search request, and writes out its defaults."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.names import method_file
+from swarmlens.records import (
+    FACES,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    WHOLE_PICTURE,
+    Dataset,
+    Model,
+    SearchSpec,
+    locator_name,
+)
+from swarmlens_core.locators import LOCATORS
+from swarmlens_search.families.space import Space
+from swarmlens_search.plans.catalogue import LADDER, PlanCatalogue, named, own_space
+from swarmlens_search.plans.fine_tuning import FINE_TUNE, tuning_spec
+from swarmlens_search.recipes.presets import DEFAULT, LADDER_BOUNDS, PRESETS
+
+DEFAULT_SHARE = 0.2
+
+
+def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None) -> SearchSpec:
+    """The request with its defaults written out, so that a later release resumes it alike."""
+    _check_numbers(spec)
+    if start:
+        spec = tuning_spec(spec, start)
+    elif spec.method.lower() == FINE_TUNE:
+        raise InvalidInputError("fine-tuning needs a model to start from: give --from")
+    preset = named("preset", PRESETS, spec.preset) if spec.preset else DEFAULT
+    method = spelled(spec.method) or preset.method
+    space = spec.space.lower() or own_space(method) or preset.space
+    if (spec.method, method) == ("", LADDER) and space != own_space(LADDER):
+        method = "pso"
+    seconds = spec.time_limit_seconds
+    if seconds is None and spec.trials is None:
+        seconds = preset.seconds
+    spec = replace(spec, preset=spec.preset.lower(), method=method, space=space)
+    known = plans.keys(spec)
+    require_known(spec.settings, known, f"{method} on {space}")
+    inherited = {key: value for key, value in preset.settings.items() if key in known}
+    inherited = plans.defaults(spec) | (LADDER_BOUNDS if method == LADDER else {}) | inherited
+    spec = replace(spec, time_limit_seconds=seconds, settings=inherited | spec.settings)
+    decoder = plans.space_for(spec)
+    if (locator := decoder.recipe.locator or locator_name(spec)) not in LOCATORS:
+        raise InvalidInputError(
+            f"there is no locator {locator!r}: choose from {', '.join(LOCATORS)}"
+        )
+    return decoder.checked(replace(spec, locator=locator, faces=locator == FACES))
+
+
+def spelled(method: str) -> str:
+    """Case matters only in a file's name."""
+    return method if method_file(method) else method.lower()
+
+
+def require_one_budget(spec: SearchSpec) -> None:
+    if spec.trials is not None and "iterations" in spec.settings:
+        raise InvalidInputError("trials and iterations both set the budget: give only one")
+
+
+def require_known(keys: Iterable[str], known: list[str], owner: str) -> None:
+    if unknown := sorted(set(keys) - set(known)):
+        close = difflib.get_close_matches(unknown[0], set(known), n=5) or dict.fromkeys(known)
+        raise InvalidInputError(f"{owner} has no setting {unknown[0]!r}: try {', '.join(close)}")
+
+
+def for_dataset(
+    spec: SearchSpec, space: Space, dataset: Dataset, start: Model | None = None
+) -> SearchSpec:
+    """Checks that they suit each other, and fills in the share of each part that is to be drawn."""
+
+    def share(part: str, asked: float | None) -> float | None:
+        if part not in dataset.parts:
+            drawn_from = dataset.images_without_part or dataset.images
+            less = (
+                min(1, space.most_images_at_default_share / drawn_from) if part == VALIDATION else 1
+            )
+            return asked or DEFAULT_SHARE * less
+        if asked is not None:
+            raise InvalidInputError(
+                f"the dataset has its own {part} folder, which is kept: leave out the {part} share"
+            )
+        return None
+
+    if start and (unknown := sorted(set(dataset.labels) - set(start.labels))):
+        raise InvalidInputError(
+            f"the model has no class {unknown[0]!r}: give --label {unknown[0]}=NEW, "
+            f"with one of {', '.join(start.labels)}"
+        )
+    space.recipe.check_labels(start.labels if start else dataset.labels, dataset.labels)
+    has_fixed_train = TRAIN in dataset.parts and dataset.images_without_part
+    if spec.validation_share == 1 and VALIDATION not in dataset.parts and not has_fixed_train:
+        raise InvalidInputError("a validation share of 1 leaves nothing to train on: add --train")
+    if dataset.has_boxes and locator_name(spec) == WHOLE_PICTURE:
+        raise InvalidInputError("boxes are matched to the faces that serving finds: add --faces")
+    return replace(
+        spec,
+        dataset=dataset.name,
+        test_share=share(TEST, spec.test_share),
+        validation_share=share(VALIDATION, spec.validation_share),
+    )
+
+
+def _check_numbers(spec: SearchSpec) -> None:
+    if spec.time_limit_seconds is not None and not 0 < spec.time_limit_seconds < math.inf:
+        raise InvalidInputError("the time limit must be more than 0 seconds")
+    for limit in (spec.max_size_bytes, spec.max_latency_ms):
+        if limit is not None and not 0 < limit < math.inf:
+            raise InvalidInputError("a limit of size or latency must be more than 0")
+    require_one_budget(spec)
+    for part, share in ((TEST, spec.test_share), (VALIDATION, spec.validation_share)):
+        if share is not None and not (0 < share < 1 or (part, share) == (VALIDATION, 1)):
+            raise InvalidInputError(f"the {part} share must lie between 0 and 1, such as 0.2")

@@ -1,0 +1,28 @@
+"""Reads the weights to fine-tune from a model file alone."""
+
+from dataclasses import dataclass
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.records import Model
+from swarmlens_core.model_file import Classifier
+from swarmlens_search.datasets.fingerprints import parted
+from swarmlens_search.families import FAMILIES
+from swarmlens_search.families.weights import Weights
+from swarmlens_search.plans.catalogue import COMPACT
+
+
+@dataclass(frozen=True)
+class StartModel:
+    model: Model
+    weights: Weights
+    # See `datasets.fingerprints`.
+    seen: set[str]
+
+
+def read_start_model(file: bytes) -> StartModel:
+    try:
+        classifier = Classifier(file)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"the model cannot be fine-tuned: {error}") from None
+    weights = FAMILIES[COMPACT].restore(file, classifier.model)
+    return StartModel(classifier.model, weights, parted(classifier.seen))

@@ -1,1 +1,0 @@
-"""Turns a dataset's faces into those that a camera will really see. It needs no TensorFlow."""

@@ -1,0 +1,49 @@
+"""Named choices of method, space and settings."""
+
+from dataclasses import dataclass
+
+DEFAULT_SECONDS = 300
+# The ladder sizes its networks by its budget, so it can be given room that a swarm would waste.
+LADDER_BOUNDS = {
+    "image_size": "16..128",
+    "width": "8..384",
+    "epochs": "400",
+    "batch_size": "32..256",
+}
+
+
+@dataclass(frozen=True)
+class Preset:
+    method: str
+    space: str
+    settings: dict[str, str]
+    # The time limit if neither it nor a number of trials is given.
+    seconds: float | None = None
+
+
+DEFAULT = Preset("ladder", "compact", {}, DEFAULT_SECONDS)
+PRESETS = {
+    "masks": Preset(
+        "ladder",
+        "compact",
+        {
+            "draw_masks": "true",
+            "face_scale": "1.35",
+            "least_face": "20",
+            "image_size": "64",
+            "mirror": "1",
+            "rotate": "0",
+            "recolour": "0",
+            "stop_when_perfect": "false",
+        },
+        2 * DEFAULT_SECONDS,
+    ),
+    "mask-paper": Preset(
+        "pso", "conv-dense", {"agents": "10", "iterations": "10", "image_size": "100"}
+    ),
+    "bees-paper": Preset(
+        "bayes-bees",
+        "sections",
+        {"epochs": "60", "batch_size": "256", "flip": "true", "image_size": "32"},
+    ),
+}

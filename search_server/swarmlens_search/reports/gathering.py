@@ -1,0 +1,82 @@
+"""Gathers what a report needs from the running server, and has it written."""
+
+import asyncio
+from dataclasses import replace
+
+from swarmlens.errors import InvalidInputError
+from swarmlens.names import is_comparison, method_label
+from swarmlens.records import Trial
+from swarmlens_core.model_file import Classifier
+from swarmlens_search.families.space import Space
+from swarmlens_search.jobs.comparisons.coordinator import Comparisons
+from swarmlens_search.jobs.searches.coordinator import Coordinator
+from swarmlens_search.jobs.searches.front import list_front
+from swarmlens_search.reports.comparison_report import Run, comparison_report
+from swarmlens_search.reports.document import Report, Section
+from swarmlens_search.reports.evidence import Evidence, examine
+from swarmlens_search.reports.rendering import FORMS, render
+from swarmlens_search.reports.search_report import convergence, search_report, trials_table
+from swarmlens_search.store.tracking import TrackedSearch
+
+
+async def write_report(
+    coordinator: Coordinator, comparisons: Comparisons, name: str, form: str, table: str
+) -> bytes:
+    if form not in FORMS:
+        raise InvalidInputError(f"a report's format is one of {', '.join(FORMS)}")
+    table = table or "trials"
+    if is_comparison(name):
+        report = await _of_comparison(
+            coordinator, comparisons, name, with_trials=form in ("csv", "json")
+        )
+    else:
+        tracked = coordinator.get(name)
+        trials, search = list(await coordinator.trials_of(tracked)), tracked.search
+        space = coordinator.plans.space_for(search.spec, search.data)
+        needs_model = form in ("html", "json") or (form == "csv" and table != "trials")
+        evidence = Evidence()
+        if needs_model and search.test and search.best:
+            evidence = await _evidence(coordinator, tracked, space, search.best)
+        report = await asyncio.to_thread(search_report, search, trials, space, evidence)
+    return await asyncio.to_thread(render, report, form, table)
+
+
+async def _evidence(
+    coordinator: Coordinator, tracked: TrackedSearch, space: Space, winner: Trial
+) -> Evidence:
+    assert tracked.search.data
+    decoded = await coordinator.preparation.decoding(tracked.search.spec, tracked.search.data)
+    pixels = decoded.images(space.candidate_of(winner).shape)
+    classifier = await asyncio.to_thread(lambda: Classifier(tracked.files.model.read_bytes()))
+    evidence = await asyncio.to_thread(lambda: examine(classifier, pixels, tracked.files.images()))
+    return replace(evidence, front=await list_front(coordinator, tracked.name))
+
+
+async def _of_comparison(
+    coordinator: Coordinator, comparisons: Comparisons, name: str, *, with_trials: bool
+) -> Report:
+    comparison, runs = comparisons.job(name), []
+    trials: list[Trial] = []
+    for cell, search in comparisons.searches(comparison.name):
+        own = await coordinator.trials_of(coordinator.get(search.name))
+        if with_trials:
+            trials += own
+        if search.test and search.best:
+            method, curve = method_label(cell.method), convergence(own)
+            runs.append(
+                Run(
+                    search.name,
+                    method,
+                    search.spec.test_share,
+                    cell.run,
+                    search.best,
+                    search.test,
+                    curve,
+                )
+            )
+    report = await asyncio.to_thread(comparison_report, comparison, runs)
+    if with_trials:  # too many for a page
+        report = replace(
+            report, sections=[*report.sections, Section("Trials", tables=[trials_table(trials)])]
+        )
+    return report

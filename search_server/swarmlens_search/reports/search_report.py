@@ -1,0 +1,230 @@
+"""The report of one search."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from swarmlens.names import id_of, method_label
+from swarmlens.records import TEST, Scores, Search, Trial, TrialState
+from swarmlens_search.families.space import Space
+from swarmlens_search.reports.document import Chart, Line, Report, Section, Table
+from swarmlens_search.reports.evidence import Evidence
+from swarmlens_search.reports.paper_sections import hybrid_section, screening_section
+from swarmlens_search.store.ranking import can_win, ranked
+
+_CURVES = 4
+_MOST_CLASSES_SHOWN = 20
+
+
+def search_report(
+    search: Search, trials: Sequence[Trial], space: Space, evidence: Evidence
+) -> Report:
+    spec, best, test = search.spec, search.best, search.test
+    headlines = [("trials", f"{search.trials:,}"), ("minutes", f"{search.seconds / 60:.1f}")]
+    warnings = [f"{text[0].upper()}{text[1:]}." for text in search.warnings]
+    sections = [Section("Before you trust it", warnings)] if warnings else []
+    sections += [_scores(search, test, evidence)] if test else []
+    sections += [s for s in (hybrid_section(search, trials), screening_section(trials)) if s]
+    if best:
+        headlines[:0] = [
+            ("validation accuracy", f"{best.validation_accuracy:.2%}"),
+            ("parameters", f"{best.parameters:,}"),
+        ]
+        sections += [_progress(trials, best), _size(trials, best, evidence), _winner(best, space)]
+    if test:
+        headlines.insert(0, ("test accuracy", f"{test.accuracy:.2%}"))
+    if evidence.mistakes:
+        text = "Test images as the network saw them, with their label and the one that it gave."
+        sections.append(Section("The most confident mistakes", [text], photos=evidence.mistakes))
+    subtitle = (
+        f"{method_label(spec.method)} on {spec.space}, seed {spec.seed}, {spec.dataset}; "
+        f"{search.state.lower()}"
+    )
+    return Report(
+        f"Search {id_of(search.name)}", subtitle, headlines, [*sections, _setup(search, trials)]
+    )
+
+
+def score_name(trial: Trial) -> str:
+    is_balanced = trial.validation_balanced_accuracy is not None
+    return "balanced validation accuracy" if is_balanced else "validation accuracy"
+
+
+def convergence(trials: Sequence[Trial]) -> list[float]:
+    """The best validation score after each trial that could win."""
+    return list(accumulate((trial.score for trial in trials if can_win(trial)), max))
+
+
+def _scores(search: Search, test: Scores, evidence: Evidence) -> Section:
+    text = (
+        f"The winner has {test.accuracy:.2%} accuracy on {test.images:,} test images that had no "
+        f"part in the search (95% interval {test.accuracy_low:.2%} to {test.accuracy_high:.2%}). "
+        "Its validation score won the search, and so is optimistic."
+    )
+    parts = {**evidence.scores, TEST: test}
+    names = ("accuracy", "balanced accuracy", "precision", "recall", "F1")
+    overall = Table(
+        "scores",
+        "By part",
+        [("part", ""), ("images", ","), *((name, ".2%") for name in names)],
+        [
+            [p, s.images, s.accuracy, s.balanced_accuracy, s.precision, s.recall, s.f1]
+            for p, s in parts.items()
+        ],
+    )
+    many = len(test.classes) > _MOST_CLASSES_SHOWN
+    classes = Table(
+        "classes",
+        "By class, on test data",
+        [("class", ""), ("images", ","), *((name, ".2%") for name in names[2:])],
+        [[c.label, c.images, c.precision, c.recall, c.f1] for c in test.classes],
+        long=many,
+    )
+    matrices = [
+        Table(
+            f"confusion-{part}",
+            f"Confusion matrix, {part}: labels down, predictions across",
+            [("true label", ""), *((c.label, ",") for c in scores.classes)],
+            [[c.label, *c.predicted] for c in scores.classes],
+            long=many,
+            matrix=True,
+        )
+        for part, scores in parts.items()
+    ]
+    cuts = [f"Note: {'; '.join(search.cuts)}."] if search.cuts else []
+    return Section("Scores", [text, *cuts], tables=[overall, classes, *matrices])
+
+
+def _progress(trials: Sequence[Trial], best: Trial) -> Section:
+    scored = [trial for trial in trials if trial.state is TrialState.SUCCEEDED]
+    lines = []
+    for stage in dict.fromkeys(trial.stage for trial in scored):
+        own = [trial for trial in scored if trial.stage == stage]
+        lines.append(Line(stage, [t.number for t in own], _accuracies(own), "dots"))
+    contenders = list(filter(can_win, scored))
+    lines.append(
+        Line("best so far", [t.number for t in contenders], convergence(contenders), "steps")
+    )
+
+    others = (trial for trial in ranked(trials) if trial.same_as is None and trial != best)
+    shown = {"winner": best} | {f"trial {t.number}": t for t in list(others)[: _CURVES - 1]}
+    losses, accuracies = [], []
+    for name, trial in shown.items():
+        losses.append(
+            Line(name, [p.epoch for p in trial.curve], [p.train_loss for p in trial.curve])
+        )
+        checks = [
+            (p.epoch, p.validation_accuracy)
+            for p in trial.curve
+            if p.validation_accuracy is not None
+        ]
+        accuracies.append(
+            Line(name, [epoch for epoch, _ in checks], [value for _, value in checks])
+        )
+    sampled = "Learning curves: validation accuracy, on up to 256 images except at the end"
+    charts = [
+        Chart("Convergence", "trial", score_name(best), lines),
+        Chart(
+            "Learning curves of the best trials", "epoch", "training loss", losses, percent_y=False
+        ),
+        Chart(sampled, "epoch", "validation accuracy", accuracies),
+    ]
+    return Section("The search", charts=charts)
+
+
+def _size(trials: Sequence[Trial], best: Trial, evidence: Evidence) -> Section:
+    def chart(caption: str, x_label: str, values: dict[int, float]) -> Chart:
+        dots = Line(
+            "trials", list(values.values()), _accuracies([trials[n] for n in values]), "dots"
+        )
+        star = Line("winner", [values[best.number]], _accuracies([best]), "star")
+        return Chart(caption, x_label, score_name(best), [dots, star], log_x=True)
+
+    charts = [
+        chart(
+            "Accuracy against size", "parameters", {t.number: t.parameters for t in ranked(trials)}
+        )
+    ]
+    if not evidence.front:
+        return Section("Size", charts=charts)
+    caption = "Accuracy against latency, for the models that no quicker one beats"
+    latencies = {model.trial.number: model.latency_ms for model in evidence.front}
+    charts.append(chart(caption, "milliseconds an image", latencies))
+    front = Table(
+        "latency",
+        "Timed in onnxruntime on the search server, on one thread",
+        [
+            ("trial", "d"),
+            ("validation", ".2%"),
+            ("parameters", ","),
+            ("ms", ".3f"),
+            ("candidate", ""),
+        ],
+        [
+            [n, trials[n].score, trials[n].parameters, ms, trials[n].description]
+            for n, ms in latencies.items()
+        ],
+    )
+    return Section("Size and speed", charts=charts, tables=[front])
+
+
+def _winner(best: Trial, space: Space) -> Section:
+    candidate = space.candidate_of(best)
+    height, width = candidate.shape
+    layers = [f"{width}×{height} RGB, centred", *candidate.layers(), "dense layer with softmax"]
+    tables = [
+        Table("architecture", "Layers", [("step", "d"), ("layer", "")], list(enumerate(layers))),
+        Table(
+            "hyperparameters",
+            "Values",
+            [("name", ""), ("value", ".6g")],
+            sorted(best.hyperparameters.items()),
+        ),
+    ]
+    return Section(
+        "The winning network", [f"Trial {best.number}: {best.as_trained}."], tables=tables
+    )
+
+
+def _setup(search: Search, trials: Sequence[Trial]) -> Section:
+    texts = [f"Trained on {platform}." for platform in sorted({t.platform for t in trials} - {""})]
+    if settings := search.spec.settings:
+        texts.append(f"Settings: {', '.join(f'{k}={v}' for k, v in sorted(settings.items()))}.")
+    if data := search.data:
+        skipped = "".join(f"; {count:,} {why}" for why, count in data.skipped.items())
+        texts.append(
+            f"Images: {data.train:,} train, {data.validation:,} validation, "
+            f"{data.test:,} test{skipped}."
+        )
+    return Section("Set-up and trials", texts, tables=[trials_table(trials)])
+
+
+def trials_table(trials: Sequence[Trial]) -> Table:
+    genes = sorted({name for trial in trials for name in trial.hyperparameters})
+    fields = {
+        "name": "",
+        "stage": "",
+        "generation": "d",
+        "state": "",
+        "same_as": "d",
+        "validation_accuracy": ".2%",
+        "validation_balanced_accuracy": ".2%",
+        "validation_loss": ".4f",
+        "parameters": ",",
+        "effort": ".3g",
+        "seconds": ".1f",
+        "seed": "d",
+    }
+    return Table(
+        "trials",
+        f"All {len(trials):,} trials",
+        [*fields.items(), *((name, ".6g") for name in genes)],
+        [
+            [*(getattr(t, name) for name in fields), *map(t.hyperparameters.get, genes)]
+            for t in trials
+        ],
+        long=True,
+    )
+
+
+def _accuracies(trials: Sequence[Trial]) -> list[float]:
+    return [trial.score for trial in trials]

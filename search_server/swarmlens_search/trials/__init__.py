@@ -1,1 +1,0 @@
-"""Runs the trials that a plan asks for, within their time and limits."""

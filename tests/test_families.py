@@ -1,0 +1,99 @@
+"""What every registered family must do."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import toy_family  # noqa: F401 (it registers itself)
+from swarmlens import Trial
+from swarmlens.conversion import to_plain
+from swarmlens.errors import InvalidInputError
+from swarmlens.records import CropRule, Model, Recipe
+from swarmlens_core.runtime import open_session
+from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.families import FAMILIES, family_of, worker_jobs
+from swarmlens_search.families.exporting import export_and_score
+from swarmlens_search.families.weights import Weights
+
+every_family = pytest.mark.parametrize("name", FAMILIES, scope="module")
+
+
+def space_of(name):
+    kind = FAMILIES[name].space
+    return kind(kind.Settings.model_validate({"image_size": "12"}))
+
+
+@pytest.fixture(scope="module")
+def trial(name):
+    """A job on classes that differ in colour, its images, and its result."""
+    rng, space = np.random.default_rng(0), space_of(name)
+    classes = np.arange(90, dtype=np.int32) % 3
+    images = (rng.uniform(0, 150, (90, 12, 12, 3)) + 80 * np.eye(3)[classes, None, None]).astype(
+        "u1"
+    )
+    rows = Examples(np.arange(90, dtype=np.int32), classes)
+    data = worker_jobs.TrainingData(None, tuple("abc"), rows[:60], rows[60:81], (100.0,) * 3)
+    candidate = replace(space.decode([0.3] * len(space.genes)), batch_size=12)
+    job = worker_jobs.TrainJob(data, candidate, 600, seed=3)
+    return job, images, FAMILIES[name].train(job, images)
+
+
+@pytest.fixture(scope="module")
+def exported(name, trial):
+    job, images, trained = trial
+    fixed = space_of(name).fixed_settings(job.candidate)
+    recipe = Recipe(fixed, job.data.channel_means) if fixed else None
+    model = Model(2, job.data.labels, CropRule(12, 12), (), recipe=recipe)
+    tested = worker_jobs.TestData(job.data.validation)
+    export = worker_jobs.ExportJob(job.data, job.candidate, trained.weights, model, tested)
+    return export_and_score(export, images)
+
+
+@every_family
+@given(st.data())
+def test_every_point_gives_a_candidate_that_is_stored_whole(name, data):
+    space = space_of(name)
+    candidate = space.decode([data.draw(st.floats(0, 1)) for _ in space.genes])
+    assert family_of(candidate) is FAMILIES[name]
+    assert candidate.shape in space.shapes()
+    assert 0 < candidate.multiply_adds() <= candidate.work_per_image()
+    assert candidate.describe() and candidate.layers() and candidate.hyperparameters()
+    stored = Trial("", 0, "", 0, (), {}, "", 1, 0, candidate=json.dumps(to_plain(candidate)))
+    assert type(space)().candidate_of(stored) == candidate
+
+
+@every_family
+def test_it_learns_repeats_bit_for_bit_and_sees_only_its_own_images(name, trial):
+    job, images, first = trial
+    assert (first.images, first.validation_accuracy > 0.9) == (600, True)
+    changed = images.copy()
+    changed[81:] = 0
+    assert FAMILIES[name].train(job, changed).weights == first.weights
+    assert FAMILIES[name].train(replace(job, seed=4), images).weights != first.weights
+
+
+@every_family
+def test_its_file_runs_in_plain_onnxruntime_and_has_the_foretold_size(name, trial, exported):
+    job, images, trained = trial
+    assert exported.model.test.accuracy == trained.validation_accuracy
+    (probabilities,) = open_session(exported.file).run(None, {"image": images[60:81]})
+    assert tuple("abc"[n] for n in probabilities.argmax(axis=1)) == exported.predicted
+    foretold = len(FAMILIES[name].untrained_graph(job.candidate, 3))
+    assert foretold == pytest.approx(len(exported.file), abs=4000)
+
+
+@every_family
+def test_its_weights_are_restored_by_name_or_refused(name, trial, exported):
+    if not exported.model.recipe:
+        with pytest.raises(InvalidInputError, match="fine-tuned"):
+            FAMILIES[name].restore(exported.file, exported.model)
+        return
+    reordered = onnx.load_from_string(exported.file)
+    reordered.graph.node.reverse()
+    restored = FAMILIES[name].restore(reordered.SerializeToString(), exported.model)
+    np.testing.assert_equal(restored.arrays, Weights.load(trial[2].weights).arrays)
