@@ -49,7 +49,7 @@ def read_split(home: Path, model: Model) -> tuple[DecodedImages, Examples, Examp
 
 
 def batches(
-    view: View, train: Examples, size: int, drawn: bool
+    view: DecodedImages, train: Examples, size: int, drawn: bool
 ) -> Iterator[tuple[np.ndarray, ...]]:
     """Balanced, and turned, zoomed, shifted and mirrored as ours are."""
     rng, pixels = np.random.default_rng(0), view.images((size, size))
