@@ -37,7 +37,7 @@ _IMPATIENT: dict[str, int | str] = {
     "grpc.keepalive_time_ms": 1500,
     "grpc.keepalive_timeout_ms": 2000,
     "grpc.http2.ping_timeout_ms": 2000,
-    "grpc.min_reconnect_backoff_ms": 2000,  # which is also how long connecting may take
+    "grpc.min_reconnect_backoff_ms": 2000,  # This is also how long connecting may take.
 }
 
 
@@ -56,7 +56,8 @@ class Connection:
         port = self._default_address.rpartition(":")[2]
         named = [one.strip() for one in self.address.split(",")]
         self._targets = [one if re.search(r":\d+$", one) else f"{one}:{port}" for one in named]
-        random.shuffle(self._targets)  # so that clients spread over the replicas
+        # The order is random, so that clients spread over the replicas.
+        random.shuffle(self._targets)
         self._channels: list[grpc.Channel] = []
         self._paired = paired
         token = paired.token if paired else token

@@ -23,9 +23,9 @@ class Evaluation:
     images: tuple[Image, ...]
     faceless: int
     unreadable: int
-    # For each class: how many of its faces were not found.
+    # This counts the faces of each class that were not found.
     missed: dict[str, int]
-    # For each class: the share of its scored images that is surely given each label.
+    # This is the share of each class's scored images that is surely given each label.
     surely: dict[str, dict[str, float]]
 
 

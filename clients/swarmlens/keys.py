@@ -54,7 +54,7 @@ class Keys:
             self._save({other: entry for other, entry in self._entries().items() if other != name})
 
     def role_of(self, token: str) -> Role | None:
-        """By the file as it is now, so that pairing and revoking need no restart."""
+        """Looks in the file as it is now, so that pairing and revoking need no restart."""
         try:
             status = self._tokens.stat()
         except FileNotFoundError:

@@ -16,7 +16,11 @@ _STOP_SECONDS = 20
 
 
 class ServerProcess:
-    """Starts on a free loopback port, and returns once `address` answers."""
+    """A server that starts on a free loopback port. It is made once its `address` answers.
+
+    with ServerProcess("inference", "model.onnx") as server:
+        predictions = InferenceClient(server.address).classify("photo.jpg")
+    """
 
     def __init__(
         self,

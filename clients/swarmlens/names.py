@@ -40,7 +40,7 @@ def dataset_name(name_or_id: str) -> str:
 
 
 def published_name(name_or_id: str) -> str:
-    """Stricter than other models' names, since each replica makes a file of it."""
+    """These names are stricter than other models', since each replica makes a file of one."""
     return _checked("models", name_or_id)
 
 

@@ -9,14 +9,14 @@ _LEAST_OVERLAP = 0.3
 
 
 def in_pixels(box: Sequence[float], width: int, height: int) -> Rectangle:
-    """From a record's box, whose corners are shares of the image unless they are plainly pixels."""
+    """Converts a record's box, whose corners are shares of the image unless they are pixels."""
     across, down = (width, height) if max(box) < 2 else (1, 1)
     left, top, right, bottom = box
     return left * across, top * down, (right - left) * across, (bottom - top) * down
 
 
 def match(wanted: Sequence[Rectangle], found: Sequence[Rectangle]) -> dict[int, int]:
-    """One to one, from indices of `wanted` to those of `found`, best overlaps first."""
+    """Maps indices of `wanted` one to one to those of `found`, taking the best overlaps first."""
     overlaps = (
         (_intersection_over_union(one, other), first, second)
         for first, one in enumerate(wanted)

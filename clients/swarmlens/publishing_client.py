@@ -10,7 +10,7 @@ from swarmlens.v1.search_pb2_grpc import SearchServiceStub
 
 
 class PublishingCalls:
-    """Reached as `SearchClient.publishing`."""
+    """The calls on published models, which users reach as `SearchClient.publishing`."""
 
     def __init__(self, connection: Connection, stub: SearchServiceStub) -> None:
         self._connection, self._stub = connection, stub

@@ -45,7 +45,11 @@ _FILES_PER_MESSAGE = 1000
 
 
 class SearchClient(Connection):
-    """Uploads datasets, runs searches and downloads their models."""
+    """Uploads datasets, runs searches and downloads their models.
+
+    with SearchClient.at_home() as client:
+        search = client.search("photos", SearchSpec(time_limit_seconds=90), out="model.onnx")
+    """
 
     _server_command = "swarmlens-search-server"
     _default_address = SEARCH_ADDRESS
@@ -282,7 +286,7 @@ class SearchClient(Connection):
             self.delete_search(name)
 
     def report(self, name: str, form: str = "html", table: str = "") -> bytes:
-        """As `html`, `json`, `text`, or one `table` as `csv`."""
+        """Returns the report as `html`, `json` or `text`, or one `table` of it as `csv`."""
         request = pb.DownloadReportRequest(name=self.find(name).name, format=form, table=table)
         return b"".join(piece.data for piece in self._responses(self._stub.DownloadReport, request))
 

@@ -11,7 +11,7 @@ def printable(text: str) -> str:
 
 
 def table_lines(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
-    # Padded by hand: rich takes seconds for 10,000 rows, and wraps cells when piped.
+    # Cells are padded here, since rich takes seconds for 10,000 rows and wraps piped cells.
     lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]

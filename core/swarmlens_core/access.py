@@ -23,7 +23,7 @@ _CALLS = {Role.CAMERA: _HEALTH | _CLASSIFYING | _OPEN_INFERENCE, Role.REPLICA: _
 @dataclass(frozen=True)
 class Access:
     keys: Keys | None = None
-    # For a home's own server, which has no TLS as it never leaves loopback.
+    # A home's own server uses this token. It has no TLS, since it never leaves loopback.
     home_token: str = field(default="", repr=False)
 
     @classmethod

@@ -29,7 +29,7 @@ def deep_size(data: bytes) -> tuple[int, int] | None:
 
 
 def read_values(data: bytes) -> NDArray[Any]:
-    """Height × width × channels, as grey, RGB or RGBA. Pillow would keep 8 bits of a colour."""
+    """Decodes to grey, RGB or RGBA with OpenCV, since Pillow would keep 8 bits of a colour."""
     values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if values is None:
         raise InvalidInputError("the image is truncated or damaged")

@@ -27,7 +27,7 @@ class Face(NamedTuple):
     width: float
     height: float
     score: float
-    # Both eyes, the nose and the mouth's corners: x and y from the box's centre, as shares of it.
+    # These are the eyes, nose and mouth's corners, from the box's centre and as shares of it.
     marks: tuple[float, ...] = ()
 
     @property
@@ -59,7 +59,7 @@ class Region(NamedTuple):
 
 
 class FaceDetector:
-    """Safe to share between threads."""
+    """Finds faces in pictures. It is safe to share between threads."""
 
     def __init__(self, file: Path | None = None) -> None:
         self._session = open_session(adapt(read_detector(file)))

@@ -17,7 +17,7 @@ from swarmlens_core.access import Access
 from swarmlens_core.calls import CallGuard, TokenCheck
 
 _OPTIONS = [
-    ("grpc.so_reuseport", 0),  # or a second server would silently share the port
+    ("grpc.so_reuseport", 0),  # Otherwise a second server would silently share the port.
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     # Accepts the clients' keepalive pings, and frees the streams of clients that vanished.
@@ -91,7 +91,7 @@ def stop_signal() -> asyncio.Event:
     """An event that Ctrl-C or SIGTERM sets."""
     event, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
-        # Not `loop.add_signal_handler`, which Windows lacks.
+        # `loop.add_signal_handler` would not do, since Windows lacks it.
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(event.set))
     return event
 

@@ -36,7 +36,7 @@ class Locator:
     def find_labelled(
         self, picture: Picture, boxes: Sequence[tuple[float, ...]]
     ) -> list[Face | None]:
-        """For each of a dataset's boxes, the place in it. An empty box gets the largest place."""
+        """Finds the place in each of a dataset's boxes. An empty box gets the largest place."""
         places, wanted = self.find(picture), sorted(set(filter(None, boxes)))
         rectangles = [in_pixels(box, picture.width, picture.height) for box in wanted]
         found = match(rectangles, [place[:4] for place in places])

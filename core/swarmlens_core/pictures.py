@@ -29,13 +29,14 @@ CROP_DETAIL = 0.75
 
 _FORMATS = ("JPEG", "PNG", "BMP", "DIB", "GIF", "WEBP", "TIFF", "AVIF", "HEIF", "PPM")
 _JPEG_REDUCTIONS = {
-    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,  # only the size bits; the colour flag is added
+    # These are only the size bits, and the colour flag is added later.
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
     2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
     1: 0,
 }
 _SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
-# At the peak of decoding, with transparency, which takes the most copies.
+# These hold at the peak of decoding with transparency, which takes the most copies.
 _BYTES_PER_PIXEL, _DEEP_BYTES_PER_PIXEL = 20, 40
 _COEFFICIENT_BYTES_PER_PIXEL = 6  # a progressive JPEG holds them all, however it is reduced
 
@@ -135,7 +136,7 @@ def upright_size(data: bytes) -> tuple[int, int]:
 
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:
-    # In halves, which skips no pixel and is several times faster than INTER_AREA.
+    # Halving step by step skips no pixel, and is several times faster than INTER_AREA.
     while pixels.shape[:2] != (height, width):
         size = (max(width, -(-pixels.shape[1] // 2)), max(height, -(-pixels.shape[0] // 2)))
         pixels = cast(Pixels, cv2.resize(pixels, size))

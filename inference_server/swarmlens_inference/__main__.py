@@ -60,7 +60,7 @@ def inference_server(
 
     if connection and not follow:
         raise InvalidInputError("--connection is for the search server of --follow: add that")
-    if provider == CPU:  # or it may hold a cause
+    if provider == CPU:  # Another provider's native output may name the cause of a failure.
         drop_native_output()
     log_to_stderr()
     require_provider(provider)

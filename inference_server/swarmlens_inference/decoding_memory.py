@@ -19,7 +19,8 @@ class Budget:
     def __init__(self, total: int) -> None:
         self._total = self._free = total
         self._freed = threading.Condition()
-        self._next_in_line = threading.Lock()  # or smaller images could pass a large one for ever
+        # Without a line, smaller images could pass a large one for ever.
+        self._next_in_line = threading.Lock()
 
     def require_room(self, needed: int) -> None:
         if needed > self._total:
@@ -40,7 +41,7 @@ class Budget:
 
 
 def _total_bytes() -> int:
-    """At most half of the memory of the machine, or of its container."""
+    """Returns the budget, which is at most half of the memory of the machine or its container."""
     limits = [_MOST_BYTES]
     with suppress(AttributeError, ValueError, OSError):  # Windows does not say
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2)

@@ -20,7 +20,7 @@ class FollowedFiles:
         self._folder, self._record = folder, folder / ".followed.json"
 
     def digest_of(self, name: str) -> str:
-        """Empty if there is no such file."""
+        """Returns an empty string if there is no such file."""
         file = self._folder / name
         return digest(file.read_bytes()) if file.is_file() else ""
 

@@ -20,7 +20,7 @@ _SECONDS_BETWEEN_TRIES = 1
 
 
 def default_folder(search_server: str) -> Path:
-    """Not a cache: a replica must be able to start from it while the search server is down."""
+    """It is not a cache, since a replica must start from it while the search server is down."""
     return _default_folders() / digest(search_server.encode())[:16]
 
 

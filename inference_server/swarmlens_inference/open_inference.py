@@ -110,7 +110,8 @@ class _Requests:
                 answers = pipeline.stills(given, cropped=_cropped(request))
             try:
                 rows = _rows(pipeline, answers)
-            except SwarmlensError as error:  # not raised on, or it would be counted twice
+            # The error is not raised on, since it would then be counted twice.
+            except SwarmlensError as error:
                 return self.refusal(request, error)
         return pb.ModelStreamInferResponse(
             infer_response=tensors.response(request, pipeline.model, rows)

@@ -59,7 +59,7 @@ class _Crops(NamedTuple):
 
 
 class Pipeline:
-    """One model in service. Safe to share between threads."""
+    """Runs one model in service. It is safe to share between threads."""
 
     def __init__(self, file: Path, detector_file: Path | None, provider: str = CPU) -> None:
         self._classifier = Classifier(file.read_bytes(), provider)

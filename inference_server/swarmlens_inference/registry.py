@@ -15,7 +15,7 @@ from swarmlens_inference.pipeline import Pipeline
 
 _log = logging.getLogger(__name__)
 
-# Polled, because change notices miss network disks and swapped links.
+# Files are polled, because change notices miss network disks and swapped links.
 _SECONDS_BETWEEN_LOOKS = 0.5
 # Some tools replace a file by deleting it first.
 _SECONDS_UNTIL_GONE = 5
@@ -30,7 +30,7 @@ class Registry:
         self._source = source
         self._is_folder = source.is_dir()
         self._detector_file, self._provider = detector_file, provider
-        # Replaced whole and never changed, so that any thread may read it.
+        # This dict is replaced whole and never changed, so that any thread may read it.
         self._pipelines: dict[str, Pipeline] = {}
         self._versions: dict[Path, object] = {}
         self._last_seen: dict[str, float] = {}

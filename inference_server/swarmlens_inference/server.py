@@ -64,7 +64,7 @@ async def serve(
         await host.start(services, registration.reflection_pool())
         stack.push_async_callback(host.stop, _GRACE_SECONDS)
         stack.callback(streams.stop)
-        gc.freeze()  # or each full collection would stall every stream to walk the imports
+        gc.freeze()  # Otherwise each full collection would stall every stream to walk the imports.
         _log.info("listening on %s", host.address)
         await stopping.wait()
 

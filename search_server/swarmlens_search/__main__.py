@@ -65,7 +65,8 @@ def search_server(
 
     if FORKS_WORKERS:  # spawned ones would lose their standard error
         drop_native_output()
-    from swarmlens_search.server import serve  # only now, as Optuna's log keeps the stream it finds
+    # The server is imported only now, since Optuna's log keeps the stream that it finds.
+    from swarmlens_search.server import serve
 
     if dask and workers:
         raise InvalidInputError("the cluster has its own workers: leave out --workers")

@@ -23,7 +23,7 @@ class Published:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         self._folder = folder
-        # By name and search, so that a rollback outlives its search too.
+        # Replaced models are kept by name and search, so that a rollback outlives its search.
         self._replaced = folder / "replaced"
         remove_hidden_folders(self._replaced)
         self._models: dict[str, PublishedModel] = {}

@@ -231,7 +231,7 @@ class SearchServicer:
     async def DownloadReport(
         self, request: pb.DownloadReportRequest, context: Context
     ) -> AsyncIterator[pb.DownloadReportResponse]:
-        # Loaded late and off the loop: scipy's statistics would add a second to every start.
+        # Reports are loaded late and off the loop, since scipy would add a second to every start.
         reporting = await asyncio.to_thread(import_module, "swarmlens_search.reports.gathering")
         report = await reporting.write_report(
             self._coordinator,

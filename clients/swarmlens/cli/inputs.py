@@ -19,7 +19,7 @@ def require_writable(file: Path) -> None:
 
 
 def report_format(file: Path) -> str:
-    """Also checks that the file can be written."""
+    """Returns the format that the file's suffix names, and checks that it can be written."""
     require_writable(file)
     if (form := file.suffix.lower().removeprefix(".")) not in ("html", "json", "csv"):
         raise InvalidInputError(f"{file} must end in .html, .json or .csv")

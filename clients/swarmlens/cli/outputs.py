@@ -85,7 +85,7 @@ def _require_own_kind(file: Path, kind: str, is_own: Callable[[bytes], bool]) ->
 
 
 def _search_of(model: bytes) -> str | None:
-    """None if it is no swarmlens model. An ONNX file starts with its version, which is field 1."""
+    """Returns the search that made a swarmlens model, or None for any other file."""
     if model.startswith(b"\x08") and (found := _MODEL_METADATA.search(model)):
         with suppress(ValueError):
             metadata, _ = json.JSONDecoder().raw_decode(found[1].decode(errors="replace"))

@@ -30,7 +30,7 @@ def parse_size(text: str) -> int:
 
 
 def parse_latency(text: str) -> float:
-    """In milliseconds."""
+    """Returns the latency in milliseconds."""
     if not (match := re.fullmatch(rf"{_NUMBER}(ms|us|µs|s)", text.strip().lower())):
         raise InvalidInputError(f"{text!r} is not a latency: give a unit, as in 0.5ms or 200us")
     return float(match[1]) * {"s": 1000, "ms": 1}.get(match[2], 0.001)

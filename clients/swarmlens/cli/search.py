@@ -222,7 +222,7 @@ def _found_from_anywhere(method: str) -> str:
 
 def _pass_detector_to_server(face_detector: Path | None) -> None:
     if face_detector:
-        # Checked here, as a server started with a mistyped path would outlast the next try.
+        # The path is checked here, since a server started with a wrong one outlasts the next try.
         if "SWARMLENS_FACE_DETECTOR" not in os.environ and not face_detector.is_file():
             raise InvalidInputError(f"the face detector {face_detector} is not a file")
         os.environ["SWARMLENS_FACE_DETECTOR"] = str(face_detector.absolute())

@@ -104,7 +104,7 @@ def _require_within(archive: Path, entries: int, size: int, room: int) -> None:
 
 
 def _write(archive: Path, entry: _Entry, folder: Path, tally: Tally) -> None:
-    path = PureWindowsPath(entry.name)  # which takes either slash
+    path = PureWindowsPath(entry.name)  # A Windows path takes either slash.
     if path.anchor or ".." in path.parts:
         raise InvalidInputError(f"{entry.name} leads outside {archive}: pack it again")
     require_shallow(archive, len(path.parts) - 1)

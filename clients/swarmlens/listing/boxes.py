@@ -20,14 +20,14 @@ _OTHER_VOC_TASKS = {"Layout", "Segmentation", "Action"}
 
 class Annotation(NamedTuple):
     photo: str
-    # Empty for a photo that was looked at, and has nothing in it.
+    # The label is empty for a photo that was looked at, and has nothing in it.
     label: str = ""
     box: tuple[float, ...] = ()
     part: str = ""
 
 
 def corners_of(box: Sequence[float], size: Sequence[float] = (0, 0)) -> tuple[float, ...]:
-    """In order, whichever way the box was dragged, and as shares of a size that is known."""
+    """Sorts the corners, and makes them shares of the image if its size is known."""
     width, height = size if min(size) > 0 else (1, 1)
     (left, right), (top, bottom) = sorted(box[::2]), sorted(box[1::2])
     return left / width, top / height, right / width, bottom / height
@@ -39,7 +39,7 @@ def sidecars(tree: Tree, suffix: str) -> list[str]:
 
 
 def with_photos(tree: Tree, files: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each of these sidecars with the photo whose folders are most like its own."""
+    """Pairs each annotation file with the photo whose folders are most like its own."""
     tree.reasons |= dict.fromkeys(tree.with_suffix(files[0][-4:].lower()), NO_PHOTO)
     parts = _parts_by_folder([*files, *tree.photos])
     for file in files:
@@ -118,7 +118,7 @@ def _parts_by_folder(paths: Sequence[str]) -> dict[str, str]:
 
 
 def _parts_by_list(tree: Tree) -> dict[str, str]:
-    """From VOC's `ImageSets/Main/val.txt`, or the `valid.txt` of CVAT and Darknet."""
+    """Reads VOC's `ImageSets/Main/val.txt`, or the `valid.txt` of CVAT and Darknet."""
     lists = [
         (PARTS.index(part), file)
         for file in tree.with_suffix(".txt")
@@ -136,7 +136,7 @@ def _parts_by_list(tree: Tree) -> dict[str, str]:
 
 
 def as_whole_photos(images: list[ListedImage]) -> list[ListedImage] | None:
-    """Each photo once, without its boxes, if the boxes of each agree on one label."""
+    """Lists each photo once without its boxes, if the boxes of each agree on one label."""
     photos: dict[str, ListedImage] = {}
     for image in images:
         if photos.setdefault(image.record.path, image).record.label != image.record.label:

@@ -18,7 +18,7 @@ from swarmlens.records import TEST, TRAIN
 
 NO_CLASS = "in no class's folder"
 
-# For each place: how many folders lie above its class's folder, and its part.
+# It says how many folders lie above each place's class folder, and which part that is in.
 Layout = dict[Place, tuple[int, str]]
 
 

@@ -56,7 +56,7 @@ def name_of(images: Iterable[ListedImage]) -> str:
 
 
 def as_text(name: str) -> str:
-    """One spelling for accents, which macOS stores decomposed, and valid UTF-8 for the wire."""
+    """Gives accents one spelling, since macOS decomposes them, and makes the name valid UTF-8."""
     if name.isascii():
         return name
     return unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())

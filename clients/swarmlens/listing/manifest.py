@@ -38,7 +38,7 @@ class Row(NamedTuple):
     label: str
     group: str
     part: str
-    # In pixels, with the image's width and height if the table has them.
+    # The box is in pixels. The image's width and height follow if the table has them.
     box: tuple[float, ...] = ()
     size: tuple[float, ...] = ()
 

@@ -47,12 +47,12 @@ def _reading(name: str) -> tuple[str, tuple[str, ...]]:
 
 
 def mentioned_part(name: str) -> str:
-    """Also of a name such as `instances_val2017` or `test_tube`."""
+    """Finds a part anywhere in a name, such as `instances_val2017` or `test_tube`."""
     return _reading(name)[0]
 
 
 def named_part(name: str) -> str:
-    """Only of a name that says nothing else."""
+    """Finds a part only in a name that says nothing else."""
     part, rest = _reading(name)
     return "" if rest else part
 

@@ -27,7 +27,7 @@ def tables_in(tree: Tree) -> list[str]:
 
 
 def list_tables(tree: Tree, tables: Sequence[str]) -> list[ListedImage]:
-    """One table, or one for each part or folder."""
+    """Lists the images of one table, or of a table for each part or folder."""
     is_one_a_part = len(set(map(_part_of, tables)) - {""}) == len(tables)
     is_one_a_folder = len(set(map(folder_of, tables)) - {""}) == len(tables)
     if len(tables) > 1 and not (is_one_a_part or is_one_a_folder):

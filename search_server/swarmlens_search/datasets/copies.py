@@ -19,14 +19,14 @@ _LAYOUT_SIDE = 8
 # These were fitted so that shaken, noisy bursts of photos hold together, while unrelated digits,
 # patches of concrete and CIFAR-10 images stay apart. Levels are root mean squares, of 255.
 _LEVELS_APART, _SHARE_OF_CONTRAST_APART = 2.0, 0.12
-_MEANS_APART = 3.0  # so that the same scene in other light counts as another
+_MEANS_APART = 3.0  # The same scene in other light counts as another scene.
 _DETAIL_LEVELS_APART, _SHARE_OF_DETAIL_APART = 0.5, 0.6
 _NEIGHBOURS = 8
 _PAIRS_AT_ONCE = 50_000
 
 
 def thumbnail(picture: Picture) -> Pixels:
-    # From well above the thumbnail's size, where a reduced JPEG's rounded edge no longer shows.
+    # It starts well above the thumbnail's size, where a reduced JPEG's edge no longer shows.
     grey = cv2.cvtColor(picture.resized(4 * _SIDE, 4 * _SIDE), cv2.COLOR_RGB2GRAY)
     return resize(cast(Pixels, grey), _SIDE, _SIDE)
 

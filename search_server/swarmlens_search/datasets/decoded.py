@@ -14,7 +14,7 @@ from swarmlens.files import remove_whole
 from swarmlens.records import CropRule
 from swarmlens_core.pictures import Pixels
 
-# Part of every decoding's key: raise it when decoding, detection or cropping changes.
+# This is part of every key, so raise it when decoding, detection or cropping changes.
 _PREPROCESSING_VERSION = 2
 _MOST_SPARE_DECODINGS = 2
 _IMAGES_PER_READ = 256
@@ -25,9 +25,9 @@ class DecodingKey:
     """Names a decoding without naming a place on any disk."""
 
     dataset_id: str
-    # Smallest first. They differ only in size.
+    # The rules differ only in size, and the smallest comes first.
     rules: tuple[CropRule, ...]
-    # In pixels. Smaller faces are left out.
+    # Faces with a side of fewer pixels than this are left out.
     least_face: int = 0
 
     def rule(self, shape: tuple[int, int]) -> CropRule:

@@ -55,7 +55,7 @@ def decode_dataset(
     marks = np.zeros((len(dataset.files) if locator.has_boxes else 0, 10), np.float32)
     first_with_pixels: dict[bytes, int] = {}
     with tempfile.TemporaryDirectory(prefix=".draft", dir=folder.parent) as draft:
-        # Plain writes, because a memory map answers a full disk with SIGBUS.
+        # The files are written plainly, because a memory map answers a full disk with SIGBUS.
         with ExitStack() as stack:
             paths = (
                 Path(draft, DecodedImages.images_file(rule.height, rule.width))
@@ -120,7 +120,7 @@ def _decode(
     try:
         picture = Picture(pack[files[0].offset : files[0].offset + files[0].size], rules[0].levels)
         places = locator.find_labelled(picture, [file.record.box for file in files])
-        # Smallest first, so that each is cut from a decoding as coarse as serving's.
+        # The smallest is cut first, so that each comes from a decoding as coarse as serving's.
         cut = [
             [np.ascontiguousarray(locator.crop(picture, rule, p)) if p else None for p in places]
             for rule in rules

@@ -45,7 +45,7 @@ class StoredDataset:
 
     @cached_property
     def files(self) -> list[StoredFile]:
-        """Ordered by content, so that no result depends on file names or upload order."""
+        """Files are ordered by content, so that no result depends on names or upload order."""
         rows = json.loads((self.folder / "records.json").read_bytes())
         return [
             StoredFile(Record(path, label, group, part, tuple(box)), *rest)
@@ -104,7 +104,7 @@ class Upload:
         try:
             self._draft.rename(folder)
         except OSError:
-            if not folder.exists():  # or else the same content is there already
+            if not folder.exists():  # If the folder exists, the same content is there already.
                 raise
         return summary
 

@@ -19,7 +19,7 @@ _FILES = 48
 _FILES_FOR_EACH_ODD_ONE = 20
 _NEARLY_SQUARE = 1.15
 _MOST_STRETCHED = 8
-# Of the largest size's pixels. The smaller sizes together take about as much again.
+# This limits the pixels of the largest size. The smaller sizes take about as much again.
 _MOST_BYTES = 2e9
 
 
@@ -42,7 +42,7 @@ def levels_of(dataset: StoredDataset) -> Levels:
 
 
 def largest_input(dataset: StoredDataset, levels: Levels, locator: Locator) -> tuple[int, int]:
-    """Height and width of the median image, or face; less if the decoding would be too large."""
+    """Returns the median image's or face's shape, or less if decoding would take too much disk."""
     sizes: list[tuple[float, float]] = []
     with dataset.pack() as pack:
         for file in _photos(dataset)[:_FILES]:

@@ -9,7 +9,7 @@ from swarmlens.errors import NotReadyError
 from swarmlens_search.families.space import Candidate
 from swarmlens_search.families.worker_jobs import Trained, TrainJob
 
-_PREDICTING_TO_TRAINING = 0.4
+_PREDICTING_TO_TRAINING = 0.4  # a forward pass is about a third of a training step
 _MARGIN = 1.5  # the machine may be busier by the end
 _MEMORY = 0.85  # the weight that older measurements keep at each new one
 # Below about this many images an average trial has learnt too little to be ranked.
@@ -18,12 +18,12 @@ _LEAST_IMAGES = 5000
 
 @dataclass(frozen=True)
 class TypicalCost:
-    """Of the average trial of a space, on one worker."""
+    """The cost of the average trial of a space, on one worker."""
 
     overhead: float
     training: float
     least_effort: float
-    # Of its costliest trial, at full effort.
+    # This is the time of the space's costliest trial, at full effort.
     most_seconds: float
     # What a search takes besides its trials.
     fixed_seconds: float = 0.0
@@ -43,7 +43,7 @@ class Costs:
 
     @property
     def work_per_second(self) -> float:
-        """Of one thread."""
+        """Returns the pace of one thread."""
         return self._work / self._seconds
 
     def seconds_for(self, work: float) -> float:
@@ -85,7 +85,7 @@ class Costs:
 
 
 def time_to_ask_for(limit: float, lacking: float) -> int:
-    """With room for a slower second try."""
+    """Returns a time limit that has room for a slower second try."""
     return 5 * math.ceil(1.2 * (limit + lacking) / 5)
 
 

@@ -32,7 +32,7 @@ class ModelLimits:
         self._measuring: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def footprint(self, candidate: Candidate) -> Footprint:
-        """Measured once for each network. The size is an upper bound."""
+        """Measures each network once. The size is an upper bound."""
         network = (candidate.shape, *candidate.layers())
         async with self._measuring[network]:
             if network not in self._measured:

@@ -9,7 +9,7 @@ from swarmlens_search.datasets.examples import Classes
 from swarmlens_search.families.worker_jobs import Logits
 
 _LEAST_SURE = 0.8
-_NEVER_CHECKED = 0.95  # for a label that no validation image was given with confidence
+_NEVER_CHECKED = 0.95  # This is for a label that no validation image was given with confidence.
 _NEVER = 1.0
 _SURE_PRECISION = 0.95
 
@@ -30,7 +30,7 @@ def logit_scale(logits: Logits, classes: Classes) -> float:
 
 
 def sure_thresholds(probabilities: NDArray[np.floating], classes: Classes) -> list[float]:
-    """For each label, the least confidence from which its validation answers are 95% right."""
+    """Finds each label's least confidence from which its validation answers are 95% right."""
     given, confidences = probabilities.argmax(axis=1), probabilities.max(axis=1)
     thresholds = []
     for label in range(probabilities.shape[1]):

@@ -30,7 +30,7 @@ class Candidate(ABC):
     learning_rate: float
 
     def probed_images(self, classes: int, validation_images: int) -> int:
-        """About how many a trial classifies after training, besides the validation images."""
+        """Estimates how many images a trial classifies after training, besides validation's."""
         return 0
 
     @property
@@ -45,11 +45,11 @@ class Candidate(ABC):
 
     @abstractmethod
     def layers(self) -> list[str]:
-        """In words, without the input and the output layer."""
+        """Describes the layers in words, without the input and the output layer."""
 
     @abstractmethod
     def multiply_adds(self) -> int:
-        """Of classifying one image, without the output layer."""
+        """Counts what classifying one image takes, without the output layer."""
 
     @abstractmethod
     def work_per_image(self) -> float:

@@ -13,7 +13,7 @@ from swarmlens.records import Model
 
 @dataclass(frozen=True)
 class Weights:
-    # In the order of the stock network's, and calibrated.
+    # The arrays are calibrated, and in the order of the stock network's weights.
     arrays: list[NDArray[np.float32]]
     sure_thresholds: list[float]
 

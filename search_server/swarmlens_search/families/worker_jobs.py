@@ -29,7 +29,7 @@ class TrainingData:
     channel_means: tuple[float, ...]
     # The landmarks of each row, if the images are faces; see `DecodedImages.marks`.
     marks: NDArray[np.float32] | None = None
-    # Set if trials go on from a finished model.
+    # These weights are set if trials go on from a finished model.
     start: Weights | None = None
 
 
@@ -52,7 +52,7 @@ class TrainJob:
     # How many images to train on in all, counting each epoch anew.
     images: int
     seed: int
-    # On `time.monotonic`'s clock. The network is scored as it then stands.
+    # At this time of `time.monotonic`, the network is scored as it then stands.
     stop_at: float | None = None
     threads: int = 1
 
@@ -67,7 +67,7 @@ class Trained:
     validation_loss: float
     tolerates: tuple[str, ...]
     seconds: float
-    # Of the training steps alone, once they are warm.
+    # This is the pace of the training steps alone, once they are warm.
     seconds_per_image: float
     curve: tuple[CurvePoint, ...]
     platform: str
@@ -82,7 +82,7 @@ class FootprintJob:
 @dataclass(frozen=True)
 class Footprint:
     size_bytes: int
-    # For one image in onnxruntime, on one thread.
+    # This is the time for one image in onnxruntime, on one thread.
     latency_ms: float
 
 

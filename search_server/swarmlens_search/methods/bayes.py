@@ -30,7 +30,7 @@ class Bayes(Method):
         return int(settings.startup_trials + iterations * settings.agents)
 
     def ask(self, progress: float) -> Array:
-        # Imported here, as they would double the server's start-up time.
+        # These are imported here, since they would double the server's start-up time.
         from scipy.stats import qmc
         from sklearn.gaussian_process import GaussianProcessRegressor
 

@@ -14,7 +14,7 @@ class Whale(Encircling):
 
     def move(self, progress: float) -> Array:
         agents, best = len(self.positions), self.leaders[0]
-        # Drawn for each dimension: with one A for a whale, it does no better than random search.
+        # A is drawn for each dimension. With one A a whale, this is no better than random search.
         a, c = self.coefficients(progress)
         others = self.positions[self.rng.integers(agents, size=agents)]
         encircled = self.encircle(np.where(np.abs(a) < 1, best, others), a, c)  # eq. 5, 13 and 14

@@ -80,7 +80,7 @@ class Ladder(Plan):
             planned_trials=budget.short_trials + budget.promoted + 1,
             estimated_seconds=forecast.seconds_left() or exploring + later,
         )
-        # Only a guard, against a machine that has slowed since it was measured.
+        # This only guards against a machine that has slowed since it was measured.
         until = forecast.deadline and time.monotonic() + 0.5 * (forecast.seconds_left() or 0)
         allowance = Allowance(until, later, may_overstay=False)
 
@@ -124,11 +124,11 @@ class Ladder(Plan):
     async def _try_briefly(
         self, context: Context, budget: Budget, allowance: Allowance
     ) -> list[Trial]:
-        """Each input size, and then one change at a time to the best. Returns them ranked."""
+        """Tries each input size, and then one change at a time to the best. Returns them ranked."""
         if not budget.short_trials:
             return []
         forecast, starts, moves = context.forecast, self._starts(context), self._moves()
-        if len(starts) == 1:  # or every other worker would wait for it
+        if len(starts) == 1:  # A lone trial would leave every other worker waiting.
             starts.append(_moved(starts[0], next(moves)))
         starts, images = self._equalised(context, starts[: budget.short_trials], budget.short_work)
         trials = await self._evaluate(context, SHORT, 0, starts, images, allowance)
@@ -220,7 +220,7 @@ class Ladder(Plan):
         return await context.evaluator.evaluate(stage, generation, proposals, allowance)
 
     async def _within_limits(self, context: Context, candidate: Compact) -> Compact | None:
-        """Narrower, then shallower, then with a smaller input, until it fits."""
+        """Makes the network narrower, then shallower, then smaller in input, until it fits."""
         while (excess := await context.limits.excess(candidate := self._nearest(candidate))) > 1:
             # Size and latency grow with about the square of the width.
             narrower = [width for width in self._space.widths() if width < candidate.width]
@@ -238,7 +238,7 @@ class Ladder(Plan):
     def _equalised(
         self, context: Context, candidates: Sequence[Compact], work: float
     ) -> tuple[list[Compact], float]:
-        """One width, batch size and number of images for all, so that their scores compare."""
+        """Gives all one width, batch size and number of images, so that their scores compare."""
         sized = (
             sized_for(work, one, self._space, context.forecast.train_images) for one in candidates
         )

@@ -27,7 +27,7 @@ class Budget:
     short_trials: Annotated[int, Field(validation_alias=AliasChoices("short_trials", "scouts"))]
     promoted: int
     short_work: Annotated[float, Field(validation_alias=AliasChoices("short_work", "scout_work"))]
-    # Of the final trial, if no time limit sets it.
+    # This is the work of the final trial, if no time limit sets it.
     final_work: float
 
 
@@ -57,7 +57,7 @@ def fit_budget(forecast: Forecast, trials: int | None, overhead_seconds: float) 
 def sized_for(
     work: float, like: Compact, space: CompactSpace, train_images: int, threads: int = 1
 ) -> Compact:
-    """With the width and batch size that learn most from this work. Fitted on validation data."""
+    """Picks the width and batch size that learn most from this work, as fitted on validation data."""
     # Ten times the work is best spent on 2.5 times the images, and 4 times the work for each.
     images = min(500_000 * (work / 40e12) ** 0.4, like.epochs * train_images)
     batch = max(32 if images < 60_000 else 64 if images < 400_000 else 128, 32 * threads)
@@ -75,6 +75,6 @@ def sized_for(
 
 
 def is_clearly_better(one: float, other: float, images: float) -> bool:
-    """By more than the chance difference between two accuracies on so many images."""
+    """Says whether it leads by more than two accuracies on so many images differ by chance."""
     error = (images * (2 - one - other) / 2 + 1) / (images + 2)
     return one - other > 2 * math.sqrt(error * (1 - error) / images)

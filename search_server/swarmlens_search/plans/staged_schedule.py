@@ -15,7 +15,7 @@ _SHORTEST_TRIAL = 0.2  # of the least effort; a trial stopped there still beats 
 @dataclass(frozen=True)
 class Schedule:
     effort: float = 1.0
-    # Held back from the stages, to train their best candidates for longer.
+    # This time is held back from the stages, to train their best candidates for longer.
     final_seconds: float = 0.0
 
 

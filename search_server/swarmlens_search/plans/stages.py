@@ -34,7 +34,7 @@ async def run_method(
     after: Sequence[float] = (),
     is_enough: Callable[[list[Trial]], bool] = lambda trials: False,
 ) -> list[Trial]:
-    """Generation by generation. `before` and `after` are fixed genes around the method's own."""
+    """Runs a method's generations. `before` and `after` are fixed genes around its own."""
     began, until = time.monotonic(), allowance.until
     trials: list[Trial] = []
     generation = first_size = 0

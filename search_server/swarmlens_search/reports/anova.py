@@ -15,7 +15,7 @@ class Effect:
     sum_of_squares: float
     freedom: int
     pooled: bool
-    # None for a pooled factor, and where there is no variation to test against.
+    # F is None for a pooled factor, and where there is no variation to test against.
     f: float | None
     p: float | None
 

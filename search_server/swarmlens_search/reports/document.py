@@ -11,7 +11,7 @@ class Table:
     # Names the table in JSON and for CSV.
     key: str
     caption: str
-    # Heading and format specification, such as ("accuracy", ".2%").
+    # Each column has a heading and a format specification, such as ("accuracy", ".2%").
     columns: Sequence[tuple[str, str]]
     rows: Sequence[Sequence[Cell]]
     # A long table is folded on the page, and left out of the text.
@@ -70,7 +70,7 @@ class Section:
 class Report:
     title: str
     subtitle: str
-    # Name and value of the few figures that head the page.
+    # These are the names and values of the few figures that head the page.
     headlines: Sequence[tuple[str, str]]
     sections: Sequence[Section]
 

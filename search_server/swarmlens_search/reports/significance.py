@@ -20,7 +20,7 @@ class PairTest:
     # Rank sums of the cases where the first has the lower error, and the higher.
     wins: float
     losses: float
-    # Of the first's error minus the second's.
+    # This is the mean of the first's error minus the second's.
     mean_difference: float
     p: float
     holm_p: float
@@ -44,7 +44,7 @@ def friedman(errors: Mapping[str, Sequence[float]]) -> tuple[float, float] | Non
 def pairwise(errors: Mapping[str, Sequence[float]]) -> list[PairTest]:
     """Each method's errors must be in the same order of cases."""
     pairs = list(itertools.combinations(errors, 2))
-    # Rounded, so that equal differences tie although their floats differ.
+    # The differences are rounded, so that equal ones tie although their floats differ.
     differences = [np.round(np.subtract(errors[a], errors[b]), 10) for a, b in pairs]
     tests = [_wilcoxon(some) for some in differences]
     corrected = holm([p for *_, p in tests])

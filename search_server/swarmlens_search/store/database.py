@@ -33,7 +33,7 @@ def open_storage(url: str | None, home: Path) -> Iterator[optuna.storages.RDBSto
         place = f"{parsed.host or 'this machine'}/{parsed.database}"
         raise UnavailableError(f"cannot open the storage at {place}: {reason}") from None
     with holder:
-        # Held until this connection ends, however the server does.
+        # The lock is held until this connection ends, however the server does.
         if not holder.scalar(sqlalchemy.select(sqlalchemy.func.pg_try_advisory_lock(_LOCK))):
             raise NotReadyError(
                 "another search server uses this storage: give each its own database"
@@ -50,7 +50,8 @@ def open_storage(url: str | None, home: Path) -> Iterator[optuna.storages.RDBSto
 
 def _sqlite_url(file: Path) -> str:
     with closing(sqlite3.connect(file)) as connection:
-        connection.execute("PRAGMA auto_vacuum=FULL")  # so that deleting a search frees the disk
+        # With this, deleting a search frees the disk.
+        connection.execute("PRAGMA auto_vacuum=FULL")
         # With a write-ahead log, readers such as optuna-dashboard do not block the search.
         connection.execute("PRAGMA journal_mode=WAL")
     url = sqlalchemy.URL.create("sqlite", database=str(file), query={"timeout": "60"})

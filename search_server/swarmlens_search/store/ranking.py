@@ -23,7 +23,7 @@ def rank(trial: Trial) -> tuple[float, float, int, int]:
 
 
 def ranked(trials: Iterable[Trial]) -> list[Trial]:
-    """Those with a score, best first."""
+    """Returns the trials that have a score, best first."""
     return sorted((trial for trial in trials if trial.state is TrialState.SUCCEEDED), key=rank)
 
 

@@ -20,7 +20,7 @@ class SearchFiles:
         self._front = folder / "front.json"
 
     def images(self) -> Sequence[Image]:
-        """Empty until the dataset has been split."""
+        """The list is empty until the dataset has been split."""
         if not self._images.exists():
             return ()
         status = self._images.stat()
@@ -45,7 +45,7 @@ class SearchFiles:
         return self.weights(trial).exists()
 
     def front(self) -> Sequence[FrontModel]:
-        """Empty until it has been measured."""
+        """The front is empty until it has been measured."""
         plain = json.loads(self._front.read_bytes()) if self._front.exists() else ()
         return [from_plain(FrontModel, model) for model in plain]
 
@@ -62,7 +62,7 @@ class SearchFiles:
             remove_whole(self._folder)
 
 
-@lru_cache(maxsize=1)  # for the pages of one listing
+@lru_cache(maxsize=1)  # The cache serves the pages of one listing.
 def _read_images(file: Path, version: object) -> Sequence[Image]:
     return tuple(
         Image(**fields | {"box": tuple(fields["box"])}) for fields in json.loads(file.read_bytes())

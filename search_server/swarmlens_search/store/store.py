@@ -59,7 +59,7 @@ class StoredSearch:
 
 @dataclass(frozen=True)
 class StoredComparison:
-    """Kept in a study without trials. Its searches have their own."""
+    """A comparison is kept in a study without trials. Its searches have their own."""
 
     comparison: Comparison
     request_id: str = ""

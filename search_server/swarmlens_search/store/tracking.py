@@ -59,7 +59,7 @@ class TrackedSearch:
         self.notifier.announce()
 
     async def schedule(self, kind: type[T], fit: Callable[[], T]) -> T:
-        """Fitted to the clock once, and stored, so that a resumed search keeps to it."""
+        """The schedule is fitted to the clock once and stored, so a resumed search keeps to it."""
         if self._schedule is None:
             self._schedule = to_plain(fit())
             await self.save()
@@ -121,7 +121,7 @@ class TrackedSearch:
         self.trials.append(trial)
 
     async def end_trial(self, trial: Trial, weights: bytes = b"") -> None:
-        # Shielded, so that cancelling a search never loses a trial that has been trained.
+        # The write is shielded, so that cancelling a search never loses a trained trial.
         await asyncio.shield(self._end_trial(trial, weights))
 
     async def _end_trial(self, trial: Trial, weights: bytes) -> None:

@@ -100,7 +100,8 @@ class DaskExecutor(Executor):
             finally:
                 future.release()  # if it still runs, its member sees that and kills it
         except (Exception, distributed.CancelledError) as error:
-            if self._client.status == "running":  # or else the scheduler is at fault
+            # If the client is not running, the scheduler is at fault, and not the member.
+            if self._client.status == "running":
                 if not isinstance(error, _FAULTS_OF_A_MEMBER):
                     raise
                 self._set_aside(address, error)
@@ -168,7 +169,7 @@ class DaskExecutor(Executor):
             del self._admitting[address]
 
     def _set_aside(self, address: str, cause: BaseException) -> None:
-        """Or else a member with a full disk, always idle, would get every job."""
+        """Bars a member for a while. One with a full disk is always idle, and would get every job."""
         _log.warning("%s is set aside for %d s: %r", address, _SECONDS_SET_ASIDE, cause)
         self._barred_until[address] = time.monotonic() + _SECONDS_SET_ASIDE
 

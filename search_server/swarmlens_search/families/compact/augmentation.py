@@ -54,12 +54,12 @@ class Augmentation:
 
 
 def quarter_turns(images: Pixels, turns: NDArray[np.integer]) -> NDArray[np.integer]:
-    """Only half turns if the images are not square."""
+    """Counts the quarter turns, which come in pairs if the images are not square."""
     return (turns if images.shape[1] == images.shape[2] else 2 * turns) % 4
 
 
 def warped(images: Pixels, angles: Array, scales: Array, shifts: ArrayLike) -> Pixels:
-    """Each about its centre, with scales and shifts as (x, y). Past the edge, the edge repeats."""
+    """Warps each image about its centre, with scales and shifts as (x, y). The edge repeats."""
     size = images.shape[2:0:-1]
     cosines, sines = np.cos(angles).round(12), np.sin(angles).round(12)
     linear = np.array([[cosines, sines], [-sines, cosines]]).transpose(2, 0, 1) * scales[:, None]
@@ -72,7 +72,7 @@ def warped(images: Pixels, angles: Array, scales: Array, shifts: ArrayLike) -> P
 
 
 def recoloured(images: Pixels, strength: float, rng: np.random.Generator) -> Pixels:
-    """Other light, and more or less colour. Hues stay, and so does grey."""
+    """Changes the light and the saturation. Hues stay, and so does grey."""
 
     def draw(most: float, count: int = 1) -> Array:
         return strength * rng.uniform(-most, most, (len(images), count, 1))

@@ -198,7 +198,7 @@ class CompactSpace(Space):
         return [size for size in sorted({low, *_SIZES}) if low <= size <= 0.8 * top] + [top]
 
     def widths(self) -> list[int]:
-        """About a tenth apart, and filling whole vector registers."""
+        """Returns widths that are about a tenth apart, and fill whole vector registers."""
         low, high = self.settings.width
         steps = math.ceil(math.log(high / low, 1.1))
         exact = (low * (high / low) ** (step / max(1, steps)) for step in range(steps + 1))

@@ -17,7 +17,7 @@ from swarmlens_search.families.compact.space import (
 )
 
 _COLOUR_STRENGTH = 0.5
-# Of what the network knows, over all images and within any one class.
+# A transform may cost this much of what the network knows, overall and within one class.
 _MOST_LOST, _MOST_LOST_IN_A_CLASS = 0.1, 0.25
 
 Chances = NDArray[np.floating]

@@ -122,7 +122,7 @@ def _balanced_loss(shares: np.ndarray, smoothing: float) -> Loss:
 def _best_precision() -> str:
     if tf.config.get_visible_devices("GPU"):
         return "float32"
-    with suppress(FileNotFoundError):  # only Linux says
+    with suppress(FileNotFoundError):  # Only Linux has this file.
         if {"avx512_bf16", "amx_bf16"} & set(Path("/proc/cpuinfo").read_text().split()):
             return "bfloat16"
     return "float32"

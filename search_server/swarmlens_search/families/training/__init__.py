@@ -23,7 +23,7 @@ if platform.libc_ver()[0] == "glibc":
 
 
 def _import_tensorflow() -> None:
-    """Without its notices, which no log level silences, or Keras's slow optional imports."""
+    """Imports it without its notices, which no log level silences, and Keras's slow extras."""
     unwanted = {"matplotlib", "pandas", "sklearn"} - set(sys.modules)
     sys.modules.update(dict.fromkeys(unwanted))  # type: ignore[arg-type]
     try:
@@ -35,7 +35,7 @@ def _import_tensorflow() -> None:
 
 
 def use_threads(count: int) -> None:
-    """Only before TensorFlow's first operation."""
+    """It must be called before TensorFlow's first operation."""
     import tensorflow as tf
 
     tf.config.threading.set_intra_op_parallelism_threads(1)
@@ -48,7 +48,8 @@ def use_gpu(worker_number: int) -> None:
 
     if gpus := tf.config.list_physical_devices("GPU"):
         tf.config.set_visible_devices(gpus[worker_number % len(gpus)], "GPU")
-        tf.config.experimental.enable_tensor_float_32_execution(False)  # or the export would differ
+        # With TensorFloat-32, the export would differ from the trained network.
+        tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
 _import_tensorflow()

@@ -14,7 +14,7 @@ _FIRST_SHARE, _WARM_UP, _LAST_SHARE = 0.1, 0.1, 0.02
 
 
 class Moment(NamedTuple):
-    # Counts from 1.
+    # Steps are counted from 1.
     step: tf.Tensor
     # How far through the schedule this step is, from 0 to 1, and how much of it the step takes.
     progress: tf.Tensor

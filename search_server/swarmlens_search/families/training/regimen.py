@@ -49,7 +49,7 @@ class Regimen(ABC):
         cls, candidate: Candidate, classes: int, means: Sequence[float]
     ) -> keras.Model:
         """The network that is exported. It takes uint8 RGB and gives logits."""
-        # For a whole row: onnxruntime takes half as long as the convolutions to broadcast 3 values.
+        # The offsets fill a row, since onnxruntime is slow to broadcast 3 values.
         offsets = [[-mean * INPUT_SCALE for mean in means]] * candidate.shape[1]
         centring = keras.layers.Rescaling(INPUT_SCALE, offsets)
         return _chain(

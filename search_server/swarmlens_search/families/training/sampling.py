@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.families.worker_jobs import WORK_PER_CHUNK, TrainJob
 
-_LEAST_CHUNKS = 40  # so that a short training has a curve, and weights to average
+_LEAST_CHUNKS = 40  # Even a short training needs a curve, and weights to average.
 
 
 def shuffled_epochs(job: TrainJob) -> Iterator[Examples]:
-    """As `model.fit` has them, in pieces of whole batches, so that only one is ever copied."""
+    """Yields epochs as `model.fit` has them, in chunks, so that only one chunk is ever copied."""
     train, batch = job.data.train, job.candidate.batch_size
     rng = np.random.default_rng(job.seed)
     for done in range(0, job.images, len(train)):
@@ -26,7 +26,7 @@ def shuffled_epochs(job: TrainJob) -> Iterator[Examples]:
 
 
 def balanced_stream(job: TrainJob) -> Iterator[Examples]:
-    """Whole batches only, from epochs in which the images of rare classes come several times."""
+    """Yields whole batches, from epochs in which the images of rare classes come several times."""
     train = job.data.train
     epoch = np.repeat(np.arange(len(train)), repeats(train)[train.classes])
     rng, waiting = np.random.default_rng(job.seed), epoch[:0]
@@ -48,7 +48,7 @@ def whole_batches(job: TrainJob) -> Iterator[int]:
 
 
 def repeats(train: Examples) -> NDArray[np.intp]:
-    """Half of the way to balance, on a log scale. The loss makes up the rest."""
+    """Repeats rare classes half of the way to balance, on a log scale. The loss does the rest."""
     counts = np.bincount(train.classes)
     return np.asarray(np.rint(np.sqrt(counts.max() / counts.clip(1))), np.intp)
 

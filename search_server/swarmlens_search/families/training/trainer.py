@@ -12,7 +12,7 @@ from swarmlens_search.datasets.examples import Classes
 from swarmlens_search.families.training.optimisers import Moment, Optimiser
 from swarmlens_search.families.worker_jobs import Logits
 
-# From classes and logits to a loss for each image.
+# A loss takes classes and logits, and gives a value for each image.
 Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 _PIXELS_PER_PREDICTION = 320_000
@@ -41,7 +41,7 @@ class Trainer:
         self._predict = tf.function(network, autograph=False).get_concrete_function(images)
 
     def train(self, images: Pixels, classes: Classes, span: tuple[float, float] = (0, 1)) -> float:
-        """One step for each batch, over this span of the schedule. Returns their mean loss."""
+        """Takes a step for each batch, over this span of the schedule, and returns the mean loss."""
         steps = ceil(len(images) / self._batch_size)
         numbers = np.float32([self._steps, span[0], (span[1] - span[0]) / steps])  # type: ignore[arg-type]
         total = self._train(*map(tf.constant, (images, classes, *np.asarray(numbers))))

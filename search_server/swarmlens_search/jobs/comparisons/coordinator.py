@@ -38,7 +38,7 @@ class Comparisons(Lifecycle[Comparison]):
         self._plans = coordinator.plans
         self._store = store
         self._stored: dict[str, StoredComparison] = {}
-        # One search a worker: none then idles at the end of another's generation.
+        # With a search for each worker, none idles at the end of another's generation.
         self._lanes = Gate(coordinator.pool)
         self._running_since: dict[str, float] = {}
 
@@ -66,7 +66,7 @@ class Comparisons(Lifecycle[Comparison]):
         return [self.job(name) for name in self._stored]
 
     def searches(self, name: str) -> list[tuple[design.Cell, Search]]:
-        """Those that have been started."""
+        """Lists the comparison's searches that have been started."""
         own = {tracked.name: tracked.search for tracked in self._coordinator.all(name)}
         cells = design.cells(self._stored[name].comparison)
         return [(cell, own[cell.search]) for cell in cells if cell.search in own]
@@ -201,7 +201,7 @@ class Comparisons(Lifecycle[Comparison]):
             )
         spec = design.search_spec(stored.comparison, cell, self._plans)
         spec = replace(spec, settings=stored.settings.get(cell.method, {}) | spec.settings)
-        # Idempotent by request id, so a resumed comparison finds the searches that it has.
+        # Creating is idempotent by request id, so a resumed comparison finds its searches.
         request_id = f"{cell.search} {stored.comparison.create_time.isoformat()}"
         search = await asyncio.shield(coordinator.create(spec, cell.search, request_id, 0, name))
         if search.state is SearchState.SUCCEEDED:

@@ -22,7 +22,7 @@ MAX_SEARCHES = 10_000
 class Cell:
     search: str
     method: str
-    # None where the dataset has its own test part.
+    # The share is None where the dataset has its own test part.
     test_share: float | None
     run: int
     seed: int
@@ -74,12 +74,12 @@ def completed(spec: ComparisonSpec, plans: PlanCatalogue) -> ComparisonSpec:
 
 
 def cells(comparison: Comparison) -> list[Cell]:
-    """Run by run, so that the pairs of an unfinished comparison are whole."""
+    """Lists the searches run by run, so that the pairs of an unfinished comparison are whole."""
     spec, found = comparison.spec, list[Cell]()
     shares: tuple[float | None, ...] = spec.test_shares or (None,)
     for run in range(spec.runs):
         for index, share in enumerate(shares):
-            # One seed for all methods of a pair, and another for every pair.
+            # All methods of a pair have one seed, and every pair has another.
             seed = (spec.search.seed + run * len(shares) + index) % 2**32
             for method in spec.methods:
                 name = f"searches/{id_of(comparison.name)}-{len(found)}"

@@ -247,7 +247,8 @@ class Coordinator(Lifecycle[Search]):
         if (tracked.search.state, state) == (SearchState.FAILED, SearchState.QUEUED):
             await tracked.load_trials()
             if tracked.has_only_failures():
-                await self._store.delete_trials(name)  # so that they train afresh
+                # The trials are deleted, so that they train afresh.
+                await self._store.delete_trials(name)
         await tracked.stop(state, **fields)
 
     async def _work(self, name: str) -> None:

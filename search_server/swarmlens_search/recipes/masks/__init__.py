@@ -42,7 +42,7 @@ class MaskRecipe(TaskRecipe):
         return _WORK_PER_FACE + pixels * _WORK_PER_PIXEL
 
     def sure_thresholds(self, probabilities: NDArray[np.floating], classes: Classes) -> list[float]:
-        """For each label, a confidence that few images of the other classes reach for it."""
+        """Finds a confidence for each label that few images of the other classes reach for it."""
         if len(set(classes)) < len(LABELS):  # the absent class may reach any confidence
             return [_WITH_A_CLASS_ABSENT] * len(LABELS)
         others = (probabilities[classes != label, label] for label in range(len(LABELS)))

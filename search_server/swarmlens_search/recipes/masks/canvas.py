@@ -70,14 +70,14 @@ class Canvas:
         return cast(Plane, cv2.blur(plane, (side, side)))
 
     def noise(self, across: float, down: float) -> Plane:
-        """Smooth, of unit spread, with features of about these sizes."""
+        """Returns smooth noise of unit spread, with features of about these sizes."""
         width, height = (int(min(max(self.size / self.unit / s, 2), 128)) for s in (across, down))
         left, top = self.rng.integers(0, _NOISE_SIDE - 128, 2)
         patch = _white_noise()[top : top + height, left : left + width]
         return cast(Plane, cv2.resize(patch, (self.size, self.size), interpolation=cv2.INTER_CUBIC))
 
     def grain(self) -> Plane:
-        """For each pixel and channel, of unit spread."""
+        """Returns noise of unit spread for each pixel and channel."""
         left, top = self.rng.integers(0, _NOISE_SIDE, 2)
         if self.pixels.size >= _NOISE_SIDE**2:
             return self.rng.standard_normal(self.pixels.shape, np.float32)

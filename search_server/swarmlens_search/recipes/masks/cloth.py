@@ -8,12 +8,12 @@ import numpy as np
 
 from swarmlens_search.recipes.masks.canvas import Canvas, Plane, coloured
 
-# In degrees: the hues of a surgical mask.
+# These are the hues of a surgical mask, in degrees.
 _BLUE_MIDDLE, _BLUE_REACH = 205, 45
 
 
 def any_colour(canvas: Canvas) -> Plane:
-    """Mostly black, white and surgical blue or green, as on the street."""
+    """Picks a colour. Most are black, white and surgical blue or green, as on the street."""
     draw, kind = canvas.between, canvas.rng.random()
     if kind < 0.27:
         hsv = (draw(0, 1), draw(0, 0.3), draw(0.04, 0.25))
@@ -47,7 +47,7 @@ def recolour_blue(canvas: Canvas) -> None:
     blue *= (np.abs(canvas.u - canvas.middle) < 1.4) & (canvas.v > -0.1)
     if (area := float(blue.sum())) < 0.02 * blue.size:
         return
-    # Closed, to take in the pale seams and highlights.
+    # Gaps in the cover are closed, to take in the pale seams and highlights.
     cover = cv2.morphologyEx(blue, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     cover = np.minimum(1, 2 * cv2.GaussianBlur(cover, (3, 3), 0))
     light = 1 + (value / (float((value * blue).sum()) / area) - 1) * canvas.between(0.3, 1.3)
@@ -56,7 +56,7 @@ def recolour_blue(canvas: Canvas) -> None:
 
 
 def _pattern(canvas: Canvas) -> Plane:
-    """Positive where the print lies: blotches, a logo, stripes, checks or dots."""
+    """Returns a plane that is positive where blotches, a logo, stripes, checks or dots lie."""
     draw, kind = canvas.between, canvas.rng.random()
     size = draw(0.08, 0.35)
     if kind < 0.45:

@@ -14,7 +14,7 @@ _LEAST_LEVEL = 55.0  # of the skin: a camera would raise its exposure
 
 
 def darken_skin(canvas: Canvas) -> None:
-    """Before any mask is drawn, so that dark skin is seen with masks of every shade."""
+    """It runs before any mask is drawn, so that dark skin is seen with masks of every shade."""
     level = max(float(canvas.skin().max()), 1.0)
     gain = min(1.0, canvas.between(55, 130) / level)
     head = np.hypot((canvas.u - canvas.middle) / 1.3, (canvas.v - 0.7) / 2.2)

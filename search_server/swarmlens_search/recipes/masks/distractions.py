@@ -11,7 +11,7 @@ from swarmlens_search.recipes.masks.cloth import any_colour, fabric
 
 
 def hand(canvas: Canvas, skin: Plane, lower: float = 0) -> None:
-    """Over the mouth or lower, from below or from the side."""
+    """Draws a hand over the mouth or lower, from below or from the side."""
     draw = canvas.between
     angle = draw(-1.7, 1.7)
     along = np.array([math.sin(angle), -math.cos(angle)]) * draw(0.85, 1.25)
@@ -35,13 +35,13 @@ def hand(canvas: Canvas, skin: Plane, lower: float = 0) -> None:
         root = knuckles + offset * across
         tip = root + (along + offset * spread * across) * length * curl
         cover = canvas.strokes([[root - 0.1 * along, tip]], draw(0.2, 0.27))
-        # Rounder towards the tip, where each finger stands out from its neighbours.
+        # A finger is rounder towards its tip, where it stands out from its neighbours.
         rounded = 1 - np.float32(draw(0.1, 0.4)) * (1 - canvas.blurred(cover, 0.08))
         canvas.paint(cover, colour * coloured(rounded), shadow=0.15)
 
 
 def scarf(canvas: Canvas) -> None:
-    """Or a collar: wider than the head, and reaching the shoulders."""
+    """Draws a scarf or a collar, which is wider than the head and reaches the shoulders."""
     draw = canvas.between
     top, rise = draw(1.15, 1.7), draw(0, 0.4)
     edge = [(u, top - rise * min(1, abs(u)) + draw(-0.07, 0.07)) for u in (-1.3, -0.6, 0, 0.6, 1.3)]
@@ -68,7 +68,7 @@ def beard(canvas: Canvas) -> None:
 
 
 def cup(canvas: Canvas, skin: Plane) -> None:
-    """Or a telephone, with the fingers that hold it."""
+    """Draws a cup or a telephone, with the fingers that hold it."""
     draw = canvas.between
     u, top, width, lean = draw(-0.4, 0.4), draw(0.6, 1.15), draw(0.35, 0.65), draw(-0.5, 0.5)
     bottom = top + draw(1.2, 2)
@@ -85,7 +85,7 @@ def cup(canvas: Canvas, skin: Plane) -> None:
 
 
 def hat(canvas: Canvas) -> None:
-    """Unlike a mask on the forehead, it goes over the top of the head."""
+    """Draws a hat. Unlike a mask on the forehead, it goes over the top of the head."""
     draw = canvas.between
     brim, reach = draw(-0.7, -0.3), draw(1.15, 1.4)
     half = [(0.6, -2.1), (reach, -1.3), (reach, brim + 0.25), (reach, brim + 0.25), (0.5, brim)]

@@ -16,7 +16,7 @@ def can_be_grafted(*faces: Canvas) -> bool:
 
 
 def graft_whole(canvas: Canvas, donor: Canvas) -> None:
-    """From under the eyes, so that the donor's label holds."""
+    """Grafts everything under the eyes, so that the donor's label holds."""
     below = np.clip((canvas.v - np.float32(canvas.between(0, 0.12))) * 8, 0, 1)
     _graft(canvas, donor, below, lower=0, shadow=0)
 
