@@ -46,7 +46,7 @@ def has_boxes(images: list["ListedImage"]) -> bool:
 
 
 def without_boxes(images: list["ListedImage"]) -> list["ListedImage"]:
-    """Drops the boxes for a model of whole images. Boxes that disagree stay, to be refused later."""
+    """Drops the boxes for a model of whole images. Those that disagree are refused later."""
     from swarmlens.listing.boxes import as_whole_photos
 
     if photos := as_whole_photos(images):

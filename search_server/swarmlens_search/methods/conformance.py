@@ -17,7 +17,7 @@ Function = Callable[[Array], Array]
 
 
 def shifted(function: Function, seed: int, dimensions: int) -> Function:
-    """Puts a function on the box ±5.12 and moves its optimum, since some methods seek the origin."""
+    """Puts a function on the box ±5.12 and moves its optimum, as some methods seek the origin."""
     optimum = np.random.default_rng(1000 + seed).uniform(-4.1, 4.1, dimensions)
     return lambda points: function(points * 10.24 - 5.12 - optimum)
 

@@ -57,7 +57,7 @@ def fit_budget(forecast: Forecast, trials: int | None, overhead_seconds: float) 
 def sized_for(
     work: float, like: Compact, space: CompactSpace, train_images: int, threads: int = 1
 ) -> Compact:
-    """Picks the width and batch size that learn most from this work, as fitted on validation data."""
+    """Picks the width and batch size for this work, by a rule fitted on validation data."""
     # Ten times the work is best spent on 2.5 times the images, and 4 times the work for each.
     images = min(500_000 * (work / 40e12) ** 0.4, like.epochs * train_images)
     batch = max(32 if images < 60_000 else 64 if images < 400_000 else 128, 32 * threads)

@@ -169,7 +169,7 @@ class DaskExecutor(Executor):
             del self._admitting[address]
 
     def _set_aside(self, address: str, cause: BaseException) -> None:
-        """Bars a member for a while. One with a full disk is always idle, and would get every job."""
+        """Bars a member for a while. One with a full disk is idle, and would get every job."""
         _log.warning("%s is set aside for %d s: %r", address, _SECONDS_SET_ASIDE, cause)
         self._barred_until[address] = time.monotonic() + _SECONDS_SET_ASIDE
 

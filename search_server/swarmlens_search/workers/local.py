@@ -67,7 +67,7 @@ class LocalExecutor(Executor):
 
 
 class _Process:
-    """Holds one worker process, and replaces it when it is worn out, dies, hangs or is cancelled."""
+    """A worker process, which is replaced when it is worn out, dies, hangs or is cancelled."""
 
     def __init__(self, datasets: Path, number: int) -> None:
         self._datasets, self._number = datasets, number

@@ -35,7 +35,7 @@ class WorkerPool:
 
     @asynccontextmanager
     async def lend(self, search: str, places: int = 1) -> AsyncIterator[None]:
-        """Lends places, within which `run` is called. A job takes one place for each of its threads."""
+        """Lends places in which to call `run`. A job takes a place for each of its threads."""
         request = (search, asyncio.Event(), places)
         self._waiting.append(request)
         self._grant()

@@ -41,7 +41,7 @@ class Trainer:
         self._predict = tf.function(network, autograph=False).get_concrete_function(images)
 
     def train(self, images: Pixels, classes: Classes, span: tuple[float, float] = (0, 1)) -> float:
-        """Takes a step for each batch, over this span of the schedule, and returns the mean loss."""
+        """Takes a step a batch, over this span of the schedule, and returns the mean loss."""
         steps = ceil(len(images) / self._batch_size)
         numbers = np.float32([self._steps, span[0], (span[1] - span[0]) / steps])  # type: ignore[arg-type]
         total = self._train(*map(tf.constant, (images, classes, *np.asarray(numbers))))

@@ -15,7 +15,7 @@ from swarmlens_search.store.tracking import TrackedSearch
 
 
 async def list_front(coordinator: Coordinator, name: str) -> Sequence[FrontModel]:
-    """Lists the quickest first. The front is timed on first use, so a search spends nothing on it."""
+    """Lists the quickest first. They are timed on first use, so a search spends nothing on it."""
     tracked = coordinator.get(name)
     _require_succeeded(tracked.search)
     if not tracked.files.front():
