@@ -1,5 +1,6 @@
 """Sources, and the camera command."""
 
+import gc
 import queue
 import struct
 import subprocess
@@ -24,15 +25,14 @@ from samples import (
     plain,
     run,
 )
-from swarmlens.cameras import open_source
-from swarmlens.cameras.feed import Feed
-from swarmlens.cameras.freshness import Backlog, Repeats
-from swarmlens.cameras.live import LiveSource, jpeg_capture
-from swarmlens.cameras.source import without_secrets
 from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.files import write_whole
 from swarmlens.limits import MAX_IMAGE_BYTES
 from swarmlens.listing import list_dataset
+from swarmlens.watch import CameraLoop, open_source
+from swarmlens.watch.sources.freshness import FreezeDetector, LagDetector
+from swarmlens.watch.sources.live import LiveSource, jpeg_capture
+from swarmlens.watch.sources.source import without_secrets
 
 
 def write_video(file, colours):
@@ -74,25 +74,25 @@ def red_source(request, tmp_path, monkeypatch, pi_camera):
     ]
 
 
-def first_label(sightings):
-    return next(sightings).verdict.predictions[0].label
+def first_label(observations):
+    return next(observations).verdict.predictions[0].label
 
 
 def test_red_stays_red_through_every_source(red_source, colours):
     with open_source(red_source) as source:
         source.require_picture()
-        assert first_label(Feed(colours, source, live=source.live).sightings()) == "no_mask"
+        assert first_label(iter(CameraLoop(source, colours))) == "no_mask"
 
 
 @pytest.mark.parametrize("scheme", ["http", "rtsp"])
 def test_a_stalled_stream_is_opened_again(scheme, colours):
     with Camera(scheme, RED) as camera, open_source(camera.url) as source:
-        sightings = Feed(colours, source, live=True).sightings()
-        assert first_label(sightings) == "no_mask"
+        observations = iter(CameraLoop(source, colours))
+        assert first_label(observations) == "no_mask"
         camera.stalled = camera.connections
         eventually(lambda: "stopped sending" in source.problem)
         camera.colour = GREEN
-        eventually(lambda: first_label(sightings) == "mask")
+        eventually(lambda: first_label(observations) == "mask")
         assert camera.connections > camera.stalled
 
 
@@ -159,7 +159,7 @@ def test_a_frozen_camera_is_a_fault_until_its_picture_changes(scheme):
 
 
 def test_a_still_scene_may_repeat_between_keyframes():
-    repeats = Repeats()
+    repeats = FreezeDetector()
     for second in range(48):
         repeats.require_change(second // 12, second % 12 == 0, second)
     with pytest.raises(UnavailableError, match="frozen"):
@@ -180,7 +180,7 @@ def test_motion_jpeg_over_a_slow_link_is_a_fault(states_time):
 
 def test_a_link_that_rests_between_pictures_keeps_up_at_any_rate():
     for period in (1 / 30, 1 / 2):
-        backlog = Backlog("the stream")
+        backlog = LagDetector("the stream")
         for number in range(100):
             backlog.require_pauses(number * period, (number + 0.6) * period)
 
@@ -189,8 +189,8 @@ def test_motion_jpeg_needs_no_lengths_and_takes_a_password(colours):
     with Camera("http", RED) as camera:
         camera.states_length, camera.login = False, "admin:p@ss"
         with open_source(camera.url.replace("//", "//admin:p%40ss@")) as source:
-            sightings = Feed(colours, source, live=True).sightings()
-            assert [first_label(sightings) for _ in range(3)] == ["no_mask"] * 3
+            observations = iter(CameraLoop(source, colours))
+            assert [first_label(observations) for _ in range(3)] == ["no_mask"] * 3
         with open_source(camera.url.replace("//", "//admin:wrong@")) as source:
             eventually(lambda: "check its address and password" in source.problem)
 
@@ -228,9 +228,9 @@ def test_an_oversized_file_in_a_folder_fails_alone(tmp_path, colours):
     with (tmp_path / "1.jpg").open("wb") as file:
         file.truncate(MAX_IMAGE_BYTES + 1)
     (tmp_path / "2.jpg").write_bytes(plain(RED))
-    sightings = Feed(colours, open_source(str(tmp_path)), live=False).sightings()
-    assert "over the limit" in str(next(sightings).verdict.error)
-    assert first_label(sightings) == "no_mask"
+    observations = iter(CameraLoop(open_source(str(tmp_path)), colours))
+    assert "over the limit" in str(next(observations).verdict.error)
+    assert first_label(observations) == "no_mask"
 
 
 def test_a_missing_pi_camera_is_named(pi_camera):
@@ -239,6 +239,18 @@ def test_a_missing_pi_camera_is_named(pi_camera):
         pytest.raises(UnavailableError, match="Pi camera 1 was not found"),
     ):
         source.require_picture()
+
+
+def test_a_busy_pi_camera_is_named_and_leaks_no_pipe(pi_camera):
+    from swarmlens.watch.sources.pi_camera import PiCamera
+
+    pi_camera.with_name("busy").touch()
+    before = psutil.Process().num_fds()
+    for _ in range(50):
+        with pytest.raises(UnavailableError, match="another program"):
+            PiCamera(0)
+    gc.collect()
+    assert psutil.Process().num_fds() < before + 25
 
 
 def test_a_live_source_hands_over_only_its_newest_frame():

@@ -32,11 +32,12 @@ from samples import (
 from swarmlens import Prediction, SwarmlensError, Verdict
 from swarmlens.files import write_whole
 from swarmlens.launch import ServerProcess
-from swarmlens.lights.colours import MASK_COLOURS, Colour
-from swarmlens.lights.decider import Decider
-from swarmlens.lights.door import DoorLight
-from swarmlens.lights.lamps import Leds
 from swarmlens.listing import list_dataset
+from swarmlens.watch import Outputs
+from swarmlens.watch.colours import MASK_COLOURS, Colour
+from swarmlens.watch.outputs.lights.door import DoorLight
+from swarmlens.watch.outputs.lights.lamps import Leds
+from swarmlens.watch.steady_light import SteadyLight
 
 FACES = {
     "g": Prediction("mask", 0.9, True),
@@ -58,10 +59,10 @@ def verdict(faces):
 
 
 def lights(frames):
-    decider, shown = Decider(MASK_COLOURS), ""
+    steady, shown = SteadyLight(MASK_COLOURS), ""
     for number, faces in enumerate(frames.split()):
-        decider.see(verdict(faces), number / 10, number / 10)
-        light = decider.light(number / 10)
+        steady.see(verdict(faces), number / 10, number / 10)
+        light = steady.light(number / 10)
         shown += "!" if light.fault else light.colour[0].replace("o", "-")
     return shown
 
@@ -99,24 +100,25 @@ def test_the_light_follows_the_worst_face_steadily(frames, expected):
     )
 )
 def test_green_always_rests_on_a_fresh_sure_verdict(steps):
-    decider, taken, now, history = Decider(MASK_COLOURS), 0.0, 0.0, []
+    steady, taken, now, history = SteadyLight(MASK_COLOURS), 0.0, 0.0, []
     for faces, gap, delay in steps:
         taken += gap
         now = max(now, taken + delay)
-        decider.see(verdict(faces), taken, now)
+        steady.see(verdict(faces), taken, now)
         history.append((faces, taken))
-        if decider.light(now).colour == "green":
+        if steady.light(now).colour == "green":
             assert faces != "!"
             assert any(set(seen) == {"g"} and now - at <= 1 for seen, at in history[-2:])
 
 
 def test_green_goes_out_by_itself_when_nothing_arrives(monkeypatch):
     monkeypatch.setattr(Device, "pin_factory", MockFactory())
-    now = [0.0]
-    with closing(DoorLight(Leds(17, 27, 22), MASK_COLOURS, lambda: now[0])) as door:
+    now, steady = [0.0], SteadyLight(MASK_COLOURS)
+    with Outputs(DoorLight(Leds(17, 27, 22), steady, lambda: now[0])):
         green, yellow, red = (Device.pin_factory.pin(number) for number in (17, 27, 22))
         for _ in range(3):
-            door.see(verdict("g"), 0.0)
+            steady.see(verdict("g"), 0.0, 0.0)
+        eventually(lambda: green.state)
         assert (green.state, yellow.state, red.state) == (True, False, False)
         now[0] = 1.3
         eventually(lambda: yellow.state and red.state)
@@ -139,7 +141,7 @@ def test_the_header_is_found_by_its_label(label, monkeypatch, tmp_path):
     pins = SimpleNamespace(LGPIOFactory=lambda chip: factories[chip])
     monkeypatch.setitem(sys.modules, "lgpio", lgpio)
     monkeypatch.setitem(sys.modules, "gpiozero.pins.lgpio", pins)
-    monkeypatch.setattr("swarmlens.lights.header._DEVICES", tmp_path)
+    monkeypatch.setattr("swarmlens.watch.outputs.lights.header._DEVICES", tmp_path)
     monkeypatch.delenv("GPIOZERO_PIN_FACTORY", raising=False)
     with closing(Leds(17, 27, 22)) as leds:
         leds.show({Colour.GREEN})
@@ -231,12 +233,34 @@ def test_the_door_through_verdicts_and_every_fault(picture, colour_model):
     assert not any(GREEN_LED in leds and leds != GREEN_LED for leds in door.shown)
 
 
-def test_green_goes_out_when_the_output_is_blocked(picture, colour_server):
-    with pi(picture, "--server", colour_server.address, "--json", stdout=subprocess.PIPE) as door:
-        fcntl = pytest.importorskip("fcntl")
-        fcntl.fcntl(door.process.stdout, getattr(fcntl, "F_SETPIPE_SZ", 1031), 4096)
+def shrink(pipe):
+    fcntl = pytest.importorskip("fcntl")
+    fcntl.fcntl(pipe, getattr(fcntl, "F_SETPIPE_SZ", 1031), 4096)
+
+
+def test_green_goes_out_when_the_output_blocks_a_recording(picture, colour_server, tmp_path):
+    for number in range(600):
+        (tmp_path / f"{number}.jpg").write_bytes(view(GREEN))
+    arguments = ("--source", tmp_path, "--fps=100", "--server", colour_server.address, "--json")
+    with pi(picture, *arguments, stdout=subprocess.PIPE) as door:
+        shrink(door.process.stdout)
         door.wait_for(GREEN_LED)
         door.wait_for(FAULT)
+
+
+def test_a_blocked_output_holds_neither_a_cameras_lights_nor_its_end(picture, colour_server):
+    saved = picture.with_name("data")
+    arguments = ("--server", colour_server.address, "--json", "--save", saved, "--label=mask")
+    with pi(picture, *arguments, stdout=subprocess.PIPE) as door:
+        shrink(door.process.stdout)
+        door.wait_for(GREEN_LED)
+        eventually(lambda: len(list(saved.glob("mask/*.jpg"))) > 15)
+        write_whole(picture, view(RED))
+        door.wait_for(RED_LED)
+        door.process.terminate()
+        door.wait_for(DARK)
+        assert "FramePrinter was too slow" in door.process.stderr.read()
+        assert door.process.wait() == 0
 
 
 def test_the_pi_extra_alone_gives_lights_preview_and_saved_frames(picture, colour_server, tmp_path):
@@ -330,10 +354,10 @@ def test_lamps_that_fail_between_verdicts_end_the_program():
         def close(self):
             self.is_closed = True
 
-    door = DoorLight(lamps := BrokenLamps(), MASK_COLOURS)
+    outputs = Outputs(DoorLight(lamps := BrokenLamps(), SteadyLight(MASK_COLOURS)))
     eventually(lambda: lamps.is_closed)
     with pytest.raises(OSError, match="the pin is gone"):
-        door.see(verdict("g"), 0.0)
+        eventually(lambda: outputs.send("a trouble", live=True))
 
 
 def test_terminal_lights_name_a_fault_and_a_model_without_faces(colour_server, tmp_path):

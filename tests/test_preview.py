@@ -11,8 +11,11 @@ from selenium import webdriver
 
 from network_cameras import Camera
 from samples import GREEN, RED, SWARMLENS, eventually, write_colour_model
-from swarmlens.cameras.preview import Preview
+from swarmlens import Frame
 from swarmlens.launch import ServerProcess
+from swarmlens.watch import Observation
+from swarmlens.watch.outputs.preview import Preview
+from swarmlens.watch.sources.source import Shot
 
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync")
 CENTRE = """const c = document.querySelector("canvas");
@@ -63,7 +66,7 @@ def test_the_page_shows_the_live_picture_and_labels_as_text(browser, tmp_path):
 
 def test_the_picture_is_not_given_to_another_sites_name():
     with closing(Preview(0, {})) as preview:
-        preview.publish(b"picture", {})
+        preview.show(Observation(Shot(Frame(0, b"picture")), None))
         address = preview.url.split("/")[2]
         for host, status in ((address, 200), ("localhost:9000", 200), ("example.test", 403)):
             with closing(http.client.HTTPConnection(address)) as connection:

@@ -6,19 +6,19 @@ import cv2
 import numpy as np
 import pytest
 
-from swarmlens.cameras.feed import Sighting
-from swarmlens.cameras.recorder import Recorder
-from swarmlens.cameras.source import Shot
 from swarmlens.errors import InvalidInputError
 from swarmlens.listing import list_dataset, name_of
 from swarmlens.records import Frame
+from swarmlens.watch.observation import Observation
+from swarmlens.watch.outputs.recorder import Recorder
+from swarmlens.watch.sources.source import Shot
 from test_listing import passed_over, rows, tree
 
 
 def record(folder, label, frames):
     recorder = Recorder(folder, label)
     for number in range(frames):
-        recorder.show(Sighting(Shot(Frame(number, b"photo")), None))
+        recorder.show(Observation(Shot(Frame(number, b"photo")), None))
     return sorted((folder / label).glob("*"))
 
 

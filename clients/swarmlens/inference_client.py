@@ -4,8 +4,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from swarmlens.batching import batches
 from swarmlens.connection import Connection
@@ -26,7 +28,8 @@ _IMAGES_PER_BATCH = 64
 _BATCHES_IN_FLIGHT = 3
 
 
-class _Replica(NamedTuple):
+@dataclass(frozen=True)
+class _Replica:
     for_batches: InferenceServiceStub
     for_frames: InferenceServiceStub
 
@@ -35,6 +38,10 @@ class InferenceClient(Connection):
     """Classifies images and streams. `model` may be left out if the server has only one.
 
     Given several addresses with commas, it uses one replica, and the next when that one fails.
+    Threads and camera loops can share one client.
+
+        with InferenceClient("127.0.0.1:7451") as client:
+            print(client.classify("photo.jpg"))
     """
 
     _server_command = "swarmlens-inference-server"
@@ -45,21 +52,36 @@ class InferenceClient(Connection):
     ) -> None:
         super().__init__(address, connection=connection)
         self.model = model
+        self._switching = threading.Lock()
+        # A call holds on to its replica, so a channel stays in here for as long as it is in use.
+        self._in_use = WeakValueDictionary[object, _Replica]()
         self.reconnect()
 
     def reconnect(self) -> None:
-        """Starts afresh. After a failed lookup of a name, gRPC itself waits up to two minutes."""
-        stale, self._channels, replicas = self._channels, [], deque[_Replica]()
-        for target in self._targets:
-            patient = self._open(target)
-            for_frames = self._open(target, impatient=True) if len(self._targets) > 1 else patient
-            replicas.append(_Replica(*map(InferenceServiceStub, (patient, for_frames))))
-        self._replicas = replicas
-        for channel in stale:
-            channel.close()
+        """Gives later calls new channels, and lets running calls go on with theirs.
+
+        After a failed lookup of a name, an old channel would wait for up to two minutes.
+        """
+        with self._switching:
+            self._replicas = deque(map(self._connect, self._targets))
+            for channel in [one for one in self._channels if one not in self._in_use]:
+                self._channels.remove(channel)
+                channel.close()
+
+    def _connect(self, target: str) -> _Replica:
+        patient = self._open(target)
+        for_frames = self._open(target, impatient=True) if len(self._targets) > 1 else patient
+        replica = _Replica(InferenceServiceStub(patient), InferenceServiceStub(for_frames))
+        self._in_use[patient] = self._in_use[for_frames] = replica
+        return replica
+
+    def _pass_over(self, failed: _Replica) -> None:
+        with self._switching:
+            if self._replicas[0] is failed:  # Another call may have moved on already.
+                self._replicas.rotate()
 
     def get_model(self, name: str | None = None) -> Model:
-        """The client's model by default. An empty name asks for the server's only one."""
+        """The default is the client's model. An empty name asks for the server's only one."""
         request = pb.GetModelRequest(name=self.model if name is None else name)
         answer = self._anywhere(lambda one: self._call(one.for_frames.GetModel, request))
         return from_message(Model, answer)
@@ -73,12 +95,12 @@ class InferenceClient(Connection):
     def _anywhere(self, call: Callable[[_Replica], T]) -> T:
         for _ in range(len(self._replicas) - 1):
             with suppress(*RETRYABLE):
-                return call(self._replicas[0])
-            self._replicas.rotate()
+                return call(replica := self._replicas[0])
+            self._pass_over(replica)
         return call(self._replicas[0])
 
     def classify(self, image: ImageOrFile, *, cropped: bool = False) -> tuple[Prediction, ...]:
-        """One prediction for each face, largest first, or one for the whole image."""
+        """Gives one prediction for each face, largest first, or one for the whole image."""
         (verdict,) = self.classify_many([image], cropped=cropped)
         if verdict.error:
             raise verdict.error
@@ -87,7 +109,7 @@ class InferenceClient(Connection):
     def classify_many(
         self, images: Iterable[ImageOrFile], *, cropped: bool = False
     ) -> Iterator[Verdict]:
-        """A verdict for each image, in order. A bad image's verdict carries its error."""
+        """Gives a verdict for each image, in order. A bad image's verdict carries its error."""
         in_flight: deque[tuple[list[_Loaded], pb.ClassifyRequest, _Replica, Any]] = deque()
 
         def oldest_verdicts() -> Iterator[Verdict]:
@@ -96,8 +118,7 @@ class InferenceClient(Connection):
                 with self._own_errors():
                     response = call.result()
             except RETRYABLE:
-                if self._replicas[0] is replica:
-                    self._replicas.rotate()
+                self._pass_over(replica)
                 response = self._anywhere(lambda r: self._call(r.for_batches.Classify, request))
             answers = iter(response.verdicts)
             for index, data in batch:
@@ -121,23 +142,24 @@ class InferenceClient(Connection):
     def stream(
         self, frames: Iterable[Frame], *, cropped: bool = False, in_flight: int = 4
     ) -> Iterator[Verdict]:
-        """A verdict for each frame, in order.
+        """Gives a verdict for each frame, in order.
 
         `frames` is read in another thread, and only while fewer than `in_flight` frames are
         unanswered, so a live source can hand over its newest frame.
         """
-        answered = self.stream_from(Outbox(frames), lambda frame: frame, cropped, in_flight)
-        return (verdict for _, verdict in answered)
+        outbox = Outbox(frames, lambda frame: frame)
+        return (verdict for _, verdict in self.stream_from(outbox, self.model, cropped, in_flight))
 
     def stream_from(
-        self, outbox: Outbox[T], frame_of: Callable[[T], Frame], cropped: bool, in_flight: int
+        self, outbox: Outbox[T], model: str, cropped: bool, in_flight: int
     ) -> Iterator[tuple[T, Verdict]]:
         """If every replica fails, the outbox still holds what is unanswered."""
         failures, others = 0, len(self._replicas) - 1
         while True:
-            stub, frames = self._replicas[0].for_frames, map(frame_of, outbox.to_send())
+            replica = self._replicas[0]
+            requests = (_request(frame, model, cropped) for frame in outbox.to_send())
             try:
-                for answer in self._stream_to(stub, frames, cropped, in_flight):
+                for answer in self._stream_to(replica, requests, in_flight):
                     verdict = _verdict(answer.frame, answer)
                     if isinstance(verdict.error, NOT_EQUIPPED) and failures < others:
                         raise verdict.error
@@ -145,36 +167,40 @@ class InferenceClient(Connection):
                     yield outbox.answered(), verdict
                 return
             except RETRYABLE:
-                self._replicas.rotate()
+                self._pass_over(replica)
                 failures += 1
                 if failures > others or outbox.has_failed:
                     raise
 
     def _stream_to(
-        self, stub: InferenceServiceStub, frames: Iterator[Frame], cropped: bool, in_flight: int
+        self, replica: _Replica, requests: Iterator[pb.StreamFramesRequest], in_flight: int
     ) -> Iterator[pb.Verdict]:
         room = threading.Semaphore(in_flight)
         ended = threading.Event()
 
-        def requests() -> Iterator[pb.StreamFramesRequest]:
-            while room.acquire() and not ended.is_set() and (frame := next(frames, None)):
-                yield pb.StreamFramesRequest(
-                    model=self.model,
-                    image=frame.image,
-                    cropped=cropped,
-                    frame=frame.id,
-                    capture_time=frame.capture_time,
-                    live=frame.live,
-                )
+        def while_room() -> Iterator[pb.StreamFramesRequest]:
+            while room.acquire() and not ended.is_set() and (request := next(requests, None)):
+                yield request
 
         try:
-            with self._sending(requests()) as guarded:
-                for answer in self._responses(stub.StreamFrames, guarded):
+            with self._sending(while_room()) as guarded:
+                for answer in self._responses(replica.for_frames.StreamFrames, guarded):
                     room.release()
                     yield answer
         finally:
             ended.set()
             room.release()
+
+
+def _request(frame: Frame, model: str, cropped: bool) -> pb.StreamFramesRequest:
+    return pb.StreamFramesRequest(
+        model=model,
+        image=frame.image,
+        cropped=cropped,
+        frame=frame.id,
+        capture_time=frame.capture_time,
+        live=frame.live,
+    )
 
 
 def _bytes_sent(item: _Loaded) -> int:

@@ -26,7 +26,7 @@ class Conversation(Protocol[Request, Response]):
     """What one protocol does with the requests of one stream."""
 
     def is_quick(self, request: Request) -> bool:
-        """Whether handing the request to a thread would cost more than answering it."""
+        """Says whether handing the request to a thread would cost more than answering it."""
 
     def is_live(self, request: Request) -> bool: ...
 
@@ -43,6 +43,8 @@ class _Entry:
 
 
 class Streams:
+    """All of a server's open streams, which share its threads."""
+
     def __init__(self, threads: Threads) -> None:
         self._threads = threads
         self._open: set[_Stream[Any, Any]] = set()
@@ -87,7 +89,7 @@ class _Stream(Generic[Request, Response]):
         self._unstarted: deque[_Entry] = deque()
         self._running = 0
         self._last_turn: Turn | None = None
-        self._room = asyncio.Semaphore(_READ_AHEAD - 1)  # taken after each read
+        self._room = asyncio.Semaphore(_READ_AHEAD - 1)  # It is taken after each read.
         self._news = asyncio.Event()
         self.reader = asyncio.create_task(self._read(requests))
         self.reader.add_done_callback(lambda _: self._news.set())
@@ -121,7 +123,7 @@ class _Stream(Generic[Request, Response]):
             await self._room.acquire()
 
     def _shed_backlog(self) -> None:
-        """Or newer live frames would grow old unread, in gRPC's buffers."""
+        """Refuses waiting live frames, so that newer ones do not grow old in gRPC's buffers."""
         while len(self._unstarted) > 1 and self._conversation.is_live(self._unstarted[0].request):
             self._shed_now(self._unstarted.popleft())
 
@@ -130,7 +132,7 @@ class _Stream(Generic[Request, Response]):
         self._news.set()
 
     def _start_jobs(self) -> None:
-        # One job at a time makes the shared queue a round robin; more only while threads idle.
+        # A stream runs one job at a time, so that streams take turns, or more while threads idle.
         while self._unstarted and (not self._running or self._threads.has_idle):
             entry = self._unstarted.popleft()
             if self._is_stale(entry):

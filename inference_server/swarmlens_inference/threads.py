@@ -1,4 +1,4 @@
-"""A thread for each core, behind one queue."""
+"""Runs jobs on a thread for each core, behind one queue."""
 
 import asyncio
 import queue
@@ -16,24 +16,23 @@ MAX_WAITING = 256
 
 
 class _Place(threading.local):
-    # The threads among which this one has a place.
-    among: "Threads | None" = None
+    among: "Threads | None" = None  # The current thread belongs to this pool, if to any.
 
 
 _place = _Place()
 
 
 def step_aside() -> None:
-    """For a job that turns out to be long. A new thread takes its place, so no frame waits."""
+    """A job calls this if it turns out long. A new thread takes its place, so no frame waits."""
     if threads := _place.among:
         threads._add_thread()
         _place.among = None
 
 
 class Threads:
-    """First come, first served. It is fair because no caller may queue more than a few jobs.
+    """Runs jobs in the order they come. That is fair because no caller may queue more than a few.
 
-    Leaner than `run_in_executor`, whose two futures cost a tenth of a small frame's time.
+    It is leaner than `run_in_executor`, whose two futures cost a tenth of a small frame's time.
     """
 
     def __init__(self, count: int) -> None:
@@ -57,7 +56,7 @@ class Threads:
         self._jobs.put((work, done))
 
     async def run(self, work: Callable[[], T]) -> T:
-        """For single calls, which are refused when the queue is full."""
+        """Runs a single call's work, or refuses it when the queue is full."""
         if self._calls >= self.count + MAX_WAITING:
             metrics.SHED.inc()
             raise OverloadedError("the server's queue is full: try again, with fewer calls at once")
@@ -104,7 +103,7 @@ class Threads:
             except Exception as error:
                 outcome = error
             self._loop.call_soon_threadsafe(self._finish, done, outcome)
-            del job, work, done, outcome  # an idle thread keeps no frame
+            del job, work, done, outcome  # An idle thread must keep no frame in memory.
         self._threads.remove(threading.current_thread())
 
     def _finish(self, done: Callable[[object], None], outcome: object) -> None:

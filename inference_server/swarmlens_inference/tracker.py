@@ -8,42 +8,42 @@ import numpy as np
 
 from swarmlens_core.faces import Face, FaceDetector, Region, distinct, full_scale
 from swarmlens_core.pictures import CROP_DETAIL, Picture, Pixels
-from swarmlens_inference.changes import Scanned, sketch
+from swarmlens_inference.motion import ScanHistory, sketch
 
-# By capture time. Where the picture has changed, a coarse scan finds large new faces and a fine
-# one finds any. The whole picture is looked at again now and then, whatever they say.
+# Times are capture times. Where the picture has changed, a coarse scan finds large new faces and a
+# fine scan finds any. The whole picture is looked at again now and then, whatever the scans say.
 # The first two are just off 0.2 and 1.2, so that rounding never decides at 5 frames a second.
 _MOST_SECONDS_BETWEEN_COARSE = 0.195
 _MOST_SECONDS_BETWEEN_FINE = 1.201
-_SECONDS_BETWEEN_FULL = 10  # and up to as much again
-_COARSE_WIDTH = 224  # a face a tenth of the frame wide still has 22 pixels
-_MOST_SCANNED_FINELY = 0.75  # of the picture; beyond that, a full detection costs little more
+_SECONDS_BETWEEN_FULL = 10  # Each stream adds up to as much again.
+_COARSE_WIDTH = 224  # A face a tenth of the frame wide still has 22 pixels.
+_MOST_SCANNED_FINELY = 0.75  # Beyond this share of a picture, full detection costs little more.
 
+# These values were set by hand for YuNet, and tried on the recordings of benchmarks/recordings.py.
 _TILE = 64
 _TILE_TO_FACE = 1.6
 _FACE_IN_TILE = _TILE / _TILE_TO_FACE
-_LEAST_FACE_IN_TILE = _FACE_IN_TILE / 1.6  # a smaller one is a neighbour, with a tile of its own
-_KEEP_SCORE = 0.4  # lower than for a new face, so that a faint one does not flicker
-_UNCHANGED_LEVELS = 2.5  # mean difference; about the noise of a camera
+_LEAST_FACE_IN_TILE = _FACE_IN_TILE / 1.6  # A smaller face is a neighbour with its own tile.
+_KEEP_SCORE = 0.4  # It is lower than for a new face, so that a faint one does not flicker.
+_UNCHANGED_LEVELS = 2.5  # This mean difference is just above those recordings' noise of 2 levels.
 
 
 class _Track(NamedTuple):
     face: Face
-    # Its surroundings at the last full detection, until they change.
-    anchor: Pixels | None = None
+    anchor: Pixels | None = None  # It keeps the tile of the last full detection until that changes.
 
 
 class FaceTracker:
-    """Give it a stream's frames one at a time, in order."""
+    """Finds the faces in a stream's frames, which it must be given one at a time, in order."""
 
     def __init__(self) -> None:
         self._tracks: list[_Track] = []
         self._size = (0, 0)
         self._next_full = self._last_frame = -np.inf
-        self._coarse, self._fine = Scanned(), Scanned()
+        self._coarse, self._fine = ScanHistory(), ScanHistory()
 
     def expected_scale(self, picture: Picture, time: float, crop_size: float) -> float:
-        """How finely to decode, so that one decoding serves the frame. Safe to ask out of turn."""
+        """Says how finely to decode so that once is enough. It may be called out of turn."""
         is_full = self._needs_full(picture, time)
         looking = full_scale(picture) if is_full else self._scans_due(picture, time)[0]
         size = CROP_DETAIL * max(crop_size, _FACE_IN_TILE)
@@ -65,7 +65,7 @@ class FaceTracker:
             tracks = [_Track(face, _tile(picture, face)) for face in detector.find(picture)]
             sketched, scans = sketch(picture), [self._fine, self._coarse]
             self._size = (picture.width, picture.height)
-            # Staggered by the picture, so that cameras that started together do not stay in step.
+            # The picture staggers this time, so that cameras started together fall out of step.
             self._next_full = time + _SECONDS_BETWEEN_FULL * (1 + int(sketched.sum()) % 100 / 100)
         faces = [track.face for track in tracks]
         if sketched is not None:
@@ -78,9 +78,9 @@ class FaceTracker:
         goes_on = self._size == (picture.width, picture.height) and time > self._last_frame
         return not goes_on or time >= self._next_full
 
-    def _scans_due(self, picture: Picture, time: float) -> tuple[float, list[Scanned]]:
-        """The scale to scan at, and the kinds of scan that this stands for, finest first."""
-        next_frame = 2 * time - self._last_frame  # what would be too late by then is done now
+    def _scans_due(self, picture: Picture, time: float) -> tuple[float, list[ScanHistory]]:
+        """Gives the scale to scan at, and the kinds of scan that this stands for, finest first."""
+        next_frame = 2 * time - self._last_frame  # A scan that would be late then is done now.
         if next_frame - self._fine.time > _MOST_SECONDS_BETWEEN_FINE:
             return full_scale(picture), [self._fine, self._coarse]
         if next_frame - self._coarse.time > _MOST_SECONDS_BETWEEN_COARSE:
@@ -122,7 +122,7 @@ def _look_near(detector: FaceDetector, moving: list[tuple[Face, Pixels]]) -> lis
         return []
     strip = np.concatenate([tile for _, tile in moving])
     found: dict[int, Face] = {}
-    for face in detector.detect(strip, _KEEP_SCORE):  # largest first
+    for face in detector.detect(strip, _KEEP_SCORE):  # The largest come first.
         index = int(face.centre[1] // _TILE)
         if 0 <= index < len(moving) and index not in found and face.side > _LEAST_FACE_IN_TILE:
             before = moving[index][0]

@@ -4,10 +4,10 @@ import threading
 
 
 class Turn:
-    """Every turn must be ended, whether or not it was waited for."""
+    """A frame's place in line. Every turn must be ended, whether or not it was waited for."""
 
     def __init__(self, before: "Turn | None" = None) -> None:
-        self._ended: threading.Lock = threading.Lock()  # as a latch, cheaper than an Event
+        self._ended: threading.Lock = threading.Lock()  # A lock is a cheaper latch than an Event.
         self._ended.acquire()
         self._has_ended = False
         self._before: threading.Lock | None = before._ended if before else None

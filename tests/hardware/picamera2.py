@@ -1,6 +1,7 @@
 """Stands in for a Pi camera module. It shows the file named by FAKE_PI_CAMERA, or stalls.
 
 Random bytes after the picture stand for a sensor's noise, unless a file `frozen` lies beside it.
+With a file `busy` there, it fails to open and leaves a pipe open, as picamera2 does.
 """
 
 import os
@@ -10,7 +11,15 @@ from pathlib import Path
 
 
 class Picamera2:
+    @staticmethod
+    def global_camera_info():
+        return [{"Num": 0}]
+
     def __init__(self, camera_num=0):
+        if Path(os.environ["FAKE_PI_CAMERA"]).with_name("busy").exists():
+            self.notifyme_r, self.notifyme_w = os.pipe()
+            self.notifymeread = os.fdopen(self.notifyme_r, "rb")
+            raise RuntimeError("Camera __init__ sequence did not complete.")
         self.sensor_resolution = [(3280, 2464)][camera_num]
         self.options = {}
         self._started = False

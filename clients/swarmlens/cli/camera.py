@@ -1,16 +1,16 @@
 """The command that streams a camera to the inference server, or records it."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
-from itertools import islice
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from swarmlens.cli import options
+from swarmlens.cli.inputs import require_writable
 from swarmlens.cli.running import stop_on_signals
 from swarmlens.errors import InvalidInputError
+from swarmlens.extras import require_extra
 from swarmlens.limits import INFERENCE_ADDRESS, PREVIEW_PORT
 
 OutputVideo = Annotated[
@@ -40,36 +40,29 @@ def camera(
     as_json: options.AsJson = False,
 ) -> None:
     """Classify the frames of SOURCE, or record them as a dataset."""
-    from swarmlens.cameras import open_source
-    from swarmlens.cameras.feed import Feed, Sighting, in_real_time
-    from swarmlens.cli.audience import Audience, Outputs
+    from swarmlens.cli.frame_outputs import add_outputs
+    from swarmlens.cli.frame_printer import FramePrinter
     from swarmlens.inference_client import InferenceClient
-    from swarmlens.lights.colours import MASK_COLOURS
+    from swarmlens.watch import CameraLoop, Outputs, open_source
+    from swarmlens.watch.colours import MASK_COLOURS
 
     stop_on_signals()
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    with suppress(KeyboardInterrupt), ExitStack() as stack, Outputs() as outputs:
         opened = stack.enter_context(open_source(source, fps=fps))
         opened.require_picture()
-        shots = islice(in_real_time(opened) if preview else opened, frames)
-        outputs = Outputs(as_json, preview_port if preview else None, save, label, video)
-        audience = stack.enter_context(closing(Audience(outputs, MASK_COLOURS, opened.rate)))
-        opened.on_problem = audience.trouble
-        if save and not (server or connection):
-            sightings: Iterator[Sighting] = (Sighting(shot, shot.refusal) for shot in shots)
-        else:
-            client = stack.enter_context(
-                InferenceClient(server, model=model, connection=connection)
-            )
-            feed = Feed(client, shots, live=opened.live, cropped=cropped)
-            feed.require_server()  # or a live source would wait at a wrong address for ever
-            sightings = (
-                feed.reconnecting(lambda _: None, audience.trouble)
-                if opened.live
-                else feed.sightings()
-            )
-        failed = 0
-        for sighting in sightings:
-            audience.show(sighting)
-            failed += bool(sighting.verdict and sighting.verdict.error)
+        if video:
+            require_extra("camera", "writing a video")
+            from swarmlens.watch.outputs.annotated import AnnotatedVideo
+
+            require_writable(video)
+            outputs.add(AnnotatedVideo(video, opened.rate))
+        port = preview_port if preview else None
+        add_outputs(outputs, stack, FramePrinter(as_json), port, MASK_COLOURS, save, label)
+        client = None
+        if server or connection or not save:
+            client = stack.enter_context(InferenceClient(server, connection=connection))
+        failed = CameraLoop(
+            opened, client, outputs, model=model, cropped=cropped, frames=frames, real_time=preview
+        ).run()
         if failed and not opened.live:
             raise InvalidInputError(f"{failed:,} of the frames had an error")

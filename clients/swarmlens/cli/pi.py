@@ -2,7 +2,6 @@
 
 import time
 from contextlib import ExitStack, closing, suppress
-from itertools import islice
 from typing import Annotated
 
 import typer
@@ -50,13 +49,14 @@ def pi(
     as_json: options.AsJson = False,
 ) -> None:
     """Light green, yellow or red for what a camera sees. Red and yellow flash on a fault."""
-    from swarmlens.cameras import open_source
-    from swarmlens.cameras.feed import Feed, in_real_time
-    from swarmlens.cli.audience import Audience, Outputs
+    from swarmlens.cli.frame_outputs import add_outputs
+    from swarmlens.cli.frame_printer import FramePrinter
     from swarmlens.inference_client import InferenceClient
-    from swarmlens.lights.colours import MASK_COLOURS, Colour, read_colours, require_colours_for
-    from swarmlens.lights.door import DoorLight
-    from swarmlens.lights.lamps import Leds, TerminalLamps, light_each
+    from swarmlens.watch import CameraLoop, Outputs, open_source
+    from swarmlens.watch.colours import MASK_COLOURS, Colour, read_colours, require_colours_for
+    from swarmlens.watch.outputs.lights.door import DoorLight
+    from swarmlens.watch.outputs.lights.lamps import Leds, TerminalLamps, light_each
+    from swarmlens.watch.steady_light import SteadyLight
 
     chosen = read_colours(parsing.parse_pairs("--light", light))
     colours = MASK_COLOURS | chosen
@@ -70,10 +70,6 @@ def pi(
         if not served.crop.faces and Colour.OFF not in chosen.values():
             say("note: this model was trained without --faces, so it also judges an empty doorway")
 
-    def on_loss(reason: str) -> None:
-        door.fail(reason)
-        audience.trouble(reason)
-
     stop_on_signals()
     lamps = TerminalLamps() if terminal else Leds(green_pin, yellow_pin, red_pin)
     if self_test or off:
@@ -81,29 +77,28 @@ def pi(
             if self_test:
                 light_each(lamps, lambda colour: say(f"only the {colour} light should be on"))
         return
-    # The lights are innermost, so that they go off before anything slow is closed.
-    with (
-        suppress(KeyboardInterrupt),
-        ExitStack() as stack,
-        closing(DoorLight(lamps, colours)) as door,
-    ):
+    door = DoorLight(lamps, steady := SteadyLight(colours))
+    # The outputs are innermost, so that the lights go off before anything slow is closed.
+    with suppress(KeyboardInterrupt), ExitStack() as stack, Outputs(door) as outputs:
         try:
             opened = stack.enter_context(open_source(source, fps=fps))
-            client = stack.enter_context(
-                InferenceClient(server, model=model, connection=connection)
-            )
-            port = preview_port if preview else None
-            outputs = Outputs(as_json, port, save, label, quiet=terminal)
-            audience = stack.enter_context(closing(Audience(outputs, colours, opened.rate)))
-            opened.on_problem = on_loss
-            feed = Feed(
-                client, islice(in_real_time(opened), frames), live=opened.live, cropped=cropped
-            )
-            for sighting in feed.reconnecting(on_connect, on_loss):
-                assert sighting.verdict is not None
-                audience.show(sighting, door.see(sighting.verdict, sighting.shot.taken))
+            client = stack.enter_context(InferenceClient(server, connection=connection))
+            printer, port = FramePrinter(as_json, terminal), preview_port if preview else None
+            add_outputs(outputs, stack, printer, port, colours, save, label)
+            CameraLoop(
+                opened,
+                client,
+                outputs,
+                model=model,
+                cropped=cropped,
+                frames=frames,
+                real_time=True,
+                patient=True,
+                steady=steady,
+                on_connect=on_connect,
+            ).run()
         except Exception as error:
-            door.fail(str(error) or "an error")
-            if not terminal:  # or a service that keeps failing would look like an empty doorway
+            steady.fail(str(error) or "an error")
+            if not terminal:  # A service that keeps failing must not look like an empty doorway.
                 time.sleep(_SECONDS_TO_SHOW_AN_ERROR)
             raise

@@ -48,31 +48,25 @@ def with_frames(images: list[ListedImage], tally: Tally) -> list[ListedImage]:
 
 
 def _frames(file: Path, tally: Tally) -> Iterator[tuple[int, bytes]]:
-    """Evenly spaced, and the same each time."""
-    from swarmlens.cameras.opencv import cv2
-
-    def opened() -> cv2.VideoCapture:
-        # Absolute, or FFmpeg would read a colon in the name as a protocol.
-        capture = cv2.VideoCapture(str(file.absolute()), cv2.CAP_FFMPEG)
-        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-        return capture
+    """The frames are evenly spaced, and the same each time."""
+    from swarmlens.watch.sources.opencv import cv2, open_video
 
     if not file.is_file():
         return
-    capture = opened()
+    capture = open_video(file)
     length = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-    if not (can_seek := length > 0):  # a raw stream states no length
+    if not (can_seek := length > 0):  # A raw stream states no length.
         while capture.grab():
             tally.require_time()
             length += 1
-        capture = opened()
+        capture = open_video(file)
     count, position = min(length, MOST_FRAMES), 0
     for number in (step * length // count for step in range(count)):
         if can_seek and number - position > _MOST_FRAMES_TO_READ_ON:
             capture.set(cv2.CAP_PROP_POS_FRAMES, position := number)
         for _ in range(number + 1 - position):
             tally.require_time()
-            if not capture.grab():  # a trimmed video states the length that it had
+            if not capture.grab():  # A trimmed video states the length that it once had.
                 return
         position = number + 1
         ok, pixels = capture.retrieve()

@@ -4,9 +4,9 @@ import io
 import logging
 import os
 
-from swarmlens.cameras.live import Capture, jpeg_capture
-from swarmlens.cameras.source import CAMERA_SIZE, JPEG_QUALITY, STALL_SECONDS
 from swarmlens.errors import UnavailableError
+from swarmlens.watch.sources.live import Capture, jpeg_capture
+from swarmlens.watch.sources.source import CAMERA_SIZE, JPEG_QUALITY, STALL_SECONDS
 
 
 class PiCamera:
@@ -14,8 +14,11 @@ class PiCamera:
         os.environ.setdefault("LIBCAMERA_LOG_LEVELS", "*:ERROR")
         from picamera2 import Picamera2
 
-        logging.getLogger("picamera2").setLevel(logging.CRITICAL)  # it logs what it also raises
-        # In two steps, because a Picamera2 that fails to open leaks a pipe, and this is retried.
+        logging.getLogger("picamera2").setLevel(logging.CRITICAL)  # It logs what it also raises.
+        if number >= len(Picamera2.global_camera_info()):
+            raise UnavailableError(f"Pi camera {number} was not found: check its cable")
+        # A Picamera2 that fails to open leaks a pipe at every try, and no public call closes it.
+        # So it is built in two steps, which leaves the half-made object within reach.
         self._camera = Picamera2.__new__(Picamera2)
         try:
             self._camera.__init__(number)
@@ -23,9 +26,7 @@ class PiCamera:
             if pipe := vars(self._camera).get("notifyme_w"):
                 os.close(pipe)
             raise UnavailableError(
-                f"Pi camera {number} was not found: check its cable"
-                if isinstance(error, IndexError)
-                else f"Pi camera {number} does not open: another program may be using it"
+                f"Pi camera {number} does not open: another program may be using it"
             ) from error
         try:
             self._camera.options["quality"] = JPEG_QUALITY
@@ -45,7 +46,7 @@ class PiCamera:
         try:
             request = self._camera.wait(self._camera.capture_request(wait=False), STALL_SECONDS)
         except TimeoutError:
-            self._camera.cancel_all_and_flush()  # or the request would stay queued
+            self._camera.cancel_all_and_flush()  # Otherwise the request would stay queued.
             raise UnavailableError("the Pi camera has stopped sending: check its cable") from None
         file = io.BytesIO()
         try:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from swarmlens.cameras.source import Shot, Source
 from swarmlens.image_files import image_or_error
 from swarmlens.listing.walking import images_at
-from swarmlens.records import Frame, Verdict
+from swarmlens.records import Frame
+from swarmlens.watch.sources.source import Shot, Source
 
 
 class FolderSource(Source):
-    """Unrelated stills or, given a rate, the frames of one recording."""
+    """Its images are unrelated stills or, given a rate, the frames of one recording."""
 
     def __init__(self, path: Path, rate: float | None = None) -> None:
         self.rate = rate
@@ -22,6 +22,4 @@ class FolderSource(Source):
             if isinstance(image, bytes):
                 yield Shot(Frame(number, image, time), file=file)
             else:
-                yield Shot(
-                    Frame(number, b"", time), file=file, refusal=Verdict(number, error=image)
-                )
+                yield Shot(Frame(number, b"", time), file=file, error=image)

@@ -1,4 +1,4 @@
-"""Motion JPEG over HTTP. It is read here, as OpenCV hides when each byte arrives."""
+"""Reads Motion JPEG over HTTP without OpenCV, which hides when each byte arrives."""
 
 import re
 import ssl
@@ -8,11 +8,11 @@ from http.client import HTTPException
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from swarmlens.cameras.freshness import Backlog
-from swarmlens.cameras.live import Capture, jpeg_capture
-from swarmlens.cameras.source import OPEN_SECONDS, STALL_SECONDS, not_opening, stream_name
 from swarmlens.errors import UnavailableError
 from swarmlens.limits import MAX_IMAGE_BYTES, MIB
+from swarmlens.watch.sources.freshness import LagDetector
+from swarmlens.watch.sources.live import Capture, jpeg_capture
+from swarmlens.watch.sources.source import OPEN_SECONDS, STALL_SECONDS, not_opening, stream_name
 
 _START = re.compile(rb"\xff\xd8\xff")
 # The end of a thumbnail inside the picture is followed by more of the picture.
@@ -22,10 +22,10 @@ _TIME = re.compile(rb"x-timestamp: *(\d+\.\d+)", re.IGNORECASE)
 
 
 def open_motion_jpeg(url: str) -> "MotionJpegCamera | None":
-    """None if the stream is for OpenCV: another format, or a certificate that Python refuses."""
+    """Gives None to leave another format, or a certificate that Python refuses, to OpenCV."""
     try:
         response = _request(url)
-    except (OSError, HTTPException, ValueError) as error:  # their texts may quote a password
+    except (OSError, HTTPException, ValueError) as error:  # Their texts may quote a password.
         if isinstance(getattr(error, "reason", None), ssl.SSLError):
             return None
         raise not_opening(url) from None
@@ -52,9 +52,9 @@ def _request(url: str) -> Any:
 class MotionJpegCamera:
     def __init__(self, response: Any, name: str) -> None:
         self._response, self._name = response, name
-        self._socket = response.fp.raw._sock  # urllib has one timeout for opening and reading
+        self._socket = response.fp.raw._sock  # No public call shortens the timeout after opening.
         self._unread = bytearray()
-        self._backlog = Backlog(name)
+        self._lag = LagDetector(name)
         self._last_taken = 0.0
 
     def grab(self) -> Capture:
@@ -70,10 +70,10 @@ class MotionJpegCamera:
         self._socket.settimeout(STALL_SECONDS)
 
         taken = float(stamp[1]) if (stamp := _TIME.search(headers)) else 0.0
-        if taken > self._last_taken:  # some cameras always state the same time
-            self._backlog.require_on_time(taken, time.monotonic())
+        if taken > self._last_taken:  # Some cameras always state the same time.
+            self._lag.require_on_time(taken, time.monotonic())
         else:
-            self._backlog.require_pauses(first_byte, time.monotonic())
+            self._lag.require_pauses(first_byte, time.monotonic())
         self._last_taken = taken
         return jpeg_capture(jpeg)
 
@@ -83,7 +83,7 @@ class MotionJpegCamera:
     def _read_until(self, marker: re.Pattern[bytes]) -> re.Match[bytes]:
         searched = 0
         while not (found := marker.search(self._unread, searched)):
-            searched = max(0, len(self._unread) - 2)  # a marker may be split between two reads
+            searched = max(0, len(self._unread) - 2)  # A marker may be split between two reads.
             self._read()
         return found
 

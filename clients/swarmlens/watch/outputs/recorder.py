@@ -8,19 +8,20 @@ import secrets
 from datetime import datetime
 from pathlib import Path
 
-from swarmlens.cameras.feed import Sighting
 from swarmlens.errors import InvalidInputError
 from swarmlens.files import write_whole
 from swarmlens.listing import image_paths
 from swarmlens.listing.manifest import COLUMNS, manifest_in
+from swarmlens.watch.observation import Observation
+from swarmlens.watch.outputs import Output
 
 # A label becomes a folder's name and a spreadsheet's cell, so it cannot be a path or a formula.
 _LABEL = re.compile(r"\w([\w .-]{0,98}\w)?")
-# Closer frames from a camera are all but the same.
+# Frames from a camera that are closer than this are all but the same.
 _SECONDS_BETWEEN_LIVE_FRAMES = 0.19
 
 
-class Recorder:
+class Recorder(Output):
     def __init__(self, folder: Path, label: str) -> None:
         if not _LABEL.fullmatch(label):
             raise InvalidInputError(
@@ -35,8 +36,8 @@ class Recorder:
         self._manifest = manifest_in(folder)
         self._first_lines = self._prepare_manifest()
 
-    def show(self, sighting: Sighting) -> None:
-        shot = sighting.shot
+    def show(self, observation: Observation) -> None:
+        shot = observation.shot
         too_soon = shot.frame.live and shot.taken - self._last_taken < _SECONDS_BETWEEN_LIVE_FRAMES
         if too_soon or not shot.frame.image:
             return
@@ -51,7 +52,7 @@ class Recorder:
         self.saved += 1
 
     def _prepare_manifest(self) -> bytes:
-        """How a new manifest starts. It waits for a frame, whose row marks it as a recording's."""
+        """Gives a new manifest's first lines. They wait for the row that marks a recording."""
         header = _lines([COLUMNS])
         if not self._manifest.exists():
             paths = list(image_paths(self._folder))

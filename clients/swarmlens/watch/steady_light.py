@@ -1,14 +1,16 @@
 """Decides the light from a stream of verdicts. It reads no clock and touches no hardware."""
 
 import math
+import threading
 from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from swarmlens.lights.colours import Colour
 from swarmlens.records import Verdict
+from swarmlens.watch.colours import Colour
 
 FRESH_SECONDS = 1.0
+# The vote was set by hand, not fitted: one wrong frame must change nothing.
 _WINDOW = 5
 _MAJORITY = 3
 _STALE = "no fresh answer from the camera and the server"
@@ -17,33 +19,42 @@ _BLANK = "the picture is blank: is the lens covered, or the light off?"
 
 class Light(NamedTuple):
     colour: Colour
-    # Why the light cannot be trusted now. The colour is then off.
-    fault: str = ""
+    fault: str = ""  # It says why the light cannot be trusted now. The colour is then off.
 
 
-class Decider:
+class SteadyLight:
+    """A door's steady state. The camera loop feeds it, and the lamps' thread reads it."""
+
     def __init__(self, colours: Mapping[str, Colour]) -> None:
         self._colours = colours
+        self._lock = threading.RLock()
         self._votes: deque[Colour] = deque(maxlen=_WINDOW)
         self._light = Light(Colour.OFF, "starting")
-        # When the newest frame, and the newest green one, were taken.
+        # These are the times at which the newest frame, and the newest green one, were taken.
         self._newest = self._newest_green = -math.inf
         self._blanks_in_a_row = 0
 
     def light(self, now: float) -> Light:
-        if not self._light.fault and now - self._newest > FRESH_SECONDS:
-            self.fail(_STALE)
-        if self._light.colour is Colour.GREEN and now - self._newest_green > FRESH_SECONDS:
-            self._light = Light(Colour.OFF)
-        return self._light
+        with self._lock:
+            if not self._light.fault and now - self._newest > FRESH_SECONDS:
+                self.fail(_STALE)
+            if self._light.colour is Colour.GREEN and now - self._newest_green > FRESH_SECONDS:
+                self._light = Light(Colour.OFF)
+            return self._light
 
     def fail(self, reason: str) -> None:
         """Forgets what was seen: after a fault, any colour has to be earned again."""
-        self._votes.clear()
-        self._light = Light(Colour.OFF, reason)
+        with self._lock:
+            self._votes.clear()
+            self._light = Light(Colour.OFF, reason)
 
-    def see(self, verdict: Verdict, taken: float, now: float) -> None:
-        self.light(now)
+    def see(self, verdict: Verdict, taken: float, now: float) -> Light:
+        with self._lock:
+            self.light(now)  # Votes that have gone stale are forgotten first.
+            self._vote(verdict, taken, now)
+            return self.light(now)
+
+    def _vote(self, verdict: Verdict, taken: float, now: float) -> None:
         self._blanks_in_a_row = self._blanks_in_a_row + 1 if verdict.blank else 0
         if verdict.error:
             self.fail(str(verdict.error))
@@ -67,7 +78,7 @@ class Decider:
 
     def _steady_colour(self) -> Colour:
         votes, shown = list(self._votes), self._light.colour
-        # Green is harder to get and easier to lose: three frames in a row, and two of three.
+        # Green takes three green frames in a row, and lasts while two of the last three are.
         greens = votes[-_MAJORITY:].count(Colour.GREEN)
         if greens == _MAJORITY or (shown is Colour.GREEN and greens == _MAJORITY - 1):
             return Colour.GREEN

@@ -1,4 +1,4 @@
-"""Where a camera's picture has changed since it was scanned. A new face can be nowhere else."""
+"""Finds where a picture has changed since it was scanned. A new face can be nowhere else."""
 
 import math
 from collections import deque
@@ -13,9 +13,10 @@ from swarmlens_core.pictures import Picture
 
 Sketch = NDArray[np.int16]
 
+# These values were set by hand, and tried on the made-up recordings of benchmarks/recordings.py.
 _CELLS_ACROSS = 80
-_LEVELS = 6  # a cell is a mean of many pixels, so a camera's noise stays well below this
-_MARGIN = 0.03  # of the width; for the part of a face that looks like what it hides
+_LEVELS = 6  # A cell is a mean of many pixels, so a camera's noise stays well below this.
+_MARGIN = 0.03  # This share of the width allows for a part of a face that looks like its ground.
 _OLDER_SKETCHES = 3
 _NEVER_MATCHES = -100
 
@@ -25,13 +26,13 @@ def sketch(picture: Picture) -> Sketch:
     return cv2.cvtColor(picture.resized(_CELLS_ACROSS, rows), cv2.COLOR_RGB2GRAY).astype(np.int16)
 
 
-class Scanned:
-    """What the picture looked like at the last few scans of one kind."""
+class ScanHistory:
+    """Remembers what the picture looked like at the last few scans of one kind."""
 
     def __init__(self) -> None:
         self.time = -math.inf
         self._last: Sketch = np.empty((0, 0), np.int16)
-        # With their faces blanked: a background that comes back is no news, but a face is.
+        # Faces are blanked here, so that a returning face counts as motion, but a background not.
         self._faceless: deque[Sketch] = deque(maxlen=1 + _OLDER_SKETCHES)
 
     def note(self, picture: Picture, sketched: Sketch, time: float, faces: Sequence[Face]) -> None:

@@ -8,8 +8,8 @@ from typing import Protocol
 
 from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.extras import require_extra
-from swarmlens.lights.colours import Colour
-from swarmlens.lights.header import header_pins
+from swarmlens.watch.colours import Colour
+from swarmlens.watch.outputs.lights.header import header_pins
 
 LAMP_COLOURS = (Colour.GREEN, Colour.YELLOW, Colour.RED)
 
@@ -25,7 +25,7 @@ class Lamps(Protocol):
 
 
 class Leds:
-    """Pins are GPIO (BCM) numbers."""
+    """Three LEDs, whose pins are given as GPIO (BCM) numbers."""
 
     def __init__(self, green: int, yellow: int, red: int) -> None:
         if len({green, yellow, red}) < 3:
@@ -33,13 +33,13 @@ class Leds:
         require_extra("pi", "lighting LEDs")
         import gpiozero
 
-        # It warns of each pin library that fails, and raises only once all have.
+        # gpiozero warns of each pin library that fails, and raises only once all have.
         with warnings.catch_warnings(record=True, action="always") as warned:
             try:
                 self._leds = gpiozero.TrafficLights(
                     red=red, yellow=yellow, green=green, pin_factory=header_pins()
                 )
-            except Exception as error:  # each pin library has its own errors
+            except Exception as error:  # Each pin library has its own errors.
                 causes = [str(w.message) for w in warned if "from lgpio" in str(w.message)]
                 cause = "; ".join([str(error), *causes])
                 raise UnavailableError(
@@ -48,7 +48,7 @@ class Leds:
                 ) from error
 
     def show(self, lit: Set[Colour]) -> None:
-        # Off before on, so that two colours never show together.
+        # Lamps go off before others come on, so that two colours never show together.
         for colour in sorted(LAMP_COLOURS, key=lambda colour: colour in lit):
             getattr(self._leds, colour.value).value = colour in lit
 
@@ -59,7 +59,7 @@ class Leds:
 
 
 class TerminalLamps:
-    """On standard error: redrawn in place in a terminal, and a line a change elsewhere."""
+    """Draws on standard error: in place in a terminal, and as a line for each change elsewhere."""
 
     def show(self, lit: Set[Colour]) -> None:
         words = " ".join(colour for colour in LAMP_COLOURS if colour in lit) or Colour.OFF

@@ -9,12 +9,14 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from swarmlens.cameras.freshness import Backlog
-from swarmlens.cameras.live import Capture, Device
-from swarmlens.cameras.motion_jpeg import open_motion_jpeg
-from swarmlens.cameras.mp4 import extent_of
-from swarmlens.cameras.opencv import cv2
-from swarmlens.cameras.source import (
+from swarmlens.errors import InvalidInputError, UnavailableError
+from swarmlens.records import Frame
+from swarmlens.watch.sources.freshness import LagDetector
+from swarmlens.watch.sources.live import Capture, Device
+from swarmlens.watch.sources.motion_jpeg import open_motion_jpeg
+from swarmlens.watch.sources.mp4 import extent_of
+from swarmlens.watch.sources.opencv import cv2, open_video
+from swarmlens.watch.sources.source import (
     CAMERA_SIZE,
     JPEG_QUALITY,
     OPEN_SECONDS,
@@ -24,14 +26,12 @@ from swarmlens.cameras.source import (
     not_opening,
     stream_name,
 )
-from swarmlens.errors import InvalidInputError, UnavailableError
-from swarmlens.records import Frame
 
 _USUAL_RATE = 30.0
 # Nothing can be shown before a keyframe, and a camera that saves bandwidth sends few.
 _SECONDS_FOR_A_KEYFRAME = 15
 _SECONDS_TO_ALLOW_A_WEBCAM = 30
-# Enough rows to hold some of a sensor's noise, and few enough to sum quickly.
+# Every fourth row still holds some of a sensor's noise, and is quick to sum.
 _ROWS_BETWEEN_SUMMED = 4
 
 
@@ -55,16 +55,16 @@ class VideoCamera:
     def __init__(self, name: str) -> None:
         self._is_stream = "://" in name
         self._name = stream_name(name) if self._is_stream else f"webcam {name}"
-        # The times of other streams may be made up.
-        self._backlog = Backlog(self._name) if name.lower().startswith("rtsp") else None
+        # Only RTSP is checked, because the times of other streams may be made up.
+        self._lag = LagDetector(self._name) if name.lower().startswith("rtsp") else None
         self._has_begun = False
         if self._is_stream:
             options = [
                 *(cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 1000 * OPEN_SECONDS),
                 *(cv2.CAP_PROP_READ_TIMEOUT_MSEC, 1000 * STALL_SECONDS),
             ]
-            if hasattr(cv2, "CAP_PROP_N_THREADS"):  # not in the OpenCV of Debian 12
-                options += [cv2.CAP_PROP_N_THREADS, 1]  # each decoding thread holds a frame back
+            if hasattr(cv2, "CAP_PROP_N_THREADS"):  # Debian 12's OpenCV lacks it.
+                options += [cv2.CAP_PROP_N_THREADS, 1]  # Each thread holds a frame back.
             self._capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, options)
             fault = not_opening(name)
         else:
@@ -81,9 +81,9 @@ class VideoCamera:
 
     def grab(self) -> Capture:
         pixels = self._read()
-        if self._backlog:
+        if self._lag:
             shown = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            self._backlog.require_on_time(shown, time.monotonic())
+            self._lag.require_on_time(shown, time.monotonic())
         checksum = zlib.crc32(pixels[::_ROWS_BETWEEN_SUMMED].tobytes())
         return Capture(partial(_jpeg, pixels), checksum, self._is_keyframe())
 
@@ -99,7 +99,7 @@ class VideoCamera:
     def _is_keyframe(self) -> bool:
         if not self._is_stream:
             return True
-        kind = getattr(cv2, "CAP_PROP_FRAME_TYPE", None)  # not in the OpenCV of Debian 12
+        kind = getattr(cv2, "CAP_PROP_FRAME_TYPE", None)  # Debian 12's OpenCV lacks it.
         return kind is not None and self._capture.get(kind) == ord("I")
 
     def close(self) -> None:
@@ -109,14 +109,14 @@ class VideoCamera:
 class VideoFile(Source):
     def __init__(self, file: Path) -> None:
         self._file = file
-        capture = self._open()
+        capture = open_video(self._file)
         rate = capture.get(cv2.CAP_PROP_FPS)
         self.rate = rate if 0 < rate < 1000 else _USUAL_RATE
         if not capture.grab():
             raise InvalidInputError(f"{file} is not a video that can be read, or has no frames")
 
     def __iter__(self) -> Iterator[Shot]:
-        capture = self._open()
+        capture = open_video(self._file)
         rate, shown = self.rate or _USUAL_RATE, 0.0
         for number in count():
             ok, pixels = capture.read()
@@ -125,19 +125,13 @@ class VideoFile(Source):
             # Some videos carry no times.
             shown = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 or number / rate
             yield Shot(Frame(number, _jpeg(pixels), shown))
-        # The stated length is rough, and may be that of the sound.
+        # The stated length is rough and may be that of the sound, so the margin is generous.
         extent = extent_of(self._file)
         length = min(capture.get(cv2.CAP_PROP_FRAME_COUNT) / rate, extent.shown_seconds)
         if extent.is_cut or shown < 0.9 * length - 2:
             raise InvalidInputError(
                 f"{self._file} is damaged: it ends at {shown:.0f} of {length:.0f} s"
             )
-
-    def _open(self) -> cv2.VideoCapture:
-        # Absolute, or FFmpeg would read a colon in the name as a protocol.
-        capture = cv2.VideoCapture(str(self._file.absolute()), cv2.CAP_FFMPEG)
-        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # not the default in OpenCV 4.11
-        return capture
 
 
 def _jpeg(bgr: "cv2.typing.MatLike") -> bytes:

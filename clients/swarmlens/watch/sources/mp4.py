@@ -42,7 +42,7 @@ def _edited_seconds(data: mmap.mmap, whole: range) -> float:
 
 
 def _boxes(data: mmap.mmap, within: range, kind: bytes, *inner: bytes) -> Iterator[range]:
-    """Where the content lies of each box at this path."""
+    """Gives the place of the content of each box at this path."""
     at = within.start
     while at + 8 <= min(within.stop, len(data)):
         (size, found), head = struct.unpack_from(">I4s", data, at), 8

@@ -24,7 +24,7 @@ class VideoWriter:
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            # What is sent to the terminal's processes is not for it.
+            # Signals that the terminal sends, such as Ctrl-C, must not reach the writer.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
@@ -44,7 +44,7 @@ class VideoWriter:
 
 
 def _write_until_input_ends(file: str, codec: str, rate: str) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to every process of a service
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to all of a service.
     writer = cv2.VideoWriter()
     with suppress(EOFError, pickle.UnpicklingError):
         while True:

@@ -5,18 +5,18 @@ from collections import deque
 
 from swarmlens.errors import UnavailableError
 
-# Longer than a second, since some cameras repeat each picture for that long while nothing moves.
+# These limits were set by hand, and tried on the simulated cameras of tests/network_cameras.py.
+# Some cameras repeat each picture for a whole second while nothing moves.
 _MOST_SECONDS_UNCHANGED = 2.0
-# More than lie between two keyframes.
-_PICTURES_REMEMBERED = 1024
+_PICTURES_REMEMBERED = 1024  # Fewer pictures than this lie between two keyframes.
 _MOST_SECONDS_BEHIND = 1.0
 _CLOCK_DRIFT = 0.01
 # A link that is too slow is busy all the time, apart from each picture's headers.
 _MOST_BUSY_SHARE = 0.8
 
 
-class Repeats:
-    """A sensor's noise makes every picture of a still scene differ, unless the camera is frozen.
+class FreezeDetector:
+    """Notices a frozen camera, since a sensor's noise makes even a still scene's pictures differ.
 
     H.264 and its kind leave that noise out between keyframes, so only a keyframe is evidence.
     """
@@ -35,8 +35,8 @@ class Repeats:
             raise UnavailableError("the camera is frozen, and repeats one picture: restart it")
 
 
-class Backlog:
-    """Old pictures that wait in the network's buffers must not pass for new ones."""
+class LagDetector:
+    """Notices old pictures that wait in the network's buffers, and would pass for new ones."""
 
     def __init__(self, name: str) -> None:
         self._fault = f"{name} has fallen behind: if this recurs, choose a smaller stream"
@@ -51,7 +51,7 @@ class Backlog:
             raise UnavailableError(self._fault)
 
     def require_pauses(self, first_byte: float, last_byte: float) -> None:
-        """For pictures without times: a link that keeps up falls idle between them."""
+        """Checks pictures that have no times: a link that keeps up falls idle between them."""
         self._busy += last_byte - first_byte
         self._since = min(self._since, first_byte)
         if (span := last_byte - self._since) > _MOST_SECONDS_BEHIND:

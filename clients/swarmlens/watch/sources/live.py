@@ -7,26 +7,23 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import NamedTuple, Protocol
 
-from swarmlens.cameras.freshness import Repeats
-from swarmlens.cameras.source import STALL_SECONDS, Shot, Source
 from swarmlens.errors import UnavailableError
 from swarmlens.records import Frame
+from swarmlens.watch.sources.freshness import FreezeDetector
+from swarmlens.watch.sources.source import STALL_SECONDS, Shot, Source
 
 _SECONDS_BEFORE_REOPENING = 0.5
 _TRIES_AT_THE_START = 3
 
 
 class Capture(NamedTuple):
-    # Encoding may be put off, as many pictures are never sent.
-    encode: Callable[[], bytes]
-    # Equal for equal pictures.
-    checksum: int
-    # Whether it owes nothing to the pictures before it.
-    is_keyframe: bool = True
+    encode: Callable[[], bytes]  # Encoding is put off, as many pictures are never sent.
+    checksum: int  # Equal pictures have equal checksums.
+    is_keyframe: bool = True  # A keyframe owes nothing to the pictures before it.
 
 
 def jpeg_capture(jpeg: bytes) -> Capture:
-    """Only the scan counts, since the headers before it may hold the time."""
+    """Only the picture's data is summed, since the headers before it may hold the time."""
     return Capture(lambda: jpeg, zlib.crc32(jpeg.rpartition(b"\xff\xda")[2]))
 
 
@@ -39,21 +36,15 @@ class Device(Protocol):
     def close(self) -> None: ...
 
 
-class _Grabbed(NamedTuple):
-    number: int
-    time: float
-    encode: Callable[[], bytes]
-
-
 class LiveSource(Source):
-    """Never ends until it is closed: a camera that fails is opened again."""
+    """This source ends only when it is closed: a camera that fails is opened again."""
 
     live = True
 
     def __init__(self, open_device: Callable[[], Device], rate: float | None = None) -> None:
         self.rate = rate
         self._open_device = open_device
-        self._newest: _Grabbed | None = None
+        self._newest: tuple[Capture, int, float] | None = None
         self._failures_in_a_row = 0
         self._news = threading.Condition()
         self._closed = threading.Event()
@@ -69,8 +60,8 @@ class LiveSource(Source):
             if grabbed:
                 if self.rate:
                     due = max(due + 1 / self.rate, time.monotonic() + 0.5 / self.rate)
-                frame = Frame(grabbed.number, grabbed.encode(), grabbed.time, live=True)
-                yield Shot(frame, grabbed.time)
+                capture, number, taken = grabbed
+                yield Shot(Frame(number, capture.encode(), taken, live=True), taken)
 
     def require_picture(self) -> None:
         with self._news:
@@ -88,23 +79,23 @@ class LiveSource(Source):
         self._reader.join(4 * STALL_SECONDS)
 
     def _read(self) -> None:
-        number, repeats = 0, Repeats()  # a frozen camera stays so when it is opened again
+        number, freezes = 0, FreezeDetector()  # A frozen camera stays so when it is opened again.
         while not self._closed.is_set():
             try:
                 with closing(self._open_device()) as device:
                     while not self._closed.is_set():
                         capture, now = device.grab(), time.monotonic()
-                        repeats.require_change(capture.checksum, capture.is_keyframe, now)
-                        self._publish(_Grabbed(number, now, capture.encode), "")
+                        freezes.require_change(capture.checksum, capture.is_keyframe, now)
+                        self._publish((capture, number, now), "")
                         number += 1
-            except Exception as error:  # camera libraries raise all kinds
+            except Exception as error:  # Camera libraries raise errors of all kinds.
                 self._publish(None, str(error) or "the camera failed")
                 if self.on_problem:
-                    with suppress(Exception):  # a closed log must not end the camera
+                    with suppress(Exception):  # A listener's error must not end the camera.
                         self.on_problem(self.problem)
                 self._closed.wait(_SECONDS_BEFORE_REOPENING)
 
-    def _publish(self, grabbed: _Grabbed | None, problem: str) -> None:
+    def _publish(self, grabbed: tuple[Capture, int, float] | None, problem: str) -> None:
         with self._news:
             self._newest, self.problem = grabbed, problem
             self._failures_in_a_row = self._failures_in_a_row + 1 if problem else 0

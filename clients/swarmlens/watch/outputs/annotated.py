@@ -4,12 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from swarmlens.cameras.feed import Sighting
-from swarmlens.cameras.opencv import cv2
-from swarmlens.cameras.video_writer import VideoWriter
 from swarmlens.errors import InvalidInputError
-from swarmlens.lights.colours import MASK_COLOURS, Colour
 from swarmlens.records import Prediction
+from swarmlens.watch.colours import MASK_COLOURS, Colour
+from swarmlens.watch.observation import Observation
+from swarmlens.watch.outputs import Output
+from swarmlens.watch.outputs.video_writer import VideoWriter
+from swarmlens.watch.sources.opencv import cv2
 
 _CODECS = {".mp4": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 _DEFAULT_RATE = 15.0
@@ -19,20 +20,22 @@ _OTHER_BGR, _UNSURE_BGR = (250, 180, 90), (190, 190, 190)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
-class AnnotatedVideo:
+class AnnotatedVideo(Output):
     def __init__(self, file: Path, rate: float | None) -> None:
+        if file.exists():  # It could be the very video that is being read.
+            raise InvalidInputError(f"{file} exists: remove it or choose another name")
         if file.suffix.lower() not in _CODECS:
             raise InvalidInputError(f"{file} must end in one of {', '.join(_CODECS)}")
-        self._rate = round(rate or _DEFAULT_RATE, 2)  # MPEG-4 cannot state every finer rate
+        self._rate = round(rate or _DEFAULT_RATE, 2)  # MPEG-4 cannot state every finer rate.
         self._writer = VideoWriter(file, _CODECS[file.suffix.lower()], self._rate)
         self._size: tuple[int, int] | None = None
         self._filled_until: float | None = None
 
-    def show(self, sighting: Sighting) -> None:
-        frame, verdict = sighting.shot.frame, sighting.verdict
+    def show(self, observation: Observation) -> None:
+        frame, verdict = observation.shot.frame, observation.verdict
         if not frame.image or (verdict and isinstance(verdict.error, InvalidInputError)):
             return
-        repeats = self._repeats(sighting.shot.taken) if frame.live else 1
+        repeats = self._repeats(observation.shot.taken) if frame.live else 1
         if not repeats:
             return
         pixels = cv2.imdecode(np.frombuffer(frame.image, np.uint8), cv2.IMREAD_COLOR)
@@ -41,7 +44,7 @@ class AnnotatedVideo:
         for prediction in verdict.predictions if verdict else ():
             _draw(pixels, prediction)
         height, width = pixels.shape[:2]
-        self._size = self._size or (width + width % 2, height + height % 2)  # codecs need it even
+        self._size = self._size or (width + width % 2, height + height % 2)  # Codecs need it even.
         self._writer.write(cv2.resize(pixels, self._size), repeats)
 
     def close(self) -> None:

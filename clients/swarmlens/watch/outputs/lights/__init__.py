@@ -1,0 +1,1 @@
+"""Three lights that can be trusted: green only on a fresh, sure verdict."""
