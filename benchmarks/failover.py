@@ -14,8 +14,8 @@ import numpy as np
 
 import recordings
 from swarmlens import Frame, InferenceClient
-from swarmlens.credentials import Credentials
-from swarmlens.keys import Keys, Role
+from swarmlens.api.credentials import Credentials
+from swarmlens.api.keys import Keys, Role
 from swarmlens.launch import ServerProcess
 
 CAMERAS, RATE, SECONDS = 16, 5, 12

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from harness import real_data
 from swarmlens import ComparisonSpec, SearchSpec, SearchState
-from swarmlens.listing import list_dataset
-from swarmlens.scores import score
+from swarmlens.datasets import list_dataset
+from swarmlens.scoring.scores import score
 from swarmlens_search.families.worker_jobs import Exported, ExportJob, Footprint, Trained, TrainJob
 from swarmlens_search.jobs.comparisons.coordinator import Comparisons
 from swarmlens_search.jobs.searches.coordinator import Coordinator

@@ -18,8 +18,8 @@ import numpy as np
 import torch
 
 from mobilenet import MobileNet
-from swarmlens.names import id_of
-from swarmlens.records import TRAIN, VALIDATION, Model
+from swarmlens.api.names import id_of
+from swarmlens.api.records import TRAIN, VALIDATION, Model
 from swarmlens_core.locators import FaceLocator
 from swarmlens_core.model_file import INPUT, OUTPUT, Classifier, with_metadata
 from swarmlens_search.datasets.decoded import DecodedImages, DecodingKey

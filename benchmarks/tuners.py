@@ -18,7 +18,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from default_search import summary, timed_search
-from swarmlens.records import PARTS
+from swarmlens.api.records import PARTS
 from swarmlens_core.faces import FaceDetector
 from swarmlens_core.pictures import Picture
 from swarmlens_core.visibility import crop, crop_rule

@@ -16,7 +16,7 @@ from sklearn.datasets import load_digits
 
 from swarmlens import InferenceClient
 from swarmlens.launch import ServerProcess
-from swarmlens.lights.colours import MASK_COLOURS
+from swarmlens.watch.colours import MASK_COLOURS
 
 FRAMES_FOR_EACH_LIGHT = 12
 MOST_LIGHTS = 6

@@ -10,8 +10,8 @@ import numpy as np
 from onnx import TensorProto, helper
 from PIL import Image
 
-from swarmlens.files import write_whole
-from swarmlens.records import CropRule, Model
+from swarmlens.api.records import CropRule, Model
+from swarmlens.system.files import write_whole
 from swarmlens_core.model_file import with_metadata
 
 RED, GREEN, BLUE, GREY = (220, 30, 30), (30, 220, 30), (30, 30, 220), (128, 128, 128)

@@ -13,7 +13,7 @@ from dataclasses import replace
 from swarmlens_search.families.training.trainer import Trainer
 
 # isort: split
-from swarmlens.listing import list_dataset
+from swarmlens.datasets import list_dataset
 from swarmlens_search.jobs.searches.coordinator import DATASETS, Coordinator
 from swarmlens_search.plans.catalogue import PlanCatalogue
 from swarmlens_search.store.database import open_storage

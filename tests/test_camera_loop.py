@@ -151,6 +151,5 @@ def test_reconnecting_spares_a_running_stream_and_closes_unused_channels(colours
 
 def test_the_documented_names_still_work():
     from swarmlens import cameras
-    from swarmlens.lights.colours import MASK_COLOURS
 
-    assert (cameras.open_source, MASK_COLOURS["mask"]) == (open_source, "green")
+    assert cameras.open_source is open_source

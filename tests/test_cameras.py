@@ -25,10 +25,10 @@ from samples import (
     plain,
     run,
 )
+from swarmlens.api.limits import MAX_IMAGE_BYTES
+from swarmlens.datasets import list_dataset
 from swarmlens.errors import InvalidInputError, UnavailableError
-from swarmlens.files import write_whole
-from swarmlens.limits import MAX_IMAGE_BYTES
-from swarmlens.listing import list_dataset
+from swarmlens.system.files import write_whole
 from swarmlens.watch import CameraLoop, open_source
 from swarmlens.watch.sources.freshness import FreezeDetector, LagDetector
 from swarmlens.watch.sources.live import LiveSource, jpeg_capture

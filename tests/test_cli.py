@@ -12,8 +12,8 @@ import pytest
 
 from samples import GREEN, GREY, RED, SWARMLENS, TINY, eventually, failure, json_lines, plain, run
 from swarmlens import SearchClient
+from swarmlens.api.home import Home
 from swarmlens.errors import UnauthenticatedError
-from swarmlens.home import Home
 from swarmlens.launch import ServerProcess
 
 SET_TINY = ["--space=conv-dense", *(f"--set={key}={value}" for key, value in TINY.items())]

@@ -20,7 +20,7 @@ from swarmlens_search.families.compact.training import Training
 # isort: split
 from scipy.special import softmax
 
-from swarmlens.records import CropRule, Model
+from swarmlens.api.records import CropRule, Model
 from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.families.compact.space import Compact
 from swarmlens_search.families.weights import Weights

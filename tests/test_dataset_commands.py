@@ -9,8 +9,8 @@ import pytest
 
 from samples import RED, failure, plain, run
 from swarmlens import SearchClient
+from swarmlens.datasets import Record
 from swarmlens.errors import InvalidInputError, NotReadyError
-from swarmlens.listing import Record
 from swarmlens_search.datasets.library import Library
 from test_inputs import folder_of
 from test_listing import tree

@@ -4,11 +4,11 @@ import threading
 
 import pytest
 
-from samples import TINY, TINY_SPACE
+from samples import TINY, TINY_SECTIONS, TINY_SPACE
 from simulated_time import Machine, search_on
 from swarmlens import SearchSpec
-from swarmlens.listing import list_dataset
-from swarmlens.records import CropRule
+from swarmlens.api.records import CropRule
+from swarmlens.datasets import list_dataset
 from swarmlens_core.cores import usable_cores
 from swarmlens_core.locators import Locator
 from swarmlens_search.datasets import decoding
@@ -39,6 +39,17 @@ def test_a_time_limit_cuts_effort_and_still_gives_a_model(stripes, tmp_path, mon
     assert 0 < search.trials < 500
     assert "of their epochs" in search.cuts[0]
     assert search.test.images == 16
+
+
+def test_under_a_time_limit_every_stage_of_the_hybrid_runs(stripes, tmp_path, monkeypatch):
+    settings = TINY_SECTIONS | {"epochs": "10000", "depth": "1", "retrainings": "1"}
+    spec = SearchSpec(preset="bees-paper", settings=settings, time_limit_seconds=45)
+    search, trials, seconds = search_on(
+        Machine(SPEEDS["steady"]), stripes, spec, tmp_path, monkeypatch
+    )
+    assert seconds <= 45
+    assert search.cuts
+    assert {t.stage for t in trials if t.epochs} >= {"plain", "bayes", "retrained", "bees"}
 
 
 def test_reading_stops_within_a_file_of_being_given_up(stripes, tmp_path, monkeypatch):

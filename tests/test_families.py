@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import toy_family  # noqa: F401 (it registers itself)
 from swarmlens import Trial
-from swarmlens.conversion import to_plain
+from swarmlens.api.conversion import to_plain
+from swarmlens.api.records import CropRule, Model, Recipe
 from swarmlens.errors import InvalidInputError
-from swarmlens.records import CropRule, Model, Recipe
 from swarmlens_core.runtime import open_session
 from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.families import FAMILIES, family_of, worker_jobs

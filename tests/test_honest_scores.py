@@ -9,8 +9,8 @@ import pytest
 from samples import RED, TINY, encoded, json_lines, plain, run, write_colour_model, write_stripes
 from searching import start
 from swarmlens import ComparisonSpec, InferenceClient, SearchSpec, SwarmlensError
+from swarmlens.api.records import Image
 from swarmlens.launch import ServerProcess
-from swarmlens.records import Image
 from swarmlens_core.model_file import Classifier, with_metadata
 from swarmlens_search.jobs.searches.warnings import warning_on_gain
 

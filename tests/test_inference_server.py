@@ -28,8 +28,8 @@ from samples import (
     write_colour_model,
 )
 from swarmlens import Frame, InferenceClient, errors
-from swarmlens.files import write_whole
 from swarmlens.launch import ServerProcess
+from swarmlens.system.files import write_whole
 
 IMAGES = [plain(colour) for colour in (RED, GREEN, BLUE)]
 # Small on the wire, and long to decode.

@@ -15,11 +15,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from samples import plain, write_colour_model
-from swarmlens.credentials import Credentials
+from swarmlens.api.credentials import Credentials
+from swarmlens.datasets import archives, list_dataset, name_of
+from swarmlens.datasets.merging import list_datasets
+from swarmlens.datasets.overlap import match
 from swarmlens.errors import InvalidInputError
-from swarmlens.listing import archives, list_dataset, name_of
-from swarmlens.listing.merging import list_datasets
-from swarmlens.overlap import match
 from swarmlens_core.model_file import Classifier
 from swarmlens_core.pictures import Picture
 

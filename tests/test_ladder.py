@@ -9,7 +9,7 @@ import pytest
 from samples import encoded, failure, json_lines, run
 from simulated_time import Machine, search_on
 from swarmlens import SearchSpec, SwarmlensError
-from swarmlens.records import DataSummary
+from swarmlens.api.records import DataSummary
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.jobs.searches import specs
 from swarmlens_search.plans.catalogue import PlanCatalogue

@@ -30,9 +30,9 @@ from samples import (
     write_colour_model,
 )
 from swarmlens import Prediction, SwarmlensError, Verdict
-from swarmlens.files import write_whole
+from swarmlens.datasets import list_dataset
 from swarmlens.launch import ServerProcess
-from swarmlens.listing import list_dataset
+from swarmlens.system.files import write_whole
 from swarmlens.watch import Outputs
 from swarmlens.watch.colours import MASK_COLOURS, Colour
 from swarmlens.watch.outputs.lights.door import DoorLight

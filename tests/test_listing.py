@@ -6,11 +6,11 @@ import zipfile
 
 import pytest
 
+from swarmlens.api.limits import MAX_IMAGE_BYTES
+from swarmlens.datasets import Tally, list_dataset, name_of
+from swarmlens.datasets.image_files import image_or_error
+from swarmlens.datasets.merging import list_datasets
 from swarmlens.errors import InvalidInputError, NotReadyError
-from swarmlens.image_files import image_or_error
-from swarmlens.limits import MAX_IMAGE_BYTES
-from swarmlens.listing import Tally, list_dataset, name_of
-from swarmlens.listing.merging import list_datasets
 
 
 def tree(root, *paths):

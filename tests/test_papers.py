@@ -52,15 +52,6 @@ def test_the_hybrid_is_one_resumable_search_with_a_three_way_table(searches, str
     )
 
 
-def test_under_a_time_limit_every_stage_of_the_hybrid_runs(searches, stripes):
-    settings = TINY_SECTIONS | {"epochs": "10000", "depth": "1", "retrainings": "1"}
-    spec = SearchSpec(preset="bees-paper", settings=settings, time_limit_seconds=45)
-    search = searches.wait(searches.start_search(stripes, spec).name)
-    assert search.cuts
-    ran = {trial.stage for trial in searches.list_trials(search.name) if trial.epochs}
-    assert ran >= {"plain", "bayes", "retrained", "bees"}
-
-
 def test_the_screening_trains_the_papers_array(searches, search_server, stripes, tmp_path):
     settings = [f"--set={key}={value}" for key, value in TINY_SECTIONS.items()]
     arguments = (

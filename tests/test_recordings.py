@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 import pytest
 
+from swarmlens.api.records import Frame
+from swarmlens.datasets import list_dataset, name_of
 from swarmlens.errors import InvalidInputError
-from swarmlens.listing import list_dataset, name_of
-from swarmlens.records import Frame
 from swarmlens.watch.observation import Observation
 from swarmlens.watch.outputs.recorder import Recorder
 from swarmlens.watch.sources.source import Shot

@@ -13,7 +13,7 @@ import pytest
 
 from samples import json_lines, write_stripes
 from swarmlens import SearchClient, SearchSpec
-from swarmlens.conversion import to_plain
+from swarmlens.api.conversion import to_plain
 from swarmlens.launch import ServerProcess
 
 SPACES = ("compact", "conv-dense", "sections")

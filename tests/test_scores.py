@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from swarmlens.scores import score
+from swarmlens.scoring.scores import score
 
 LABELS = ["a", "b", "c"]
 

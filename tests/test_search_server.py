@@ -11,8 +11,8 @@ import pytest
 from samples import TINY, TINY_SPACE, eventually, plain, write_stripes
 from searching import ENDLESS, is_busy, is_gone, outcomes, start, until, workers_of
 from swarmlens import SearchClient, SearchSpec, SearchState, SwarmlensError, TrialState, errors
+from swarmlens.datasets import list_dataset
 from swarmlens.launch import ServerProcess
-from swarmlens.listing import list_dataset
 from swarmlens.v1 import search_pb2
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.methods import METHODS

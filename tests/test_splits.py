@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from samples import encoded
+from swarmlens.datasets import Record
 from swarmlens.errors import InvalidInputError
-from swarmlens.listing import Record
 from swarmlens_core.pictures import Picture
 from swarmlens_search.datasets.copies import find_lookalikes, thumbnail
 from swarmlens_search.datasets.decoded import Findings

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
+from swarmlens.api.limits import MAX_DATASET_IMAGES
+from swarmlens.datasets import Tally, list_dataset
 from swarmlens.errors import InvalidInputError
-from swarmlens.limits import MAX_DATASET_IMAGES
-from swarmlens.listing import Tally, list_dataset
 from test_inputs import folder_of
 from test_listing import passed_over, rows, tree
 

@@ -18,8 +18,8 @@ from swarmlens_search.families.training.trainer import Trainer
 # isort: split
 import keras
 
+from swarmlens.api.records import CropRule
 from swarmlens.errors import SwarmlensError
-from swarmlens.records import CropRule
 from swarmlens_search.datasets.decoded import DecodingKey
 from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.families.conv_dense.space import ConvDense

@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from swarmlens.errors import SwarmlensError
-from swarmlens.records import (
+from swarmlens.api.records import (
     Comparison,
     ComparisonSpec,
     Dataset,
@@ -20,10 +19,11 @@ from swarmlens.records import (
     TrialState,
     Verdict,
 )
+from swarmlens.errors import SwarmlensError
 
 if TYPE_CHECKING:
-    from swarmlens.inference_client import InferenceClient
-    from swarmlens.search_client import SearchClient
+    from swarmlens.api.inference_client import InferenceClient
+    from swarmlens.api.search_client import SearchClient
 
 __all__ = [
     "Comparison",
@@ -52,4 +52,4 @@ _CLIENT_MODULES = {"InferenceClient": "inference_client", "SearchClient": "searc
 def __getattr__(name: str) -> Any:
     if name not in _CLIENT_MODULES:
         raise AttributeError(f"module 'swarmlens' has no attribute {name!r}")
-    return getattr(import_module(f"swarmlens.{_CLIENT_MODULES[name]}"), name)
+    return getattr(import_module(f"swarmlens.api.{_CLIENT_MODULES[name]}"), name)

@@ -8,8 +8,8 @@ from typing import Self
 
 import grpc
 
+from swarmlens.api.keys import Keys, Role
 from swarmlens.errors import ForbiddenError, NotReadyError, UnauthenticatedError
-from swarmlens.keys import Keys, Role
 
 # Whether the server is up is no secret, and load balancers have no token.
 _OPEN_CALLS = {"Check"}

@@ -10,8 +10,8 @@ from typing import Any
 
 import grpc
 
+from swarmlens.api.status import code_of
 from swarmlens.errors import SwarmlensError
-from swarmlens.status import code_of
 from swarmlens_core.access import Access
 from swarmlens_core.faults import for_client
 

@@ -10,9 +10,9 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
+from swarmlens.api.limits import MAX_MESSAGE_BYTES
 from swarmlens.errors import InvalidInputError, UnavailableError
-from swarmlens.limits import MAX_MESSAGE_BYTES
-from swarmlens.text import printable
+from swarmlens.system.text import printable
 from swarmlens_core.access import Access
 from swarmlens_core.calls import CallGuard, TokenCheck
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from swarmlens.overlap import in_pixels, match
-from swarmlens.records import FACES, WHOLE_PICTURE, CropRule
+from swarmlens.api.records import FACES, WHOLE_PICTURE, CropRule
+from swarmlens.datasets.overlap import in_pixels, match
 from swarmlens_core.deep_images import Levels
 from swarmlens_core.detector_file import SHA256
 from swarmlens_core.faces import Face, shared_detector
@@ -24,7 +24,7 @@ class Locator:
 
     @classmethod
     def rule(cls, name: str, shape: tuple[int, int], scale: float, levels: Levels) -> CropRule:
-        return CropRule(*shape, levels=levels, locator=name)
+        return CropRule(*shape, levels=levels, locator="" if name == WHOLE_PICTURE else name)
 
     def find(self, picture: Picture) -> Sequence[Face]:
         """The places to classify, largest first."""
@@ -53,7 +53,7 @@ class FaceLocator(Locator):
 
     @classmethod
     def rule(cls, name: str, shape: tuple[int, int], scale: float, levels: Levels) -> CropRule:
-        return CropRule(*shape, True, scale, SHA256, levels, name)
+        return CropRule(*shape, True, scale, SHA256, levels)
 
     def find(self, picture: Picture) -> Sequence[Face]:
         return self.detector.find(picture)

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import InferenceSession
 
-from swarmlens.conversion import from_plain, require_format, to_plain
+from swarmlens.api.conversion import from_plain, to_plain
+from swarmlens.api.records import Model
 from swarmlens.errors import InvalidInputError, NotReadyError
-from swarmlens.records import Model
 from swarmlens_core.pictures import Pixels
 from swarmlens_core.runtime import CPU, open_session
+from swarmlens_core.stored import require_format
 
 FORMAT_VERSION = 2
 INPUT = "image"

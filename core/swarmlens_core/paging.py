@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
 from swarmlens.errors import InvalidInputError
-from swarmlens.limits import MAX_PAGE_SIZE
 
 T = TypeVar("T")
+
+MAX_PAGE_SIZE = 1000
 
 
 class PageRequest(Protocol):

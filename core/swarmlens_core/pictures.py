@@ -13,8 +13,8 @@ import pi_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
+from swarmlens.api.limits import MAX_IMAGE_PIXELS
 from swarmlens.errors import InvalidInputError, OverloadedError
-from swarmlens.limits import MAX_IMAGE_PIXELS
 from swarmlens_core.deep_images import Levels, deep_size, read_values, to_bytes
 from swarmlens_core.jpeg_ends import with_end_marker, without_padding
 

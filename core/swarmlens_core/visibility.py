@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from swarmlens.records import Visibility
+from swarmlens.api.records import Visibility
 from swarmlens_core.faces import Face
 from swarmlens_core.pictures import Pixels
 

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
+from swarmlens.api.limits import INFERENCE_ADDRESS
 from swarmlens.cli import options
 from swarmlens.cli.running import run_command
 from swarmlens.errors import InvalidInputError
-from swarmlens.extras import require_extra
-from swarmlens.limits import INFERENCE_ADDRESS
 from swarmlens.models import MASK_MODEL
+from swarmlens.system.extras import require_extra
 from swarmlens_core.cores import usable_cores
 
 
@@ -71,7 +71,7 @@ def inference_server(
         )
     with ExitStack() as stack:
         if follow:
-            from swarmlens.search_client import SearchClient
+            from swarmlens.api.search_client import SearchClient
             from swarmlens_inference.follower import Follower, default_folder
 
             models = models or default_folder(follow)

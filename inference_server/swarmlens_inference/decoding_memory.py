@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from swarmlens.api.limits import MIB
 from swarmlens.errors import OverloadedError
-from swarmlens.limits import MIB
 from swarmlens_inference.threads import step_aside
 
 # Enough for a phone's 50-megapixel photo in any format of 8 bits.

@@ -4,7 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from swarmlens.files import keep_aside, write_whole
+from swarmlens.system.files import keep_aside, write_whole
 
 _WRITTEN, _INHERITED = "written", "inherited"
 

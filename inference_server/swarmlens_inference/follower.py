@@ -7,10 +7,10 @@ from pathlib import Path
 
 import platformdirs
 
+from swarmlens.api.names import id_of, published_name
+from swarmlens.api.records import PublishedModel
+from swarmlens.api.search_client import SearchClient
 from swarmlens.errors import AlreadyExistsError, InvalidInputError, SwarmlensError
-from swarmlens.names import id_of, published_name
-from swarmlens.records import PublishedModel
-from swarmlens.search_client import SearchClient
 from swarmlens_core.model_file import Classifier
 from swarmlens_inference.followed_files import FollowedFiles, digest
 

@@ -7,8 +7,8 @@ from importlib.metadata import version
 
 import numpy as np
 
+from swarmlens.api.records import Prediction
 from swarmlens.errors import InvalidInputError, NotFoundError, SwarmlensError
-from swarmlens.records import Prediction
 from swarmlens.v1 import open_inference_pb2 as pb
 from swarmlens_core.calls import Context
 from swarmlens_core.model_file import INPUT

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from swarmlens.api.limits import MIB
+from swarmlens.api.names import model_name
+from swarmlens.api.records import Prediction, locator_name
 from swarmlens.errors import InvalidInputError, NotReadyError, OverloadedError, SwarmlensError
-from swarmlens.limits import MIB
-from swarmlens.names import model_name
-from swarmlens.records import Prediction, locator_name
 from swarmlens_core.faces import Face
 from swarmlens_core.locators import LOCATORS, FaceLocator, Locator
 from swarmlens_core.model_file import Classifier

@@ -8,8 +8,8 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from swarmlens.api.names import id_of, model_name
 from swarmlens.errors import InvalidInputError, NotFoundError
-from swarmlens.names import id_of, model_name
 from swarmlens_inference import metrics
 from swarmlens_inference.pipeline import Pipeline
 

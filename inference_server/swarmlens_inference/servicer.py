@@ -3,9 +3,9 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 
-from swarmlens.conversion import to_message
+from swarmlens.api.conversion import to_message
+from swarmlens.api.status import code_of
 from swarmlens.errors import SwarmlensError
-from swarmlens.status import code_of
 from swarmlens.v1 import inference_pb2 as pb
 from swarmlens.v1 import model_pb2
 from swarmlens_core.calls import Context

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Sequence
 from functools import partial
 
-from swarmlens.batching import batches
+from swarmlens.api.batching import batches
+from swarmlens.api.limits import MAX_BATCH_IMAGES
 from swarmlens.errors import InvalidInputError, SwarmlensError
-from swarmlens.limits import MAX_BATCH_IMAGES
 from swarmlens_inference.pipeline import Answer, Pipeline
 from swarmlens_inference.threads import Threads
 

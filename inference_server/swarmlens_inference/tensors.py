@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from swarmlens.api.limits import MAX_BATCH_IMAGES
+from swarmlens.api.names import id_of
+from swarmlens.api.records import Model, Prediction
 from swarmlens.errors import InvalidInputError
-from swarmlens.limits import MAX_BATCH_IMAGES
-from swarmlens.names import id_of
-from swarmlens.records import Model, Prediction
 from swarmlens.v1 import open_inference_pb2 as pb
 from swarmlens_core.model_file import INPUT, OUTPUT
 from swarmlens_core.pictures import Pixels

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
+from swarmlens.api.limits import SEARCH_ADDRESS
 from swarmlens.cli import options
 from swarmlens.cli.running import run_command
 from swarmlens.errors import InvalidInputError
-from swarmlens.extras import require_extra
-from swarmlens.limits import SEARCH_ADDRESS
+from swarmlens.system.extras import require_extra
 from swarmlens_core.cores import usable_cores
 
 
@@ -57,7 +57,7 @@ def search_server(
     require_extra("search", "the search server")
     import asyncio
 
-    from swarmlens.home import Home
+    from swarmlens.api.home import Home
     from swarmlens_core.access import Access
     from swarmlens_core.hosting import log_to_stderr, split_address
     from swarmlens_core.native_output import drop_native_output

@@ -6,11 +6,12 @@ import logging
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from swarmlens.api.names import id_of, published_name, search_name
+from swarmlens.api.records import PublishedModel
 from swarmlens.errors import InvalidInputError, NotFoundError
-from swarmlens.files import remove_hidden_folders, remove_whole, write_whole
-from swarmlens.names import id_of, published_name, search_name
-from swarmlens.records import PublishedModel
+from swarmlens.system.files import write_whole
 from swarmlens_core.model_file import Classifier
+from swarmlens_core.stored import remove_hidden_folders, remove_whole
 from swarmlens_search.store.notifier import Notifier
 
 _log = logging.getLogger(__name__)

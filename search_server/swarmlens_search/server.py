@@ -8,9 +8,9 @@ from pathlib import Path
 
 import filelock
 
+from swarmlens.api.home import Endpoint, Home
 from swarmlens.errors import NotReadyError
-from swarmlens.extras import require_extra
-from swarmlens.home import Endpoint, Home
+from swarmlens.system.extras import require_extra
 from swarmlens.v1 import search_pb2, search_pb2_grpc
 from swarmlens_core.access import Access
 from swarmlens_core.hosting import Host, stop_signal

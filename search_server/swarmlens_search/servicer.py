@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from google.protobuf.empty_pb2 import Empty
 
-from swarmlens.conversion import from_message, to_message
+from swarmlens.api.conversion import from_message, to_message
+from swarmlens.api.limits import MIB
+from swarmlens.api.records import ComparisonSpec, PublishedModel, SearchSpec
+from swarmlens.datasets import Record
 from swarmlens.errors import NotFoundError
-from swarmlens.limits import MIB
-from swarmlens.listing import Record
-from swarmlens.records import ComparisonSpec, PublishedModel, SearchSpec
 from swarmlens.v1 import search_pb2 as pb
 from swarmlens_core.calls import Context
 from swarmlens_core.paging import page_of

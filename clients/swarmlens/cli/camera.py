@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
+from swarmlens.api.limits import INFERENCE_ADDRESS, PREVIEW_PORT
 from swarmlens.cli import options
 from swarmlens.cli.inputs import require_writable
 from swarmlens.cli.running import stop_on_signals
 from swarmlens.errors import InvalidInputError
-from swarmlens.extras import require_extra
-from swarmlens.limits import INFERENCE_ADDRESS, PREVIEW_PORT
+from swarmlens.system.extras import require_extra
 
 OutputVideo = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a video with the boxes and labels.")
@@ -40,9 +40,9 @@ def camera(
     as_json: options.AsJson = False,
 ) -> None:
     """Classify the frames of SOURCE, or record them as a dataset."""
+    from swarmlens.api.inference_client import InferenceClient
     from swarmlens.cli.frame_outputs import add_outputs
     from swarmlens.cli.frame_printer import FramePrinter
-    from swarmlens.inference_client import InferenceClient
     from swarmlens.watch import CameraLoop, Outputs, open_source
     from swarmlens.watch.colours import MASK_COLOURS
 

@@ -8,7 +8,7 @@ import typer
 from swarmlens.cli import options
 from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
-from swarmlens.text import printable
+from swarmlens.system.text import printable
 
 
 def classify(
@@ -20,10 +20,11 @@ def classify(
     as_json: options.AsJson = False,
 ) -> None:
     """Classify image files."""
+    from swarmlens.api.inference_client import InferenceClient
     from swarmlens.cli import results
-    from swarmlens.inference_client import InferenceClient
-    from swarmlens.listing import Tally
-    from swarmlens.listing.walking import images_at
+    from swarmlens.datasets import Tally
+    from swarmlens.datasets.walking import images_at
+    from swarmlens.watch.observation import verdict_json
 
     tally = Tally()
     files = [file for path in paths for file in images_at(path, tally)]
@@ -34,7 +35,7 @@ def classify(
         for file, verdict in zip(files, client.classify_many(files, cropped=cropped), strict=True):
             failed += verdict.error is not None
             if as_json:
-                results.print_json({"file": file} | results.verdict_json(verdict))
+                results.print_json({"file": file} | verdict_json(verdict))
             else:
                 print(printable(f"{file}: {results.verdict_text(verdict)}"))
     if failed:

@@ -4,12 +4,12 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from swarmlens.api.records import PARTS
 from swarmlens.cli.parsing import parse_pairs
 from swarmlens.cli.running import say
-from swarmlens.records import PARTS
 
 if TYPE_CHECKING:
-    from swarmlens.listing import ListedImage
+    from swarmlens.datasets import ListedImage
 
 _MOST_CLASSES_NAMED = 50
 
@@ -18,8 +18,8 @@ def list_data(
     labels: list[str] | None, *by_role: list[Path] | None, deadline: float | None = None
 ) -> list["ListedImage"]:
     """The datasets to be split, and then those for training, validation and testing."""
-    from swarmlens.listing import Tally
-    from swarmlens.listing.merging import list_datasets
+    from swarmlens.datasets import Tally
+    from swarmlens.datasets.merging import list_datasets
 
     roles = zip(by_role, ("", *PARTS), strict=False)
     sources = [(path, role) for paths, role in roles for path in paths or ()]
@@ -47,7 +47,7 @@ def has_boxes(images: list["ListedImage"]) -> bool:
 
 def without_boxes(images: list["ListedImage"]) -> list["ListedImage"]:
     """Drops the boxes for a model of whole images. Those that disagree are refused later."""
-    from swarmlens.listing.boxes import as_whole_photos
+    from swarmlens.datasets.boxes import as_whole_photos
 
     if photos := as_whole_photos(images):
         say("note: without --faces, each photo is used whole, with the label of its boxes")

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from swarmlens.api.names import id_of, search_name
+from swarmlens.api.records import TEST, Image
 from swarmlens.cli import datasets, inputs, options
 from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
-from swarmlens.names import id_of, search_name
-from swarmlens.records import TEST, Image
 
 if TYPE_CHECKING:
-    from swarmlens.listing import ListedImage
+    from swarmlens.datasets import ListedImage
 
 
 def evaluate(
@@ -35,11 +35,11 @@ def evaluate(
     as_json: options.AsJson = False,
 ) -> None:
     """Score the served model on DATA, or on its test folder if it has one."""
-    from swarmlens import evaluation
+    from swarmlens.api.inference_client import InferenceClient
     from swarmlens.cli import results
     from swarmlens.cli.progress import counting
-    from swarmlens.inference_client import InferenceClient
-    from swarmlens.listing import name_of
+    from swarmlens.datasets import name_of
+    from swarmlens.scoring import evaluation
 
     listed = datasets.list_data(labels, [data])
     with InferenceClient(server, model=model, connection=connection) as client:
@@ -78,7 +78,7 @@ def evaluate(
 
 def _test_predictions(used: list[Image], data: Path) -> dict[tuple[str, tuple[float, ...]], str]:
     """Among several datasets, a search knows each image under its dataset's name."""
-    from swarmlens.listing.merging import namesake_of, prefix_of
+    from swarmlens.datasets.merging import namesake_of, prefix_of
 
     if any(image.path.startswith(namesake_of(data)) for image in used):
         raise InvalidInputError(

@@ -11,7 +11,7 @@ from statistics import median
 
 from swarmlens.cli.results import verdict_text
 from swarmlens.cli.running import say
-from swarmlens.text import printable
+from swarmlens.system.text import printable
 from swarmlens.watch import Observation, Output
 from swarmlens.watch.steady_light import Light
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from swarmlens.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from swarmlens.search_client import SearchClient
+    from swarmlens.api.search_client import SearchClient
 
 
 def require_writable(file: Path) -> None:
@@ -27,7 +27,7 @@ def report_format(file: Path) -> str:
 
 
 def search_client(server: str | None, home: Path | None, connection: Path | None) -> "SearchClient":
-    from swarmlens.search_client import SearchClient
+    from swarmlens.api.search_client import SearchClient
 
     if not (server or connection):
         return SearchClient.at_home(home)

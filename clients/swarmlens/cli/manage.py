@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
+from swarmlens.api.names import id_of, is_comparison, published_name, search_name
+from swarmlens.api.records import Comparison, Dataset, PublishedModel, Search
 from swarmlens.cli import inputs, options, outputs
 from swarmlens.cli.running import say
 from swarmlens.errors import NotReadyError
-from swarmlens.names import id_of, is_comparison, published_name, search_name
-from swarmlens.records import Comparison, Dataset, PublishedModel, Search
 
 FrontTrial = Annotated[
     int | None, typer.Option(metavar="N", min=0, help="One that `swarmlens front` lists.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from swarmlens.limits import INFERENCE_ADDRESS
+from swarmlens.api.limits import INFERENCE_ADDRESS
 
 SearchId = Annotated[str, typer.Argument(metavar="ID", help="A search, as `swarmlens list` shows.")]
 _DATA = (

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from swarmlens.cli.inputs import report_format, require_writable
 from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError, NotFoundError, NotReadyError
-from swarmlens.files import keep_aside, write_whole
+from swarmlens.system.files import keep_aside, write_whole
 
 if TYPE_CHECKING:
-    from swarmlens.search_client import SearchClient
+    from swarmlens.api.search_client import SearchClient
 
 # The metadata entry as protobuf writes it, since a client has no ONNX library.
 _MODEL_METADATA = re.compile(rb"\x0a\x09swarmlens\x12[\x80-\xff]*[\x00-\x7f](\{.*)", re.DOTALL)
@@ -40,7 +40,7 @@ def require_place_for_report(file: Path | None, report: bytes = b"") -> None:
 
 
 def require_place_for_connection(file: Path) -> None:
-    from swarmlens.credentials import Credentials
+    from swarmlens.api.credentials import Credentials
 
     def is_connection(_: bytes) -> bool:
         with suppress(InvalidInputError):

@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 
 import typer
 
+from swarmlens.api.limits import INFERENCE_ADDRESS, SEARCH_ADDRESS
 from swarmlens.cli import options, outputs
 from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
-from swarmlens.extras import require_extra
-from swarmlens.limits import INFERENCE_ADDRESS, SEARCH_ADDRESS
+from swarmlens.system.extras import require_extra
 
 _FIRST_COMMANDS = {
     "camera": "swarmlens pi",
@@ -41,8 +41,8 @@ def pair(
     revoke: Annotated[bool, typer.Option("--revoke", help="Shut this name out instead.")] = False,
 ) -> None:
     """Write a connection file, with which another machine can use the servers on this one."""
-    from swarmlens.credentials import Credentials
-    from swarmlens.keys import Keys, Role
+    from swarmlens.api.credentials import Credentials
+    from swarmlens.api.keys import Keys, Role
 
     own, name = Keys(keys), name or role
     if revoke:

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
+from swarmlens.api.limits import PREVIEW_PORT
+from swarmlens.api.records import Model
 from swarmlens.cli import options, parsing
 from swarmlens.cli.running import say, stop_on_signals
 from swarmlens.errors import InvalidInputError
-from swarmlens.limits import PREVIEW_PORT
-from swarmlens.records import Model
 
 _LEAST_RATE_FOR_LIGHTS = 2
 _SECONDS_TO_SHOW_AN_ERROR = 2.5
@@ -49,9 +49,9 @@ def pi(
     as_json: options.AsJson = False,
 ) -> None:
     """Light green, yellow or red for what a camera sees. Red and yellow flash on a fault."""
+    from swarmlens.api.inference_client import InferenceClient
     from swarmlens.cli.frame_outputs import add_outputs
     from swarmlens.cli.frame_printer import FramePrinter
-    from swarmlens.inference_client import InferenceClient
     from swarmlens.watch import CameraLoop, Outputs, open_source
     from swarmlens.watch.colours import MASK_COLOURS, Colour, read_colours, require_colours_for
     from swarmlens.watch.outputs.lights.door import DoorLight

@@ -9,9 +9,9 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, TextColumn
 
+from swarmlens.api.names import id_of, method_label
+from swarmlens.api.records import Comparison, DataSummary, Job, Search, SearchState
 from swarmlens.cli.running import say
-from swarmlens.names import id_of, method_label
-from swarmlens.records import Comparison, DataSummary, Job, Search, SearchState
 
 _SECONDS_BETWEEN_LINES = 5
 

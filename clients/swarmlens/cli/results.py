@@ -5,11 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from swarmlens.cli.progress import clock_text
-from swarmlens.conversion import to_plain
-from swarmlens.evaluation import Evaluation
-from swarmlens.names import id_of, method_label
-from swarmlens.records import (
+from swarmlens.api.conversion import to_plain
+from swarmlens.api.names import id_of, method_label
+from swarmlens.api.records import (
     Comparison,
     Dataset,
     FrontModel,
@@ -22,7 +20,9 @@ from swarmlens.records import (
     Trial,
     Verdict,
 )
-from swarmlens.text import printable, table_lines
+from swarmlens.cli.progress import clock_text
+from swarmlens.scoring.evaluation import Evaluation
+from swarmlens.system.text import printable, table_lines
 
 _MOST_CLASSES_IN_A_MATRIX = 20
 _MOST_PROBLEMS = 20
@@ -47,13 +47,6 @@ def job_json(job: Job) -> dict[str, Any]:
         "test_accuracy": test and test.accuracy,
         "test_balanced_accuracy": test and test.balanced_accuracy,
     }
-
-
-def verdict_json(verdict: Verdict) -> dict[str, Any]:
-    if verdict.error:
-        return {"error": str(verdict.error)}
-    fields = (vars(prediction).items() for prediction in verdict.predictions)
-    return {"predictions": [{k: v for k, v in items if v is not None} for items in fields]}
 
 
 def evaluation_json(result: Evaluation, same_as_search: int | None) -> dict[str, Any]:

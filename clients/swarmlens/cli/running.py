@@ -12,7 +12,7 @@ from typing import Any
 import typer
 
 from swarmlens.errors import SwarmlensError
-from swarmlens.text import printable
+from swarmlens.system.text import printable
 
 STARTED = time.monotonic()
 VERSION_HELP = "--version prints the version of swarmlens."

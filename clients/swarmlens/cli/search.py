@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
+from swarmlens.api.limits import MAX_IMAGE_BYTES
+from swarmlens.api.names import method_file
+from swarmlens.api.records import ComparisonSpec, SearchSpec
 from swarmlens.cli import datasets, inputs, options, outputs, parsing
 from swarmlens.cli.running import STARTED
 from swarmlens.errors import InvalidInputError
-from swarmlens.limits import MAX_IMAGE_BYTES
 from swarmlens.models import MASK_MODEL
-from swarmlens.names import method_file
-from swarmlens.records import ComparisonSpec, SearchSpec
 
 _METHODS = "pso, gwo, woa, bat, bees, bayes, bayes-bees, tpe, random, or FILE.py:CLASS."
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import typer
 
+from swarmlens.api.names import id_of, is_comparison
+from swarmlens.api.records import Comparison, Search, succeeded
+from swarmlens.api.search_client import SearchClient
 from swarmlens.cli import outputs, results
 from swarmlens.cli.progress import JobProgress, clock_text
 from swarmlens.cli.running import say
 from swarmlens.errors import SwarmlensError, UnavailableError
-from swarmlens.names import id_of, is_comparison
-from swarmlens.records import Comparison, Search, succeeded
-from swarmlens.search_client import SearchClient
 
 
 class JobWatcher:

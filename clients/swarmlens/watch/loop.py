@@ -8,16 +8,16 @@ from dataclasses import KW_ONLY, dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from swarmlens.api.outbox import Outbox
+from swarmlens.api.records import Model, Verdict
 from swarmlens.errors import RETRYABLE, InvalidInputError, NotFoundError, UnavailableError
-from swarmlens.outbox import Outbox
-from swarmlens.records import Model, Verdict
 from swarmlens.watch.observation import Observation
 from swarmlens.watch.outputs import Outputs
 from swarmlens.watch.sources.source import Shot, Source
 from swarmlens.watch.steady_light import SteadyLight
 
 if TYPE_CHECKING:
-    from swarmlens.inference_client import InferenceClient
+    from swarmlens.api.inference_client import InferenceClient
 
 _LIVE_IN_FLIGHT = 2
 _RECORDED_IN_FLIGHT = 8

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from swarmlens.records import Verdict
+from swarmlens.api.records import Verdict
 from swarmlens.watch.sources.source import Shot
 from swarmlens.watch.steady_light import Light
 

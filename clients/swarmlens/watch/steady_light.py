@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from swarmlens.records import Verdict
+from swarmlens.api.records import Verdict
 from swarmlens.watch.colours import Colour
 
 FRESH_SECONDS = 1.0

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.conversion import from_plain
-from swarmlens.files import remove_whole
-from swarmlens.records import CropRule
+from swarmlens.api.conversion import from_plain
+from swarmlens.api.records import CropRule
 from swarmlens_core.pictures import Pixels
+from swarmlens_core.stored import remove_whole
 
 # This is part of every key, so raise it when decoding, detection or cropping changes.
 _PREPROCESSING_VERSION = 2

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmlens.batching import batches
-from swarmlens.conversion import to_plain
+from swarmlens.api.batching import batches
+from swarmlens.api.conversion import to_plain
+from swarmlens.api.records import CropRule
 from swarmlens.errors import InvalidInputError
-from swarmlens.files import write_whole, writing_whole
-from swarmlens.records import CropRule
+from swarmlens.system.files import write_whole, writing_whole
 from swarmlens_core.cores import usable_cores
 from swarmlens_core.faces import Face
 from swarmlens_core.locators import Locator

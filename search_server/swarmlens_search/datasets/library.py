@@ -13,13 +13,14 @@ from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from swarmlens.conversion import from_plain, require_format, to_plain
+from swarmlens.api.conversion import from_plain, to_plain
+from swarmlens.api.limits import MAX_CLASSES, MAX_DATASET_BYTES, MAX_DATASET_IMAGES
+from swarmlens.api.names import dataset_name, id_of
+from swarmlens.api.records import PARTS, Dataset
+from swarmlens.datasets import Record, name_by_content
 from swarmlens.errors import InvalidInputError, NotFoundError
-from swarmlens.files import remove_hidden_folders, remove_whole, write_whole
-from swarmlens.limits import MAX_CLASSES, MAX_DATASET_BYTES, MAX_DATASET_IMAGES
-from swarmlens.listing import Record, name_by_content
-from swarmlens.names import dataset_name, id_of
-from swarmlens.records import PARTS, Dataset
+from swarmlens.system.files import write_whole
+from swarmlens_core.stored import remove_hidden_folders, remove_whole, require_format
 
 FORMAT_VERSION = 1
 

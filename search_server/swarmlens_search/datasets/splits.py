@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from swarmlens.api.records import PARTS, TEST, TRAIN, VALIDATION, DataSummary, Image
+from swarmlens.datasets import Record
 from swarmlens.errors import InvalidInputError
-from swarmlens.listing import Record
-from swarmlens.records import PARTS, TEST, TRAIN, VALIDATION, DataSummary, Image
 from swarmlens_core.deep_images import Levels
 from swarmlens_search.datasets.copies import components
 from swarmlens_search.datasets.decoded import Findings

@@ -7,9 +7,9 @@ from statistics import median
 
 import numpy as np
 
+from swarmlens.api.limits import MAX_IMAGE_PIXELS
+from swarmlens.api.records import TEST
 from swarmlens.errors import InvalidInputError
-from swarmlens.limits import MAX_IMAGE_PIXELS
-from swarmlens.records import TEST
 from swarmlens_core.deep_images import Levels, deep_size, read_values, value_range
 from swarmlens_core.locators import Locator
 from swarmlens_core.pictures import Picture, upright_size

@@ -7,9 +7,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from swarmlens.conversion import to_plain
-from swarmlens.names import trial_name
-from swarmlens.records import Trial, TrialState
+from swarmlens.api.conversion import to_plain
+from swarmlens.api.names import trial_name
+from swarmlens.api.records import Trial, TrialState
 from swarmlens_search.families.space import Space
 from swarmlens_search.store.ranking import can_win
 from swarmlens_search.store.tracking import TrackedSearch

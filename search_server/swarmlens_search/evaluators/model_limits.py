@@ -4,8 +4,8 @@ import asyncio
 import json
 from collections import defaultdict
 
+from swarmlens.api.records import SearchSpec
 from swarmlens.errors import InvalidInputError
-from swarmlens.records import SearchSpec
 from swarmlens_search.families.space import Candidate, Space
 from swarmlens_search.families.worker_jobs import Footprint, FootprintJob
 from swarmlens_search.workers import worker

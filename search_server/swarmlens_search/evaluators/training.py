@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from swarmlens.records import Trial, TrialState
+from swarmlens.api.records import Trial, TrialState
 from swarmlens_core.faults import for_client
 from swarmlens_search.evaluators.evaluator import Allowance, Evaluator
 from swarmlens_search.evaluators.forecast import Forecast

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from swarmlens.scores import score
+from swarmlens.scoring.scores import score
 from swarmlens_core.model_file import INPUT, Classifier, with_metadata
 from swarmlens_core.pictures import Pixels
 from swarmlens_core.runtime import open_session

@@ -5,8 +5,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from swarmlens.api.records import Model
 from swarmlens.errors import InvalidInputError
-from swarmlens.records import Model
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.families.space import Candidate, Space
 from swarmlens_search.families.weights import Weights

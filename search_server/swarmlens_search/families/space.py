@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from swarmlens.conversion import from_plain
-from swarmlens.records import SearchSpec, Trial
+from swarmlens.api.conversion import from_plain
+from swarmlens.api.records import SearchSpec, Trial
 from swarmlens_search import settings
 from swarmlens_search.recipes.recipe import TaskRecipe
 

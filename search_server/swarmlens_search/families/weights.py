@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.records import Model
+from swarmlens.api.records import Model
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.records import CurvePoint, Model
+from swarmlens.api.records import CurvePoint, Model
 from swarmlens_search.datasets.decoded import DecodingKey
 from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.families.space import Candidate

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, Generic
 
-from swarmlens.records import J, SearchState
+from swarmlens.api.records import J, SearchState
 from swarmlens_core.faults import for_client
 
 _log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 
+from swarmlens.api.names import method_file, method_label
 from swarmlens.errors import InvalidInputError
-from swarmlens.names import method_file, method_label
 from swarmlens_search.methods import METHODS
 from swarmlens_search.methods.method import Method
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+from swarmlens.api.records import DataSummary, SearchSpec
 from swarmlens.errors import InvalidInputError
-from swarmlens.records import DataSummary, SearchSpec
 from swarmlens_search.families import FAMILIES
 from swarmlens_search.families.space import Space
 from swarmlens_search.methods.bayes import Bayes

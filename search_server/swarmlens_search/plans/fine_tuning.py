@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import Field
 
+from swarmlens.api.records import Model, SearchSpec, Trial, locator_name
 from swarmlens.errors import InvalidInputError
-from swarmlens.records import Model, SearchSpec, Trial, locator_name
 from swarmlens_search import settings
 from swarmlens_search.evaluators.evaluator import Allowance, Proposal
 from swarmlens_search.families.compact.space import CompactSpace

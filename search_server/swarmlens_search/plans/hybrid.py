@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from swarmlens.api.records import Trial
 from swarmlens.errors import InvalidInputError
-from swarmlens.records import Trial
 from swarmlens_search.evaluators.evaluator import Allowance, Proposal
 from swarmlens_search.families.sections.space import (
     L2_FACTOR_GENES,

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from swarmlens.records import Trial
+from swarmlens.api.records import Trial
 from swarmlens_search import settings
 from swarmlens_search.evaluators.evaluator import Allowance, Proposal
 from swarmlens_search.families.compact.space import Compact, CompactSpace

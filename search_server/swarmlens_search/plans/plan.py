@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from swarmlens.records import Trial
+from swarmlens.api.records import Trial
 from swarmlens_search.evaluators.evaluator import Evaluator
 from swarmlens_search.evaluators.forecast import Forecast
 from swarmlens_search.evaluators.model_limits import ModelLimits

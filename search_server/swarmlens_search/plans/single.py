@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from swarmlens.records import Trial
+from swarmlens.api.records import Trial
 from swarmlens_search.evaluators.evaluator import Allowance
 from swarmlens_search.families.space import Space
 from swarmlens_search.methods.method import Method

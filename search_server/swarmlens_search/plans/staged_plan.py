@@ -5,7 +5,7 @@ from abc import abstractmethod
 
 from pydantic import Field
 
-from swarmlens.records import Trial
+from swarmlens.api.records import Trial
 from swarmlens_search import settings
 from swarmlens_search.evaluators.evaluator import Allowance
 from swarmlens_search.plans.plan import Context, Plan

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from swarmlens.records import Trial, TrialState
+from swarmlens.api.records import Trial, TrialState
 from swarmlens_search.evaluators.evaluator import Allowance, Proposal
 from swarmlens_search.families.space import Space
 from swarmlens_search.methods.method import Array, Method, checked_points

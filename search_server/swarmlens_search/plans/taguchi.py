@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
+from swarmlens.api.records import Trial
 from swarmlens.errors import InvalidInputError
-from swarmlens.records import Trial
 from swarmlens_search.evaluators.evaluator import Allowance, Proposal
 from swarmlens_search.families.sections.space import SectionsSpace
 from swarmlens_search.plans.plan import Context

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.records import Visibility
+from swarmlens.api.records import Visibility
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.examples import Classes, Examples
 

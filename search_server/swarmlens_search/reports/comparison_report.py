@@ -7,8 +7,8 @@ from statistics import fmean
 
 import numpy as np
 
-from swarmlens.names import id_of, method_label
-from swarmlens.records import Comparison, Scores, Trial
+from swarmlens.api.names import id_of, method_label
+from swarmlens.api.records import Comparison, Scores, Trial
 from swarmlens_search.jobs.comparisons.design import smallest_p
 from swarmlens_search.reports import significance
 from swarmlens_search.reports.document import Cell, Chart, Line, Report, Section, Table

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from swarmlens.records import PARTS, TEST, FrontModel, Image, Scores
-from swarmlens.scores import score
+from swarmlens.api.records import PARTS, TEST, FrontModel, Image, Scores
+from swarmlens.scoring.scores import score
 from swarmlens_core.model_file import Classifier
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.decoded import in_pieces

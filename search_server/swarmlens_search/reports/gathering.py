@@ -3,9 +3,9 @@
 import asyncio
 from dataclasses import replace
 
+from swarmlens.api.names import is_comparison, method_label
+from swarmlens.api.records import Trial
 from swarmlens.errors import InvalidInputError
-from swarmlens.names import is_comparison, method_label
-from swarmlens.records import Trial
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.families.space import Space
 from swarmlens_search.jobs.comparisons.coordinator import Comparisons

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from swarmlens.records import Search, Trial
+from swarmlens.api.records import Search, Trial
 from swarmlens_search.families.sections.space import SectionsSpace
 from swarmlens_search.plans.hybrid import BAYESIAN, BEES, HYBRID
 from swarmlens_search.plans.taguchi import L9, SCREENING

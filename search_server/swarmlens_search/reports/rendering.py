@@ -9,7 +9,7 @@ import textwrap
 import jinja2
 
 from swarmlens.errors import InvalidInputError
-from swarmlens.text import printable, table_lines
+from swarmlens.system.text import printable, table_lines
 from swarmlens_search.reports.document import Cell, Report
 
 FORMS = ("html", "json", "csv", "text")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from swarmlens.names import id_of, method_label
-from swarmlens.records import TEST, Scores, Search, Trial, TrialState
+from swarmlens.api.names import id_of, method_label
+from swarmlens.api.records import TEST, Scores, Search, Trial, TrialState
 from swarmlens_search.families.space import Space
 from swarmlens_search.reports.document import Chart, Line, Report, Section, Table
 from swarmlens_search.reports.evidence import Evidence

@@ -10,7 +10,7 @@ import sqlalchemy
 from sqlalchemy.exc import SQLAlchemyError
 
 from swarmlens.errors import InvalidInputError, NotReadyError, UnavailableError
-from swarmlens.extras import require_extra
+from swarmlens.system.extras import require_extra
 
 _LOCK = int.from_bytes(b"swarmlns", "big")
 

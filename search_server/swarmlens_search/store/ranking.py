@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from swarmlens.records import Trial, TrialState
+from swarmlens.api.records import Trial, TrialState
 
 # Their trials are there to be compared with.
 PLAIN, RETRAINED = _REFERENCE_STAGES = ("plain", "retrained")

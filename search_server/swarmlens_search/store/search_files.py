@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from swarmlens.conversion import from_plain, to_plain
-from swarmlens.files import remove_whole, write_whole
-from swarmlens.names import id_of, search_name
-from swarmlens.records import FrontModel, Image
+from swarmlens.api.conversion import from_plain, to_plain
+from swarmlens.api.names import id_of, search_name
+from swarmlens.api.records import FrontModel, Image
+from swarmlens.system.files import write_whole
+from swarmlens_core.stored import remove_whole
 
 
 class SearchFiles:

@@ -14,10 +14,11 @@ from optuna.distributions import FloatDistribution
 from sqlalchemy import text
 from sqlalchemy.exc import SQLAlchemyError
 
-from swarmlens.conversion import from_plain, require_format, to_plain
+from swarmlens.api.conversion import from_plain, to_plain
+from swarmlens.api.names import id_of
+from swarmlens.api.records import Comparison, Search, Trial, TrialState
 from swarmlens.errors import AlreadyExistsError
-from swarmlens.names import id_of
-from swarmlens.records import Comparison, Search, Trial, TrialState
+from swarmlens_core.stored import require_format
 
 T = TypeVar("T")
 

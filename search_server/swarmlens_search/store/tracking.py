@@ -8,9 +8,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from swarmlens.conversion import from_plain, to_plain
-from swarmlens.files import write_whole
-from swarmlens.records import Search, SearchState, Trial, TrialState
+from swarmlens.api.conversion import from_plain, to_plain
+from swarmlens.api.records import Search, SearchState, Trial, TrialState
+from swarmlens.system.files import write_whole
 from swarmlens_core.faults import for_client
 from swarmlens_search.store.notifier import Notifier
 from swarmlens_search.store.ranking import KeptTrials

@@ -13,8 +13,8 @@ from typing import Any, Self
 
 import distributed
 
+from swarmlens.api.limits import MIB
 from swarmlens.errors import UnavailableError
-from swarmlens.limits import MIB
 from swarmlens_search.datasets.decoded import DecodingKey
 from swarmlens_search.workers import cluster_member as member
 from swarmlens_search.workers.executor import Executor, J, R, WorkerLostError, threads_of

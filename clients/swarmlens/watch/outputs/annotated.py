@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from swarmlens.api.records import Prediction
 from swarmlens.errors import InvalidInputError
-from swarmlens.records import Prediction
 from swarmlens.watch.colours import MASK_COLOURS, Colour
 from swarmlens.watch.observation import Observation
 from swarmlens.watch.outputs import Output

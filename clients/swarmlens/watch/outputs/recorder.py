@@ -8,10 +8,10 @@ import secrets
 from datetime import datetime
 from pathlib import Path
 
+from swarmlens.datasets import image_paths
+from swarmlens.datasets.manifest import COLUMNS, manifest_in
 from swarmlens.errors import InvalidInputError
-from swarmlens.files import write_whole
-from swarmlens.listing import image_paths
-from swarmlens.listing.manifest import COLUMNS, manifest_in
+from swarmlens.system.files import write_whole
 from swarmlens.watch.observation import Observation
 from swarmlens.watch.outputs import Output
 

@@ -5,9 +5,9 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from swarmlens.datasets.walking import is_image
 from swarmlens.errors import InvalidInputError, NotReadyError
-from swarmlens.extras import require_extra
-from swarmlens.listing.walking import is_image
+from swarmlens.system.extras import require_extra
 from swarmlens.watch.sources.folder import FolderSource
 from swarmlens.watch.sources.live import LiveSource
 from swarmlens.watch.sources.source import Source, without_secrets

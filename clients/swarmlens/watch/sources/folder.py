@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from swarmlens.image_files import image_or_error
-from swarmlens.listing.walking import images_at
-from swarmlens.records import Frame
+from swarmlens.api.records import Frame
+from swarmlens.datasets.image_files import image_or_error
+from swarmlens.datasets.walking import images_at
 from swarmlens.watch.sources.source import Shot, Source
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import NamedTuple, Protocol
 
+from swarmlens.api.records import Frame
 from swarmlens.errors import UnavailableError
-from swarmlens.records import Frame
 from swarmlens.watch.sources.freshness import FreezeDetector
 from swarmlens.watch.sources.source import STALL_SECONDS, Shot, Source
 

@@ -8,8 +8,8 @@ from http.client import HTTPException
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
+from swarmlens.api.limits import MAX_IMAGE_BYTES, MIB
 from swarmlens.errors import UnavailableError
-from swarmlens.limits import MAX_IMAGE_BYTES, MIB
 from swarmlens.watch.sources.freshness import LagDetector
 from swarmlens.watch.sources.live import Capture, jpeg_capture
 from swarmlens.watch.sources.source import OPEN_SECONDS, STALL_SECONDS, not_opening, stream_name

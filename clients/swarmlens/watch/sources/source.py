@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
+from swarmlens.api.records import Frame
 from swarmlens.errors import InvalidInputError, UnavailableError
-from swarmlens.records import Frame
 
 JPEG_QUALITY = 85
 CAMERA_SIZE = (640, 480)

@@ -9,8 +9,8 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
+from swarmlens.api.records import Frame
 from swarmlens.errors import InvalidInputError, UnavailableError
-from swarmlens.records import Frame
 from swarmlens.watch.sources.freshness import LagDetector
 from swarmlens.watch.sources.live import Capture, Device
 from swarmlens.watch.sources.motion_jpeg import open_motion_jpeg

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, create_model
 
+from swarmlens.api.records import SearchSpec
 from swarmlens.errors import InvalidInputError
-from swarmlens.records import SearchSpec
 from swarmlens_search.families.bounds import (
     BatchSizes,
     Bounds,

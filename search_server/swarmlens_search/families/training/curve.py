@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from swarmlens.records import CurvePoint
+from swarmlens.api.records import CurvePoint
 
 _POINTS = 20
 _TRAINED_FOR_EACH_CHECKED = 20  # images; which keeps the checks to about 2% of the time

@@ -25,6 +25,7 @@ from swarmlens_search.families.worker_jobs import Logits, Trained, TrainJob
 T = TypeVar("T")
 
 _IMAGES_FOR_CURVE = 256
+_SECONDS_OF_A_CHUNK = 0.3
 _DIVERGED = "training diverged: the loss is not a number; try a lower learning_rate"
 
 
@@ -52,12 +53,13 @@ def _run(kind: type[Regimen], job: TrainJob, decoded: Pixels) -> Trained:
     )
     clock = _Clock(job, hurries=regimen.hurries)
     for images, classes in _ahead(regimen.chunks()) if job.threads > 1 else regimen.chunks():
-        span = clock.next_span(len(images))
-        loss = trainer.train(images, classes, span)
+        count = clock.affordable(len(images))
+        span = clock.next_span(count)
+        loss = trainer.train(images[:count], classes[:count], span)
         if not np.isfinite(loss):
             raise SwarmlensError(_DIVERGED)
         regimen.after_chunk(span)
-        curve.add(len(images), loss)
+        curve.add(count, loss)
         if clock.is_over():
             break
     regimen.finish()
@@ -116,6 +118,14 @@ class _Clock:
         self._job, self._hurries = job, hurries
         self._progress = 0.0
         self._paced_from = (time.monotonic(), 0)
+
+    def affordable(self, images: int) -> int:
+        """On a slow machine, a whole chunk could pass the deadline and so lose the trial."""
+        if self._job.stop_at is None or self._paced_from[1] == self.images:
+            return images
+        seconds = max(_SECONDS_OF_A_CHUNK, (self._job.stop_at - time.monotonic()) / 4)
+        batch = self._job.candidate.batch_size
+        return min(images, batch * max(1, int(seconds / self.seconds_per_image / batch)))
 
     def next_span(self, images: int) -> tuple[float, float]:
         """These images take their share of what is left: of the images, or else of the time."""

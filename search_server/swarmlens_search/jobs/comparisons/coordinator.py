@@ -8,6 +8,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from swarmlens.api.names import comparison_name, id_of, new_id
+from swarmlens.api.records import Comparison, ComparisonSpec, Search, SearchState
 from swarmlens.errors import (
     AlreadyExistsError,
     InvalidInputError,
@@ -15,8 +17,6 @@ from swarmlens.errors import (
     NotReadyError,
     SwarmlensError,
 )
-from swarmlens.names import comparison_name, id_of, new_id
-from swarmlens.records import Comparison, ComparisonSpec, Search, SearchState
 from swarmlens_core.faults import for_client
 from swarmlens_search.evaluators.costs import time_to_ask_for
 from swarmlens_search.jobs.comparisons import design

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass, replace
 
+from swarmlens.api.names import id_of, method_label
+from swarmlens.api.records import Comparison, ComparisonSpec, SearchSpec
 from swarmlens.errors import InvalidInputError
-from swarmlens.names import id_of, method_label
-from swarmlens.records import Comparison, ComparisonSpec, SearchSpec
 from swarmlens_search.jobs.searches import specs
 from swarmlens_search.methods.method import Method
 from swarmlens_search.plans.catalogue import BAYES_BEES, LADDER, TAGUCHI, PlanCatalogue, own_space

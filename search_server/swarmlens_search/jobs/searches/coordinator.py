@@ -11,6 +11,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from swarmlens.api.names import comparison_name, dataset_name, id_of, new_id, search_name
+from swarmlens.api.records import Search, SearchSpec, SearchState, Trial
 from swarmlens.errors import (
     AlreadyExistsError,
     InvalidInputError,
@@ -18,10 +20,7 @@ from swarmlens.errors import (
     NotReadyError,
     OverloadedError,
 )
-from swarmlens.files import remove_hidden_folders
-from swarmlens.limits import MAX_QUEUED_SEARCHES
-from swarmlens.names import comparison_name, dataset_name, id_of, new_id, search_name
-from swarmlens.records import Search, SearchSpec, SearchState, Trial
+from swarmlens_core.stored import remove_hidden_folders
 from swarmlens_search.datasets.library import Library
 from swarmlens_search.evaluators.costs import TypicalCost
 from swarmlens_search.families import FAMILIES
@@ -38,6 +37,7 @@ from swarmlens_search.workers.gate import Gate
 from swarmlens_search.workers.pool import WorkerPool
 
 DATASETS = "datasets"
+MAX_QUEUED_SEARCHES = 1000
 _TRIALS_PER_UPDATE = 500
 _SECONDS_BETWEEN_UPDATES = 1
 _SEARCHES_WITH_TRIALS_IN_MEMORY = 4  # of those that have ended

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import replace
 
-from swarmlens.records import Model, Recipe, Trial
+from swarmlens.api.records import Model, Recipe, Trial
 from swarmlens_core.model_file import FORMAT_VERSION
 from swarmlens_search.families.space import Candidate, Space
 from swarmlens_search.families.worker_jobs import Exported, ExportJob, TestData, TrainingData

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Sequence
 
+from swarmlens.api.names import id_of
+from swarmlens.api.records import FrontModel, Search, SearchState, Trial
 from swarmlens.errors import NotFoundError, NotReadyError
-from swarmlens.names import id_of
-from swarmlens.records import FrontModel, Search, SearchState, Trial
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.evaluators.model_limits import ModelLimits
 from swarmlens_search.jobs.searches.coordinator import Coordinator

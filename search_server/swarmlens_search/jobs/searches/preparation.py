@@ -17,9 +17,17 @@ from weakref import WeakValueDictionary
 import cv2
 import numpy as np
 
+from swarmlens.api.names import id_of
+from swarmlens.api.records import (
+    PARTS,
+    TRAIN,
+    VALIDATION,
+    DataSummary,
+    Image,
+    SearchSpec,
+    locator_name,
+)
 from swarmlens.errors import InvalidInputError, NotFoundError
-from swarmlens.names import id_of
-from swarmlens.records import PARTS, TRAIN, VALIDATION, DataSummary, Image, SearchSpec, locator_name
 from swarmlens_core.locators import LOCATORS, Locator
 from swarmlens_search.datasets.decoded import DecodedImages, DecodingKey, trim_decodings
 from swarmlens_search.datasets.decoding import decode_dataset
@@ -117,7 +125,7 @@ class Preparation:
         self, tracked: TrackedSearch | None, dataset: StoredDataset, key: DecodingKey
     ) -> None:
         total, done = dataset.summary.images, 0
-        locator = await self._locator(key.rules[0].locator)
+        locator = await self._locator(locator_name(key.rules[0]))
         abandoned = threading.Event()
 
         def on_progress(count: int) -> None:

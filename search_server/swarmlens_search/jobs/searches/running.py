@@ -5,10 +5,10 @@ import time
 from dataclasses import asdict, replace
 from functools import cached_property
 
+from swarmlens.api.limits import UNMEASURED_SEARCH_SECONDS
+from swarmlens.api.records import Reference, Trial
 from swarmlens.errors import SwarmlensError
-from swarmlens.files import write_whole
-from swarmlens.limits import UNMEASURED_SEARCH_SECONDS
-from swarmlens.records import Reference, Trial
+from swarmlens.system.files import write_whole
 from swarmlens_search.datasets.splits import with_predictions
 from swarmlens_search.evaluators.costs import Costs, TypicalCost, too_little_time
 from swarmlens_search.evaluators.forecast import Forecast

@@ -5,9 +5,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-from swarmlens.errors import InvalidInputError
-from swarmlens.names import method_file
-from swarmlens.records import (
+from swarmlens.api.names import method_file
+from swarmlens.api.records import (
     FACES,
     TEST,
     TRAIN,
@@ -18,6 +17,7 @@ from swarmlens.records import (
     SearchSpec,
     locator_name,
 )
+from swarmlens.errors import InvalidInputError
 from swarmlens_core.locators import LOCATORS
 from swarmlens_search.families.space import Space
 from swarmlens_search.plans.catalogue import LADDER, PlanCatalogue, named, own_space

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from swarmlens.api.records import Model
 from swarmlens.errors import InvalidInputError
-from swarmlens.records import Model
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.datasets.fingerprints import parted
 from swarmlens_search.families import FAMILIES

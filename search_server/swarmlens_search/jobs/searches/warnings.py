@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from math import comb
 
+from swarmlens.api.names import search_name
+from swarmlens.api.records import TEST, VALIDATION, DataSummary, Image, Scores, Trial
 from swarmlens.models import MASK_MODEL
-from swarmlens.names import search_name
-from swarmlens.records import TEST, VALIDATION, DataSummary, Image, Scores, Trial
-from swarmlens.scores import independent_images, wilson_interval
+from swarmlens.scoring.scores import independent_images, wilson_interval
 from swarmlens_search.jobs.searches.start_model import StartModel
 
 _LEVEL = 0.05

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from swarmlens.api.records import FACES, Visibility
 from swarmlens.errors import InvalidInputError
-from swarmlens.records import FACES, Visibility
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.examples import Classes, Examples
 from swarmlens_search.recipes.masks.synthesis import BARE, LABELS, FaceSynthesiser

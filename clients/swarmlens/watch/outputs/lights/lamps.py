@@ -7,7 +7,7 @@ from collections.abc import Callable, Set
 from typing import Protocol
 
 from swarmlens.errors import InvalidInputError, UnavailableError
-from swarmlens.extras import require_extra
+from swarmlens.system.extras import require_extra
 from swarmlens.watch.colours import Colour
 from swarmlens.watch.outputs.lights.header import header_pins
 

@@ -1,0 +1,1 @@
+"""Classification scores, and the scoring of a served model."""

@@ -1,0 +1,1 @@
+"""What every part needs of the machine: its files, its terminal and its installed extras."""
