@@ -49,7 +49,7 @@ def with_frames(images: list[ListedImage], tally: Tally) -> list[ListedImage]:
 
 def _frames(file: Path, tally: Tally) -> Iterator[tuple[int, bytes]]:
     """The frames are evenly spaced, and the same each time."""
-    from swarmlens.watch.sources.opencv import cv2, open_video
+    from swarmlens.system.opencv import cv2, open_video
 
     if not file.is_file():
         return

@@ -6,11 +6,11 @@ import numpy as np
 
 from swarmlens.api.records import Prediction
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.opencv import cv2
 from swarmlens.watch.colours import MASK_COLOURS, Colour
 from swarmlens.watch.observation import Observation
 from swarmlens.watch.outputs import Output
 from swarmlens.watch.outputs.video_writer import VideoWriter
-from swarmlens.watch.sources.opencv import cv2
 
 _CODECS = {".mp4": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 _DEFAULT_RATE = 15.0

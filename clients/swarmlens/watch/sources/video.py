@@ -11,11 +11,11 @@ from pathlib import Path
 
 from swarmlens.api.records import Frame
 from swarmlens.errors import InvalidInputError, UnavailableError
+from swarmlens.system.opencv import cv2, open_video
 from swarmlens.watch.sources.freshness import LagDetector
 from swarmlens.watch.sources.live import Capture, Device
 from swarmlens.watch.sources.motion_jpeg import open_motion_jpeg
 from swarmlens.watch.sources.mp4 import extent_of
-from swarmlens.watch.sources.opencv import cv2, open_video
 from swarmlens.watch.sources.source import (
     CAMERA_SIZE,
     JPEG_QUALITY,

@@ -3,12 +3,10 @@
 import os
 from pathlib import Path
 
-from swarmlens.watch.sources.source import STALL_SECONDS
-
 # Its warnings quote URLs, passwords and all.
 os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-os.environ.setdefault("OPENCV_VIDEOIO_V4L_SELECT_TIMEOUT", str(STALL_SECONDS))
+os.environ.setdefault("OPENCV_VIDEOIO_V4L_SELECT_TIMEOUT", "3")  # as `STALL_SECONDS` of the sources
 
 import cv2
 
