@@ -72,14 +72,17 @@ def test_deep_images_are_learned_and_served_in_their_own_range(
     assert min(search.test.accuracy, served["accuracy"]) > 0.9
 
 
+def write_noise(folder, seed):
+    folder.mkdir()
+    for number, noise in enumerate(np.random.default_rng(seed).integers(0, 256, (20, 24, 24, 3))):
+        (folder / f"{number}.png").write_bytes(encoded(noise.astype(np.uint8), "PNG"))
+
+
 @pytest.fixture
 def old(searches, tmp_path):
     """A model of three classes, with the paths of the images that it has seen."""
-    data, rng = write_stripes(tmp_path / "data", each=20, seed=3), np.random.default_rng(0)
-    (data / "noise").mkdir()
-    for number in range(20):
-        noise = rng.integers(0, 256, (24, 24, 3), np.uint8)
-        (data / f"noise/{number}.png").write_bytes(encoded(noise, "PNG"))
+    data = write_stripes(tmp_path / "data", each=20, seed=3)
+    write_noise(data / "noise", seed=0)
     name = searches.search(data, SearchSpec(trials=1, settings=BRIEF), out=tmp_path / "m.onnx").name
     seen = {image.path for image in searches.list_images(name) if image.part != "test"}
     return data, (tmp_path / "m.onnx").read_bytes(), seen
@@ -138,14 +141,11 @@ def test_a_saturated_softmax_does_not_reach_a_threshold_of_one(tmp_path):
 
 
 def test_fine_tuning_learns_what_the_old_model_gets_wrong(searches, old, tmp_path):
-    data, file, _ = old
+    _, file, _ = old
     swapped = write_stripes(tmp_path / "swapped", each=30, seed=5)
     for source, target in (("across", "noise"), ("down", "across"), ("noise", "down")):
         (swapped / source).rename(swapped / target)
-    shutil.copytree(data / "noise", swapped / "noise")
-    # With a trailer, these are files that the old model has not seen.
-    for photo in (swapped / "noise").iterdir():
-        photo.write_bytes(photo.read_bytes() + b"new")
+    write_noise(swapped / "noise", seed=1)
     spec = SearchSpec(settings={"images": "6000"})
     search = searches.wait(searches.start_search(swapped, spec, start_model=file).name)
     scores = {reference.role: reference.test_accuracy for reference in search.references}

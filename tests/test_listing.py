@@ -289,3 +289,14 @@ def test_a_named_group_is_one_across_datasets_and_a_derived_one_is_not(tmp_path,
         *("x/ann", "x/x", "x/a/3", "x/a/3"),
         *("x/ann", "y/y", "y/a/3", "y/a/3"),
     ]
+
+
+def test_abbreviated_parts_and_folds_are_not_classes(tmp_path):
+    for root, tops in (("short", ("tr", "te")), ("folds", ("fold1", "fold2"))):
+        for top, label in ((top, label) for top in tops for label in ("cats", "dogs")):
+            (tmp_path / root / top / label).mkdir(parents=True)
+            (tmp_path / root / top / label / "1.jpg").write_bytes(b"x")
+    found = {(image.record.part, image.record.label) for image in list_dataset(tmp_path / "short")}
+    assert found == {(part, label) for part in ("train", "test") for label in ("cats", "dogs")}
+    with pytest.raises(InvalidInputError, match="holds the same classes"):
+        list_dataset(tmp_path / "folds")

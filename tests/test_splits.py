@@ -12,6 +12,7 @@ from swarmlens.errors import InvalidInputError
 from swarmlens_core.pictures import Picture
 from swarmlens_search.datasets.copies import find_lookalikes, thumbnail
 from swarmlens_search.datasets.decoded import Findings
+from swarmlens_search.datasets.fingerprints import fingerprints_of, joined, like_any
 from swarmlens_search.datasets.splits import split, summarise
 
 
@@ -146,3 +147,27 @@ def test_a_class_that_is_only_for_training_is_named():
     rows = [(label, "", "") for label in "ab" * 9] + [("c", "", "train")] * 9
     with pytest.raises(InvalidInputError, match="class 'c' is for training alone"):
         divide(rows)
+
+
+def textured_scene(seed):
+    coarse = np.random.default_rng(seed).integers(30, 180, (9, 12, 3), np.uint8)
+    return np.asarray(Image.fromarray(coarse).resize((200, 150), Image.BICUBIC))
+
+
+def small(pixels):
+    return thumbnail(Picture(encoded(pixels.clip(0, 255).astype(np.uint8))))
+
+
+def test_a_hand_held_burst_and_a_drifting_exposure_hold_together():
+    corners = np.random.default_rng(0).integers(10, 20, (30, 2))
+    shaken = [small(textured_scene(1)[y : y + 120, x : x + 160]) for x, y in corners]
+    drifting = [small(textured_scene(2) * 0.8 * 1.04**step) for step in range(12)]
+    found = find_lookalikes(shaken + drifting)
+    assert (len(set(found[:30])), len(set(found[30:])), len(set(found))) == (1, 1, 2)
+
+
+def test_a_fingerprint_knows_a_changed_copy_and_no_other_picture():
+    scenes, rng = [textured_scene(seed) for seed in range(40)], np.random.default_rng(0)
+    record = joined(fingerprints_of([small(scene) for scene in scenes[:20]]))
+    copies = [small(scene[::2, ::2] + rng.normal(0, 4, (75, 100, 3))) for scene in scenes]
+    assert like_any(fingerprints_of([None, *copies]), record) == set(range(1, 21))

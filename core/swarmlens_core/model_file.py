@@ -22,7 +22,7 @@ _PIXELS_PER_RUN = 80_000  # larger batches fall out of the CPU's cache and run s
 
 
 def with_metadata(graph: bytes, model: Model, seen: str = "") -> bytes:
-    """`seen` holds the fingerprints of the files that the model was trained or chosen on."""
+    """`seen` holds the fingerprints of the images that the model was trained or chosen on."""
     import onnx
 
     proto = onnx.load_from_string(graph)

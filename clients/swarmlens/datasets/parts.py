@@ -27,6 +27,9 @@ _PART_WORDS = {
     **dict.fromkeys(("pred", "predict", "prediction", "predictions", "inference"), UNLABELLED),
     **dict.fromkeys(("unlabeled", "unlabelled"), UNLABELLED),
 }
+# These are parts only if they hold the same classes, since they could be classes themselves.
+_ABBREVIATIONS = {"tr": TRAIN, "va": VALIDATION, "vl": VALIDATION, "te": TEST, "ts": TEST}
+_FOLD = re.compile(r"(?:fold|batch|chunk|shard)[\W_]*\d+", re.IGNORECASE)
 # Words that say nothing of what a picture shows.
 _FILLER = (
     "(?:data|sets?|images?|imgs?|photos?|pics?|pictures?|files?|samples?|split|part|dir|folder"
@@ -88,6 +91,14 @@ def parts_among(folder: Path, places: Collection[Place]) -> dict[str, str]:
     for top, part in mentions.items() if parts or len(mentions) == len(inner) else ():
         if any(len(inner[top] & inner[o]) > 1 for o in mentions if mentions[o] != part):
             parts[top] = part
+    if len(inner) > 1 and len(set.intersection(*inner.values())) > 1:
+        if all(top.lower() in _ABBREVIATIONS for top in inner):
+            return {top: _ABBREVIATIONS[top.lower()] for top in inner}
+        if not parts and all(is_filler(top) or _FOLD.fullmatch(top) for top in inner):
+            raise InvalidInputError(
+                f"{folder / min(inner)} holds the same classes as the folders beside it: give "
+                "each of them as a dataset, or name them train, val and test"
+            )
     others = [top for top in inner if top not in parts]
     kinds = set(parts.values())
     if not others:

@@ -1,7 +1,7 @@
 """Finds copies of a photo and frames of one scene, so that a split keeps them together."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -19,10 +19,14 @@ _LAYOUT_SIDE = 8
 # These were fitted so that shaken, noisy bursts of photos hold together, while unrelated digits,
 # patches of concrete and CIFAR-10 images stay apart. Levels are root mean squares, of 255.
 _LEVELS_APART, _SHARE_OF_CONTRAST_APART = 2.0, 0.12
-_MEANS_APART = 3.0  # The same scene in other light counts as another scene.
 _DETAIL_LEVELS_APART, _SHARE_OF_DETAIL_APART = 0.5, 0.6
+_SHARE_OF_CONTRAST_BEFORE_ALIGNING = 0.5
+# A camera's exposure moves by less from frame to frame. Beyond this, it is another light.
+_MOST_GAIN = 1.1
 _NEIGHBOURS = 8
-_PAIRS_AT_ONCE = 50_000
+_PAIRS_AT_ONCE = 20_000
+
+Planes = NDArray[np.float32]
 
 
 def thumbnail(picture: Picture) -> Pixels:
@@ -47,41 +51,59 @@ def components(count: int, pairs: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.asarray(connected_components(links, directed=False)[1], np.intp)
 
 
+def spectra_of(planes: Pixels | Planes) -> Planes:
+    """On this scale, the distance between two spectra is in grey levels."""
+    return np.asarray(dctn(planes.astype(np.float32), axes=(1, 2), norm="ortho") / _SIDE)
+
+
+def have_same_light(one: NDArray[Any], other: NDArray[Any]) -> NDArray[np.bool_]:
+    """Compares mean levels."""
+    return np.asarray(np.maximum(one, other) <= np.minimum(one, other) * _MOST_GAIN + _LEVELS_APART)
+
+
 def _close_pairs(thumbnails: Pixels) -> NDArray[np.intp]:
-    # On this scale, the distance between two spectra is in grey levels.
-    spectra = dctn(thumbnails.astype(np.float32), axes=(1, 2), norm="ortho") / _SIDE
-    # A tree is quick only in few dimensions. The lowest frequencies never overstate a distance.
-    coarse = spectra[:, :3, :3].reshape(len(spectra), -1)
-    found, order = [], np.random.default_rng(0).permutation(len(spectra))
+    # A tree is quick only in few dimensions, so it gets the lowest frequencies.
+    coarse = spectra_of(thumbnails)[:, :3, :3].reshape(len(thumbnails), -1)
+    means, contrasts = coarse[:, 0].copy(), thumbnails.std(axis=(1, 2), dtype=np.float32)
+    coarse[:, 0] /= 4  # exposure may move the mean further than a shake moves the rest
+    found, order = [], np.random.default_rng(0).permutation(len(thumbnails))
     # A run of equal frames fills each one's list of neighbours, so ever fewer are looked at again.
-    while len(order):
-        _, nearest = KDTree(coarse[order]).query(
-            coarse[order], _NEIGHBOURS + 1, distance_upper_bound=_SHARE_OF_CONTRAST_APART * 128
-        )
-        first, rank = np.nonzero(nearest < len(order))
-        pairs = order[np.array([first, nearest[first, rank]])]
+    while len(order) > 1:
+        ranks = range(1, min(len(order), _NEIGHBOURS + 1) + 1)
+        nearest = KDTree(coarse[order]).query(coarse[order], list(ranks))[1]
+        pairs = np.array([np.repeat(order, len(ranks)), order[nearest.ravel()]])
+        pairs = pairs[:, (pairs[0] != pairs[1]) & have_same_light(*means[pairs])]
         for some in np.array_split(pairs, 1 + pairs.shape[1] // _PAIRS_AT_ONCE, axis=1):
-            found.append(some[:, _look_alike(spectra[some[0]], spectra[some[1]])])
+            one, other = thumbnails[some].astype(np.float32)
+            one *= ((means[some[1]] + 1) / (means[some[0]] + 1))[:, None, None]
+            contrast = contrasts[some].min(axis=0)
+            reach = np.maximum(2 * _LEVELS_APART, _SHARE_OF_CONTRAST_BEFORE_ALIGNING * contrast)
+            near = (one - other).std(axis=(1, 2)) <= reach
+            found.append(some[:, near][:, _look_alike(one[near], other[near], contrast[near])])
         order = order[: len(order) // 3]
-    return np.concatenate(found, axis=1)
+    return np.concatenate([np.empty((2, 0), np.intp), *found], axis=1)
 
 
-def _look_alike(one: NDArray[np.float32], other: NDArray[np.float32]) -> NDArray[np.bool_]:
+def _look_alike(one: Planes, other: Planes, contrast: Planes) -> NDArray[np.bool_]:
     """Two plain surfaces share their layout, so the detail has to agree as well."""
 
-    def layout_and_detail(spectra: NDArray[np.float32]) -> NDArray[np.float32]:
-        low = spectra[:, :_LAYOUT_SIDE, :_LAYOUT_SIDE]
-        layout, whole = (np.einsum("ijk,ijk->i", part, part) for part in (low, spectra))
-        return np.sqrt([layout, np.maximum(whole - layout, 0)])
+    def layout_and_detail(planes: Planes) -> Planes:
+        power = spectra_of(planes) ** 2
+        layout = power[:, :_LAYOUT_SIDE, :_LAYOUT_SIDE].sum(axis=(1, 2))
+        return np.sqrt([layout, np.maximum(power.sum(axis=(1, 2)) - layout, 0)])
 
-    apart, detail_apart = layout_and_detail(one - other)
-    has_same_light = np.abs(one[:, 0, 0] - other[:, 0, 0]) <= _MEANS_APART
-    one[:, 0, 0] = other[:, 0, 0] = 0  # the mean is no contrast
-    (contrast, detail), (other_contrast, other_detail) = map(layout_and_detail, (one, other))
-    reach = _SHARE_OF_CONTRAST_APART * np.minimum(contrast, other_contrast)
-    detail_reach = _SHARE_OF_DETAIL_APART * np.hypot(detail, other_detail)
+    apart, detail_apart = layout_and_detail(_difference_without_shake(one, other))
+    detail = np.hypot(layout_and_detail(one)[1], layout_and_detail(other)[1])
     return np.asarray(
-        has_same_light
-        & (apart <= np.maximum(_LEVELS_APART, reach))
-        & (detail_apart <= np.maximum(_DETAIL_LEVELS_APART, detail_reach))
+        (apart <= np.maximum(_LEVELS_APART, _SHARE_OF_CONTRAST_APART * contrast))
+        & (detail_apart <= np.maximum(_DETAIL_LEVELS_APART, _SHARE_OF_DETAIL_APART * detail))
     )
+
+
+def _difference_without_shake(one: Planes, other: Planes) -> Planes:
+    """Takes out what a small shift explains, by one step of Lucas and Kanade's method."""
+    middle = (one + other) / 2
+    slopes = np.stack([np.gradient(middle, axis=a) for a in (1, 2)], -1).reshape(-1, _SIDE**2, 2)
+    difference, across = (one - other).reshape(-1, _SIDE**2, 1), slopes.transpose(0, 2, 1)
+    shift = np.linalg.solve(across @ slopes + np.eye(2, dtype=np.float32), across @ difference)
+    return np.asarray((difference - slopes @ shift).reshape(one.shape))

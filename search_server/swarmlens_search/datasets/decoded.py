@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +47,7 @@ class Findings:
     twins: list[int]
     # Files with the same number look like copies of one photo.
     lookalikes: list[int]
+    fingerprints: list[str] = field(default_factory=list)
 
 
 class DecodedImages:

@@ -26,6 +26,7 @@ from swarmlens_core.locators import Locator
 from swarmlens_core.pictures import Picture, Pixels
 from swarmlens_search.datasets.copies import find_lookalikes, thumbnail
 from swarmlens_search.datasets.decoded import DecodedImages, DecodingKey, Findings
+from swarmlens_search.datasets.fingerprints import fingerprints_of
 from swarmlens_search.datasets.library import StoredDataset, StoredFile
 
 _FILES_PER_TASK = 16
@@ -74,7 +75,9 @@ def decode_dataset(
                 thumbnails.append(image.thumbnail)
                 marks[index : index + 1] = image.marks
                 on_progress(index + 1)
-        findings = Findings(problems, twins, find_lookalikes(thumbnails))
+        findings = Findings(
+            problems, twins, find_lookalikes(thumbnails), fingerprints_of(thumbnails)
+        )
         write_whole(Path(draft, DecodedImages.FINDINGS), json.dumps(to_plain(findings)).encode())
         write_whole(Path(draft, DecodedImages.MARKS), marks.tobytes())
         Path(draft).rename(folder)

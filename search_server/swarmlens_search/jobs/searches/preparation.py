@@ -32,8 +32,8 @@ from swarmlens_core.locators import LOCATORS, Locator
 from swarmlens_search.datasets.decoded import DecodedImages, DecodingKey, trim_decodings
 from swarmlens_search.datasets.decoding import decode_dataset
 from swarmlens_search.datasets.examples import Examples
-from swarmlens_search.datasets.fingerprints import fingerprint, joined
-from swarmlens_search.datasets.library import Library, StoredDataset, StoredFile
+from swarmlens_search.datasets.fingerprints import joined, like_any
+from swarmlens_search.datasets.library import Library, StoredDataset
 from swarmlens_search.datasets.splits import split, summarise
 from swarmlens_search.datasets.survey import largest_input, levels_of
 from swarmlens_search.families.worker_jobs import TestData, TrainingData
@@ -84,8 +84,7 @@ class Preparation:
         assert search.data is not None
         decoding = await self.decoding(search.spec, search.data)
         start = await asyncio.to_thread(self._start_model, tracked.files)
-        dataset = self._library.get(search.spec.dataset)
-        return await asyncio.to_thread(_examples, tracked, dataset, decoding, start)
+        return await asyncio.to_thread(_examples, tracked, decoding, start)
 
     def _start_model(self, files: SearchFiles) -> StartModel | None:
         if not files.start_model.exists():
@@ -97,7 +96,8 @@ class Preparation:
                 old = files.beside(start.model.search)
                 is_its_own = old.model.exists() and filecmp.cmp(old.model, files.start_model)
                 parts = [image.part for image in old.images()] if is_its_own else repeat(TRAIN)
-                return replace(start, seen=_seen(stored, parts))
+                digests = _used([file.sha256 for file in stored], parts)
+                return replace(start, seen_files=frozenset(digests))
         return start
 
     async def decoding(
@@ -163,19 +163,20 @@ def _split_once(
         spec, files = tracked.search.spec, dataset.files
         records = [file.record for file in files]
         shares = (spec.test_share or 0, spec.validation_share or 0)
-        seen = {n for n, f in enumerate(files) if start and fingerprint(f.sha256) in start.seen}
-        tracked.files.save_images(split(records, decoding.findings(), *shares, spec.seed, seen))
+        findings, seen = decoding.findings(), set[int]()
+        if start:
+            seen = like_any(findings.fingerprints, start.seen)
+            seen |= {n for n, file in enumerate(files) if file.sha256 in start.seen_files}
+        tracked.files.save_images(split(records, findings, *shares, spec.seed, seen))
     return tracked.files.images()
 
 
-def _seen(files: Sequence[StoredFile], parts: Iterable[str]) -> set[str]:
-    used = zip(files, parts, strict=False)
-    return {fingerprint(file.sha256) for file, part in used if part in (TRAIN, VALIDATION)}
+def _used(of_files: Sequence[str], parts: Iterable[str]) -> list[str]:
+    return [one for one, part in zip(of_files, parts, strict=False) if part in (TRAIN, VALIDATION)]
 
 
 def _examples(
     tracked: TrackedSearch,
-    dataset: StoredDataset,
     decoding: DecodedImages,
     start: StartModel | None,
 ) -> tuple[TrainingData, TestData]:
@@ -198,7 +199,7 @@ def _examples(
     )
     if start and start.model.recipe:
         data = replace(data, channel_means=start.model.recipe.channel_means, start=start.weights)
-    seen = joined(_seen(dataset.files, parts) | (start.seen if start else set()))
+    seen = joined(_used(decoding.findings().fingerprints, parts), start.seen if start else "")
     if len(seen) > _MOST_OF_A_SIZE_LIMIT * (search.spec.max_size_bytes or math.inf):
         seen = ""
     if start and set(labels) != set(search.data.labels):

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from swarmlens.api.records import Model
 from swarmlens.errors import InvalidInputError
 from swarmlens_core.model_file import Classifier
-from swarmlens_search.datasets.fingerprints import parted
 from swarmlens_search.families import FAMILIES
 from swarmlens_search.families.weights import Weights
 from swarmlens_search.plans.catalogue import COMPACT
@@ -16,7 +15,9 @@ class StartModel:
     model: Model
     weights: Weights
     # See `datasets.fingerprints`.
-    seen: set[str]
+    seen: str
+    # For a file without that record: the digests of the files that its home knows it to have seen.
+    seen_files: frozenset[str] = frozenset()
 
 
 def read_start_model(file: bytes) -> StartModel:
@@ -25,4 +26,4 @@ def read_start_model(file: bytes) -> StartModel:
     except InvalidInputError as error:
         raise InvalidInputError(f"the model cannot be fine-tuned: {error}") from None
     weights = FAMILIES[COMPACT].restore(file, classifier.model)
-    return StartModel(classifier.model, weights, parted(classifier.seen))
+    return StartModel(classifier.model, weights, classifier.seen)

@@ -20,7 +20,11 @@ def warnings_on_data(data: DataSummary, start: StartModel | None) -> tuple[str, 
             f"there is no test score, because no image can show what the model has forgotten of "
             f"{', '.join(absent)}: add images of every class"
         )
-    elif start and not start.seen and start.model.search != search_name(MASK_MODEL.stem):
+    elif (
+        start
+        and not (start.seen or start.seen_files)
+        and start.model.search != search_name(MASK_MODEL.stem)
+    ):
         warnings.append(
             "the old model's file does not say which images it has seen, so its scores hold only "
             "if these are new: fine-tune in the home that made it, which knows"
