@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarmlens import ComparisonSpec, Dataset, SearchSpec
+from swarmlens import Comparison, ComparisonSpec, Dataset, SearchSpec
 from swarmlens.cli.parsing import parse_duration, parse_latency, parse_size
 from swarmlens.errors import InvalidInputError
 from swarmlens.models import MASK_MODEL
@@ -193,3 +193,13 @@ def test_a_search_stores_every_default(method):
 def test_fine_tuning_the_mask_model_leaves_out_small_faces_as_its_training_did():
     model = Classifier(MASK_MODEL.read_bytes()).model
     assert completed(SearchSpec(), model).settings["least_face"] == "20"
+
+
+@pytest.mark.parametrize("preset", ["", "mask-paper"])
+def test_a_comparison_stores_settings_that_its_searches_accept(preset):
+    plans = PlanCatalogue()
+    spec = design.completed(ComparisonSpec(SearchSpec(preset=preset), ("gwo",)), plans)
+    comparison = Comparison(name="comparisons/c", spec=spec, state="QUEUED", create_time=None)
+    stored = design.settings_by_method(comparison, plans)["gwo"]
+    assert stored["a_start"] == "2.0"
+    assert recipe(method="gwo", preset=preset, trials=7, settings=stored).planned_trials == 7

@@ -99,11 +99,12 @@ def search_spec(comparison: Comparison, cell: Cell, plans: PlanCatalogue) -> Sea
 
 
 def settings_by_method(comparison: Comparison, plans: PlanCatalogue) -> dict[str, dict[str, str]]:
-    first = cells(comparison)[: len(comparison.spec.methods)]
-    return {
-        cell.method: specs.completed(search_spec(comparison, cell, plans), plans).settings
-        for cell in first
-    }
+    by_method = {}
+    for cell in cells(comparison)[: len(comparison.spec.methods)]:
+        settings = specs.completed(search_spec(comparison, cell, plans), plans).settings
+        # A preset's `iterations` have already become the comparison's number of trials.
+        by_method[cell.method] = {key: v for key, v in settings.items() if key != "iterations"}
+    return by_method
 
 
 def smallest_p(pairs: int, methods: int) -> float:
