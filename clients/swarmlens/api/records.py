@@ -77,6 +77,7 @@ class Model:
     dataset: str = ""
     visibility: Visibility | None = None
     recipe: Recipe | None = None
+    terms: str = ""
 
     def is_sure(self, label_number: int, confidence: float) -> bool:
         """A threshold of 1 means never, although a softmax can be rounded up to 1."""
@@ -262,6 +263,7 @@ class Search(Job):
     size_bytes: int = 0
     latency_ms: float = 0.0
     warnings: tuple[str, ...] = ()
+    terms: str = ""
 
 
 @dataclass(frozen=True)

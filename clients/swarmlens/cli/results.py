@@ -74,6 +74,8 @@ def print_search(search: Search) -> None:
     print(f"{id_of(search.name)}: {search.trials} trials in {clock_text(search.seconds)}")
     print(f"winner: {search.best.as_trained}; {search.best.parameters:,} parameters")
     print(f"model: {_size(search.size_bytes)}, {search.latency_ms:.2g} ms an image on one core")
+    if search.terms:
+        print(f"terms: {search.terms}")
     for cut in search.cuts:
         print(f"note: {cut}")
     _print_tuning(search)

@@ -19,7 +19,8 @@ _METHODS = "pso, gwo, woa, bat, bees, bayes, bayes-bees, tpe, random, or FILE.py
 
 Faces = Annotated[bool, typer.Option("--faces", help="Train on the largest face of each image.")]
 Space = Annotated[
-    str, typer.Option(metavar="S", help="compact (the default), conv-dense or sections.")
+    str,
+    typer.Option(metavar="S", help="compact (the default), pretrained, conv-dense or sections."),
 ]
 Preset = Annotated[str, typer.Option(metavar="P", help="masks, mask-paper or bees-paper.")]
 Trials = Annotated[

@@ -8,7 +8,15 @@ _MODULES = {
     "camera": ("cv2",),
     "pi": ("gpiozero",),
     "serve": ("cv2", "onnxruntime", "grpc_health", "cryptography"),
-    "search": ("cv2", "onnxruntime", "tensorflow", "tf2onnx", "optuna"),
+    "search": (
+        "cv2",
+        "onnxruntime",
+        "tensorflow",
+        "tf2onnx",
+        "optuna",
+        "huggingface_hub",
+        "safetensors",
+    ),
     "cluster": ("distributed", "psycopg"),
 }
 

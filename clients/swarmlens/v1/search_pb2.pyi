@@ -200,7 +200,7 @@ class SearchSpec(_message.Message):
     `tpe`, `random`, or one that the operator has installed. Outside `compact`, the default is `pso`.
     """
     space: _builtins.str
-    """`compact` (the default), `conv-dense` or `sections`."""
+    """`compact` (the default), `pretrained`, `conv-dense` or `sections`."""
     preset: _builtins.str
     """`masks`, `mask-paper` or `bees-paper`."""
     time_limit_seconds: _builtins.float
@@ -325,6 +325,7 @@ class Search(_message.Message):
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
     LATENCY_MS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`searches/{id}`."""
     state: Global___Search.State.ValueType
@@ -350,6 +351,8 @@ class Search(_message.Message):
     """The size of the model file, once the search has succeeded."""
     latency_ms: _builtins.float
     """Its time for one image, in onnxruntime on one thread."""
+    terms: _builtins.str
+    """As `Model.terms`, once the search has succeeded."""
     @_builtins.property
     def spec(self) -> Global___SearchSpec:
         """The request, with method, space and time limit filled in."""
@@ -405,10 +408,11 @@ class Search(_message.Message):
         size_bytes: _builtins.int = ...,
         latency_ms: _builtins.float = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        terms: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "best", b"best", "create_time", b"create_time", "data", b"data", "estimated_seconds", b"estimated_seconds", "seconds_left", b"seconds_left", "spec", b"spec", "test", b"test"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "activity", b"activity", "best", b"best", "comparison", b"comparison", "create_time", b"create_time", "cuts", b"cuts", "data", b"data", "error", b"error", "estimated_seconds", b"estimated_seconds", "latency_ms", b"latency_ms", "name", b"name", "planned_trials", b"planned_trials", "references", b"references", "seconds", b"seconds", "seconds_left", b"seconds_left", "size_bytes", b"size_bytes", "spec", b"spec", "state", b"state", "test", b"test", "trials", b"trials", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "activity", b"activity", "best", b"best", "comparison", b"comparison", "create_time", b"create_time", "cuts", b"cuts", "data", b"data", "error", b"error", "estimated_seconds", b"estimated_seconds", "latency_ms", b"latency_ms", "name", b"name", "planned_trials", b"planned_trials", "references", b"references", "seconds", b"seconds", "seconds_left", b"seconds_left", "size_bytes", b"size_bytes", "spec", b"spec", "state", b"state", "terms", b"terms", "test", b"test", "trials", b"trials", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__estimated_seconds: _TypeAlias = _typing.Literal["estimated_seconds"]  # noqa: Y015
     _WhichOneofArgType__estimated_seconds: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds"]  # noqa: Y015

@@ -3,6 +3,8 @@
 from swarmlens_search.families.compact.space import CompactSpace
 from swarmlens_search.families.conv_dense.space import ConvDenseSpace
 from swarmlens_search.families.family import Family, KerasFamily
+from swarmlens_search.families.pretrained.family import PretrainedFamily
+from swarmlens_search.families.pretrained.space import PretrainedSpace
 from swarmlens_search.families.sections.space import SectionsSpace
 from swarmlens_search.families.space import Candidate
 
@@ -10,6 +12,7 @@ from swarmlens_search.families.space import Candidate
 FAMILIES: dict[str, Family] = {
     "compact": KerasFamily(CompactSpace),
     "conv-dense": KerasFamily(ConvDenseSpace),
+    "pretrained": PretrainedFamily(PretrainedSpace),
     "sections": KerasFamily(SectionsSpace),
 }
 

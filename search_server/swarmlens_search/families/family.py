@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -31,6 +32,8 @@ class Family(ABC):
 
     # Workers that need no TensorFlow start without waiting for it.
     needs_tensorflow = False
+    # A family may keep what it can compute again in this folder, which its worker sets.
+    cache: Path
 
     def __init__(self, space: type[Space]) -> None:
         self.space = space

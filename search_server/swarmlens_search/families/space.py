@@ -37,6 +37,11 @@ class Candidate(ABC):
     def shape(self) -> Shape:
         return self.image_size, self.image_size
 
+    @property
+    def terms(self) -> str:
+        """Names the terms of use of any weights that it takes from elsewhere."""
+        return ""
+
     @abstractmethod
     def hyperparameters(self) -> dict[str, float]: ...
 

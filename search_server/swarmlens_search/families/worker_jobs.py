@@ -31,6 +31,8 @@ class TrainingData:
     marks: NDArray[np.float32] | None = None
     # These weights are set if trials go on from a finished model.
     start: Weights | None = None
+    # Related rows have the same number here.
+    groups: NDArray[np.int32] | None = None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.decoded import DecodedImages
 from swarmlens_search.families import FAMILIES, family_of
 from swarmlens_search.families.exporting import export_and_score, footprint_of
-from swarmlens_search.families.family import KERAS_TRAINING, KerasFamily
+from swarmlens_search.families.family import KERAS_TRAINING, Family, KerasFamily
 from swarmlens_search.families.worker_jobs import (
     Exported,
     ExportJob,
@@ -29,7 +29,7 @@ _datasets = Path()
 
 def start(datasets: Path, threads: int, number: int, needs_tensorflow: bool) -> None:
     global _datasets
-    _datasets = datasets
+    _datasets, Family.cache = datasets, datasets.parent / "cache"
     # A Python handler would have to wait for TensorFlow to return.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with_server, daemon=True).start()

@@ -51,6 +51,7 @@ class Exporter:
             sure_thresholds=(),
             search=self._tracked.name,
             seed=spec.seed,
+            terms=candidate.terms,
             dataset=spec.dataset,
             visibility=self._space.recipe.visibility,
             recipe=Recipe(fixed, self._data.channel_means) if fixed else None,

@@ -197,6 +197,9 @@ def _examples(
     data = TrainingData(
         decoding.key, labels, train, validation, tuple(means.tolist()), decoding.marks()
     )
+    # An image of store format 1 has no group, and so stands alone.
+    groups = np.array([image.group or -1 - row for row, image in enumerate(images)], np.int32)
+    data = replace(data, groups=groups)
     if start and start.model.recipe:
         data = replace(data, channel_means=start.model.recipe.channel_means, start=start.weights)
     seen = joined(_used(decoding.findings().fingerprints, parts), start.seen if start else "")

@@ -171,6 +171,7 @@ class SearchRun:
             warnings.append(warning_on_gain(images, before, after))
         return asdict(exported.footprint) | {
             "test": test,
+            "terms": exported.model.terms,
             "references": tuple(references),
             "warnings": tuple(filter(None, warnings)),
         }

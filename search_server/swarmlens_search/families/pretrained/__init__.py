@@ -1,0 +1,1 @@
+"""A frozen pretrained network, with a linear head on several kinds of its features."""
