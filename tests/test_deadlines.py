@@ -59,9 +59,9 @@ def test_reading_stops_within_a_file_of_being_given_up(stripes, tmp_path, monkey
         dataset = library.get(upload.finish().name)
     key, thumbnail = DecodingKey("any", (CropRule(8, 8),)), decoding.thumbnail
 
-    def giving_up(picture):
+    def giving_up(*arguments):
         read.append(abandoned.set())
-        return thumbnail(picture)
+        return thumbnail(*arguments)
 
     monkeypatch.setattr(decoding, "thumbnail", giving_up)
     with pytest.raises(InterruptedError):

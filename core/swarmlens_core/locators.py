@@ -12,15 +12,21 @@ from swarmlens_core.pictures import Picture, Pixels
 
 
 class Locator:
-    """This base class takes the whole picture. One locator is shared between threads."""
+    """This base class takes the whole picture, or a region of it. Threads share a locator."""
 
     # Whether predictions say where in the picture they apply.
     has_boxes = False
     # The problem of a training image in which nothing is found.
     nothing_found = "empty: the locator found nothing"
 
-    def __init__(self, detector_file: Path | None = None) -> None:
+    def __init__(self, detector_file: Path | None = None, region: Sequence[float] = ()) -> None:
         """It may raise NotReadyError, if something that it needs cannot be had yet."""
+        self._region = region or (0, 0, 1, 1)
+
+    def region_in(self, width: int, height: int) -> Face:
+        """The part of a picture of this size that is looked at."""
+        x, y, across, down = self._region
+        return Face(x * width, y * height, across * width, down * height, 1)
 
     @classmethod
     def rule(cls, name: str, shape: tuple[int, int], scale: float, levels: Levels) -> CropRule:
@@ -28,10 +34,10 @@ class Locator:
 
     def find(self, picture: Picture) -> Sequence[Face]:
         """The places to classify, largest first."""
-        return [Face(0, 0, picture.width, picture.height, 1)]
+        return [self.region_in(picture.width, picture.height)]
 
     def crop(self, picture: Picture, rule: CropRule, place: Face) -> Pixels:
-        return picture.resized(rule.width, rule.height)
+        return picture.rectangle(place[:4], rule.width, rule.height)
 
     def find_labelled(
         self, picture: Picture, boxes: Sequence[tuple[float, ...]]
@@ -48,7 +54,8 @@ class FaceLocator(Locator):
     has_boxes = True
     nothing_found = "faceless: no face was found"
 
-    def __init__(self, detector_file: Path | None = None) -> None:
+    def __init__(self, detector_file: Path | None = None, region: Sequence[float] = ()) -> None:
+        super().__init__()
         self.detector = shared_detector(detector_file)
 
     @classmethod

@@ -3,8 +3,9 @@
 import io
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from math import ceil
 from typing import cast
 
 import cv2
@@ -86,6 +87,19 @@ class Picture:
 
     def resized(self, width: int, height: int) -> Pixels:
         return resize(self.pixels(max(width / self.width, height / self.height)), width, height)
+
+    def rectangle(self, box: Sequence[float], width: int, height: int) -> Pixels:
+        """Cuts x, y, width and height from a decoding that is fine enough, and scales that."""
+        x, y, across, down = box
+        pixels = self.pixels(max(width / across, height / down))
+        scale = pixels.shape[1] / self.width
+        left = min(round(x * scale), pixels.shape[1] - 1)
+        top = min(round(y * scale), pixels.shape[0] - 1)
+        return resize(
+            pixels[top : top + ceil(down * scale), left : left + ceil(across * scale)],
+            width,
+            height,
+        )
 
     def square(self, centre_x: float, centre_y: float, side: float, size: int) -> Pixels:
         """A square of the image, scaled to `size`. Past the edge, the edge repeats."""

@@ -67,7 +67,7 @@ class Pipeline:
         self.seconds_per_crop = min(self._time_one_crop() for _ in range(3))
         if (name := locator_name(self.model.crop)) not in LOCATORS:
             raise InvalidInputError(f"it needs the locator {name!r}: add that to SWARMLENS_PLUGINS")
-        self._make_locator = partial(LOCATORS[name], detector_file)
+        self._make_locator = partial(LOCATORS[name], detector_file, self.model.crop.region)
         self._locator: Locator | None = None
         self._why_no_locator = ""
         self.load_locator()

@@ -45,6 +45,7 @@ class CropRule:
     detector_sha256: str = ""
     levels: tuple[float, ...] = ()
     locator: str = ""
+    region: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ class SearchSpec:
     max_size_bytes: int | None = None
     max_latency_ms: float | None = None
     locator: str = ""
+    region: tuple[float, ...] = ()
 
 
 def locator_name(of: CropRule | SearchSpec) -> str:

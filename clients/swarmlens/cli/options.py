@@ -53,7 +53,9 @@ Insecure = Annotated[
 ModelName = Annotated[
     str, typer.Option(metavar="NAME", help="The model to use, if the server has several.")
 ]
-Cropped = Annotated[bool, typer.Option("--cropped", help="The images are face crops already.")]
+Cropped = Annotated[
+    bool, typer.Option("--cropped", help="The images are cut to the face or region already.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 OutFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Where to write the model. Default: ID.onnx.")

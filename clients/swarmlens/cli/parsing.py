@@ -44,3 +44,12 @@ def parse_pairs(option: str, pairs: list[str] | None) -> dict[str, str]:
             raise InvalidInputError(f"{option} {pair} has no value: write it as {pair}=VALUE")
         parsed[key.strip()] = value.strip()
     return parsed
+
+
+def parse_region(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(","))) if text else ()
+    except ValueError:
+        raise InvalidInputError(
+            f"{text!r} is not a region: give X,Y,W,H, as in 0.5,0,0.5,1"
+        ) from None

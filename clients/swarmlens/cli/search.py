@@ -18,6 +18,9 @@ from swarmlens.models import MASK_MODEL
 _METHODS = "pso, gwo, woa, bat, bees, bayes, bayes-bees, tpe, random, or FILE.py:CLASS."
 
 Faces = Annotated[bool, typer.Option("--faces", help="Train on the largest face of each image.")]
+Region = Annotated[
+    str, typer.Option(metavar="X,Y,W,H", help="Look only at this part, in shares of the picture.")
+]
 Space = Annotated[
     str,
     typer.Option(metavar="S", help="compact (the default), pretrained, conv-dense or sections."),
@@ -55,6 +58,7 @@ def search(
         ),
     ] = None,
     faces: Faces = False,
+    region: Region = "",
     method: Annotated[
         str, typer.Option(metavar="M", help=f"ladder (the default), taguchi, {_METHODS}")
     ] = "",
@@ -94,7 +98,7 @@ def search(
     from swarmlens.cli.progress import counting
     from swarmlens.cli.watching import JobWatcher
 
-    spec = _spec(faces, space, preset, time_limit, trials, seed, validation_share, settings)
+    spec = _spec(faces, region, space, preset, time_limit, trials, seed, validation_share, settings)
     spec = replace(
         spec,
         method=_found_from_anywhere(method),
@@ -140,6 +144,7 @@ def compare(
         list[float] | None, typer.Option(metavar="0.2", help="Once for each share to test on.")
     ] = None,
     faces: Faces = False,
+    region: Region = "",
     space: Space = "",
     preset: Preset = "",
     time_limit: Annotated[
@@ -165,7 +170,9 @@ def compare(
     from swarmlens.cli.progress import counting
     from swarmlens.cli.watching import JobWatcher
 
-    shared = _spec(faces, space, preset, time_limit, trials, seed, validation_share, settings)
+    shared = _spec(
+        faces, region, space, preset, time_limit, trials, seed, validation_share, settings
+    )
     spec = ComparisonSpec(
         shared, tuple(map(_found_from_anywhere, method)), tuple(test_share or ()), runs
     )
@@ -189,6 +196,7 @@ def compare(
 
 def _spec(
     faces: bool,
+    region: str,
     space: str,
     preset: str,
     time_limit: str | None,
@@ -199,6 +207,7 @@ def _spec(
 ) -> SearchSpec:
     return SearchSpec(
         faces=faces,
+        region=parsing.parse_region(region),
         space=space,
         preset=preset,
         time_limit_seconds=None if time_limit is None else parsing.parse_duration(time_limit),

@@ -31,7 +31,7 @@ class ClassifyRequest(_message.Message):
     model: _builtins.str
     """`models/{name}`. May be empty if the server has one model."""
     cropped: _builtins.bool
-    """The images are face crops already, so no faces are looked for."""
+    """The images are face crops, or the model's region, already, so nothing more is cut."""
     @_builtins.property
     def images(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """Up to 4,096 image files: JPEG, PNG, BMP, GIF, WebP, TIFF, HEIC, AVIF or PGM/PPM."""
@@ -92,7 +92,7 @@ class StreamFramesRequest(_message.Message):
     image: _builtins.bytes
     """An image file. JPEG is the fastest."""
     cropped: _builtins.bool
-    """The image is a face crop already, so no faces are looked for."""
+    """The image is a face crop, or the model's region, already, so nothing more is cut."""
     frame: _builtins.int
     """The client's id for this frame, returned in its verdict."""
     capture_time: _builtins.float

@@ -207,6 +207,7 @@ class CropRule(_message.Message):
     DETECTOR_SHA256_FIELD_NUMBER: _builtins.int
     LEVELS_FIELD_NUMBER: _builtins.int
     LOCATOR_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
     height: _builtins.int
     """Input height in pixels."""
     width: _builtins.int
@@ -225,6 +226,10 @@ class CropRule(_message.Message):
         they are 0 and 65,536, or 0 and 1 for floats that lie within that range.
         """
 
+    @_builtins.property
+    def region(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """If set, only this part of the image is looked at: x, y, width and height, as shares of its sides."""
+
     def __init__(
         self,
         *,
@@ -235,10 +240,11 @@ class CropRule(_message.Message):
         detector_sha256: _builtins.str = ...,
         levels: _abc.Iterable[_builtins.float] | None = ...,
         locator: _builtins.str = ...,
+        region: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detector_sha256", b"detector_sha256", "face_scale", b"face_scale", "faces", b"faces", "height", b"height", "levels", b"levels", "locator", b"locator", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detector_sha256", b"detector_sha256", "face_scale", b"face_scale", "faces", b"faces", "height", b"height", "levels", b"levels", "locator", b"locator", "region", b"region", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

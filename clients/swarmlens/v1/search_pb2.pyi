@@ -191,6 +191,7 @@ class SearchSpec(_message.Message):
     MAX_SIZE_BYTES_FIELD_NUMBER: _builtins.int
     MAX_LATENCY_MS_FIELD_NUMBER: _builtins.int
     LOCATOR_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """`datasets/{id}`."""
     faces: _builtins.bool
@@ -225,6 +226,10 @@ class SearchSpec(_message.Message):
     def settings(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Bounds and coefficients, such as `epochs: 5..20` or `agents: 6`."""
 
+    @_builtins.property
+    def region(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """As `CropRule.region`. It cannot be combined with `faces` or a locator."""
+
     def __init__(
         self,
         *,
@@ -242,10 +247,11 @@ class SearchSpec(_message.Message):
         max_size_bytes: _builtins.int | None = ...,
         max_latency_ms: _builtins.float | None = ...,
         locator: _builtins.str = ...,
+        region: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_latency_ms", b"_max_latency_ms", "_max_size_bytes", b"_max_size_bytes", "_test_share", b"_test_share", "_time_limit_seconds", b"_time_limit_seconds", "_trials", b"_trials", "_validation_share", b"_validation_share", "max_latency_ms", b"max_latency_ms", "max_size_bytes", b"max_size_bytes", "test_share", b"test_share", "time_limit_seconds", b"time_limit_seconds", "trials", b"trials", "validation_share", b"validation_share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_latency_ms", b"_max_latency_ms", "_max_size_bytes", b"_max_size_bytes", "_test_share", b"_test_share", "_time_limit_seconds", b"_time_limit_seconds", "_trials", b"_trials", "_validation_share", b"_validation_share", "dataset", b"dataset", "faces", b"faces", "locator", b"locator", "max_latency_ms", b"max_latency_ms", "max_size_bytes", b"max_size_bytes", "method", b"method", "preset", b"preset", "seed", b"seed", "settings", b"settings", "space", b"space", "test_share", b"test_share", "time_limit_seconds", b"time_limit_seconds", "trials", b"trials", "validation_share", b"validation_share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_latency_ms", b"_max_latency_ms", "_max_size_bytes", b"_max_size_bytes", "_test_share", b"_test_share", "_time_limit_seconds", b"_time_limit_seconds", "_trials", b"_trials", "_validation_share", b"_validation_share", "dataset", b"dataset", "faces", b"faces", "locator", b"locator", "max_latency_ms", b"max_latency_ms", "max_size_bytes", b"max_size_bytes", "method", b"method", "preset", b"preset", "region", b"region", "seed", b"seed", "settings", b"settings", "space", b"space", "test_share", b"test_share", "time_limit_seconds", b"time_limit_seconds", "trials", b"trials", "validation_share", b"validation_share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_latency_ms: _TypeAlias = _typing.Literal["max_latency_ms"]  # noqa: Y015
     _WhichOneofArgType__max_latency_ms: _TypeAlias = _typing.Literal["_max_latency_ms", b"_max_latency_ms"]  # noqa: Y015

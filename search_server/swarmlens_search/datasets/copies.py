@@ -29,9 +29,11 @@ _PAIRS_AT_ONCE = 20_000
 Planes = NDArray[np.float32]
 
 
-def thumbnail(picture: Picture) -> Pixels:
+def thumbnail(picture: Picture, box: Sequence[float] = ()) -> Pixels:
+    """`box` is the part that is looked at. What changes outside it makes no frame independent."""
+    box = box or (0, 0, picture.width, picture.height)
     # It starts well above the thumbnail's size, where a reduced JPEG's edge no longer shows.
-    grey = cv2.cvtColor(picture.resized(4 * _SIDE, 4 * _SIDE), cv2.COLOR_RGB2GRAY)
+    grey = cv2.cvtColor(picture.rectangle(box, 4 * _SIDE, 4 * _SIDE), cv2.COLOR_RGB2GRAY)
     return resize(cast(Pixels, grey), _SIDE, _SIDE)
 
 

@@ -128,7 +128,10 @@ def _decode(
             [np.ascontiguousarray(locator.crop(picture, rule, p)) if p else None for p in places]
             for rule in rules
         ]
-        decoded, small = [], [thumbnail(picture)]
+        decoded, small = (
+            [],
+            [thumbnail(picture, locator.region_in(picture.width, picture.height)[:4])],
+        )
     except InvalidInputError as error:
         return [left_out(f"unreadable: {error}")] * len(files)
     for place, crops in zip(places, zip(*cut, strict=True), strict=True):

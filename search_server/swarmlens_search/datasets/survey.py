@@ -52,7 +52,8 @@ def largest_input(dataset: StoredDataset, levels: Levels, locator: Locator) -> t
                     places = locator.find_labelled(Picture(data, levels), [file.record.box])
                     sizes += [(place.side, place.side) for place in places if place]
                 else:
-                    sizes.append(upright_size(data)[::-1])
+                    region = locator.region_in(*upright_size(data))
+                    sizes.append((region.height, region.width))
     sizes = sizes or [(64, 64)]
     area = min(median(h * w for h, w in sizes), _MOST_BYTES / 3 / dataset.summary.images)
     aspect = min(max(median(w / h for h, w in sizes), 1 / _MOST_STRETCHED), _MOST_STRETCHED)

@@ -36,12 +36,20 @@ def tuning_spec(spec: SearchSpec, model: Model) -> SearchSpec:
         raise InvalidInputError("fine-tuning takes no --method, --space, --preset or --trials")
     if fixed := sorted(set(spec.settings) & set(model.recipe.settings) - {"least_face"}):
         raise InvalidInputError(f"the model fixes {fixed[0]}: leave it out")
+    if spec.region not in ((), model.crop.region):
+        raise InvalidInputError("the model fixes the region: leave out --region")
     if spec.faces and not model.crop.faces:
         raise InvalidInputError("the model was trained on whole images: leave out --faces")
     # A model of format 1 has no `least_face`, but it is never sure of a face below this size.
     least_face = {"least_face": f"{model.visibility.least_side:.0f}"} if model.visibility else {}
     chosen = _BOUNDS | least_face | model.recipe.settings | spec.settings
-    return replace(spec, method=FINE_TUNE, locator=locator_name(model.crop), settings=chosen)
+    return replace(
+        spec,
+        method=FINE_TUNE,
+        locator=locator_name(model.crop),
+        region=model.crop.region,
+        settings=chosen,
+    )
 
 
 class FineTuning(Plan):

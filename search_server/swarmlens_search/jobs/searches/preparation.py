@@ -22,6 +22,7 @@ from swarmlens.api.records import (
     PARTS,
     TRAIN,
     VALIDATION,
+    CropRule,
     DataSummary,
     Image,
     SearchSpec,
@@ -65,7 +66,7 @@ class Preparation:
         if survey is None:
             levels = start.model.crop.levels if start else ()
             levels = levels or await asyncio.to_thread(levels_of, dataset)
-            locator = await self._locator(locator_name(spec))
+            locator = await self._locator(spec)
             shape = await asyncio.to_thread(largest_input, dataset, levels, locator)
             survey = DataSummary((), 0, 0, 0, {}, (), *shape, levels)
         decoding = await self.decoding(spec, survey, tracked)
@@ -106,7 +107,8 @@ class Preparation:
         space, name = self._plans.space_for(spec, survey), locator_name(spec)
         scale = space.settings.face_scale
         rules = tuple(
-            LOCATORS[name].rule(name, one, scale, survey.levels) for one in space.shapes()
+            replace(LOCATORS[name].rule(name, one, scale, survey.levels), region=spec.region)
+            for one in space.shapes()
         )
         key = DecodingKey(id_of(spec.dataset), rules, space.settings.least_face)
         folder = key.folder(self._library.folder)
@@ -118,14 +120,14 @@ class Preparation:
                 await self._build(report_to, self._library.get(spec.dataset), key)
         return DecodedImages(self._library.folder, key)
 
-    async def _locator(self, name: str) -> Locator:
-        return await asyncio.to_thread(LOCATORS[name], self._detector_file)
+    async def _locator(self, of: SearchSpec | CropRule) -> Locator:
+        return await asyncio.to_thread(LOCATORS[locator_name(of)], self._detector_file, of.region)
 
     async def _build(
         self, tracked: TrackedSearch | None, dataset: StoredDataset, key: DecodingKey
     ) -> None:
         total, done = dataset.summary.images, 0
-        locator = await self._locator(locator_name(key.rules[0]))
+        locator = await self._locator(key.rules[0])
         abandoned = threading.Event()
 
         def on_progress(count: int) -> None:

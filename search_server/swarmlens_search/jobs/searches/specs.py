@@ -53,6 +53,8 @@ def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None
         raise InvalidInputError(
             f"there is no locator {locator!r}: choose from {', '.join(LOCATORS)}"
         )
+    if spec.region and locator != WHOLE_PICTURE:
+        raise InvalidInputError("a region is classified whole: leave out --faces or --region")
     return decoder.checked(replace(spec, locator=locator, faces=locator == FACES))
 
 
@@ -109,12 +111,22 @@ def for_dataset(
     )
 
 
+def _is_in_the_picture(region: tuple[float, ...]) -> bool:
+    spans = zip(region[:2], region[2:], strict=False)
+    return len(region) == 4 and all(0 <= at < at + size <= 1.000001 for at, size in spans)
+
+
 def _check_numbers(spec: SearchSpec) -> None:
     if spec.time_limit_seconds is not None and not 0 < spec.time_limit_seconds < math.inf:
         raise InvalidInputError("the time limit must be more than 0 seconds")
     for limit in (spec.max_size_bytes, spec.max_latency_ms):
         if limit is not None and not 0 < limit < math.inf:
             raise InvalidInputError("a limit of size or latency must be more than 0")
+    if spec.region and not _is_in_the_picture(spec.region):
+        raise InvalidInputError(
+            "a region is X,Y,W,H in shares of the picture, and lies within it: 0.5,0,0.5,1 is "
+            "the right half"
+        )
     require_one_budget(spec)
     for part, share in ((TEST, spec.test_share), (VALIDATION, spec.validation_share)):
         if share is not None and not (0 < share < 1 or (part, share) == (VALIDATION, 1)):
