@@ -77,7 +77,7 @@ class _Graph:
             if node.output[0] in needed:
                 needed.update(node.input)
                 nodes.append(node)
-        shape = ["N", self._side, self._side, 3]
+        shape: list[str | int] = ["N", self._side, self._side, 3]
         graph = helper.make_graph(
             nodes[::-1],
             "pretrained",
