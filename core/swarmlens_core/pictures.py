@@ -5,7 +5,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from math import ceil
 from typing import cast
 
 import cv2
@@ -92,14 +91,9 @@ class Picture:
         """Cuts x, y, width and height from a decoding that is fine enough, and scales that."""
         x, y, across, down = box
         pixels = self.pixels(max(width / across, height / down))
-        scale = pixels.shape[1] / self.width
-        left = min(round(x * scale), pixels.shape[1] - 1)
-        top = min(round(y * scale), pixels.shape[0] - 1)
-        return resize(
-            pixels[top : top + ceil(down * scale), left : left + ceil(across * scale)],
-            width,
-            height,
-        )
+        rows = _span(y / self.height, down / self.height, pixels.shape[0])
+        columns = _span(x / self.width, across / self.width, pixels.shape[1])
+        return resize(pixels[rows, columns], width, height)
 
     def square(self, centre_x: float, centre_y: float, side: float, size: int) -> Pixels:
         """A square of the image, scaled to `size`. Past the edge, the edge repeats."""
@@ -155,6 +149,12 @@ def resize(pixels: Pixels, width: int, height: int) -> Pixels:
         size = (max(width, -(-pixels.shape[1] // 2)), max(height, -(-pixels.shape[0] // 2)))
         pixels = cast(Pixels, cv2.resize(pixels, size))
     return pixels
+
+
+def _span(start: float, length: float, pixels: int) -> slice:
+    """Turns shares of a side into one pixel of it or more."""
+    first = min(round(start * pixels), pixels - 1)
+    return slice(first, max(first + 1, round((start + length) * pixels)))
 
 
 def _open(data: bytes) -> Image.Image:

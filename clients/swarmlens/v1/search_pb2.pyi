@@ -1020,7 +1020,7 @@ class Trial(_message.Message):
     error: _builtins.str
     """Why the trial failed."""
     validation_balanced_accuracy: _builtins.float
-    """On `compact`, where it ranks the trials: mean recall of the classes."""
+    """On `compact` and `pretrained`, where it ranks the trials: mean recall of the classes."""
     multiply_adds: _builtins.int
     """What classifying one image takes."""
     threads: _builtins.int
