@@ -122,7 +122,9 @@ class Pipeline:
         for row, box, is_judgeable in zip(probabilities.tolist(), boxes, judgeable, strict=True):
             best = row.index(confidence := max(row))
             sure = is_judgeable and self.model.is_sure(best, confidence)
-            found.append(Prediction(self.model.labels[best], confidence, sure, box))
+            unknown, labels = confidence < self.model.unknown_below, self.model.labels
+            by_label = dict(zip(labels, row, strict=True))
+            found.append(Prediction(labels[best], confidence, sure, box, unknown, by_label))
         return found
 
     def _locator_for(self, cropped: bool) -> Locator:

@@ -44,6 +44,7 @@ _OUTPUTS: dict[str, tuple[str, Callable[[Rows], bytes]]] = {
     OUTPUT: ("FP32", lambda rows: rows.probabilities.tobytes()),
     "label": ("BYTES", _labels),
     "sure": ("BOOL", lambda rows: bytes(prediction.sure for prediction in rows.predictions)),
+    "unknown": ("BOOL", lambda rows: bytes(prediction.unknown for prediction in rows.predictions)),
     "box": ("INT32", _boxes),
     "image_index": ("INT32", lambda rows: np.array(rows.image_indices, "<i4").tobytes()),
 }

@@ -210,7 +210,12 @@ def _bytes_sent(item: _Loaded) -> int:
 def _verdict(frame: int, message: pb.Verdict) -> Verdict:
     if message.HasField("error"):
         return Verdict(frame, error=error_of(message.error.code, message.error.message))
-    predictions = tuple(
-        Prediction(p.label, p.confidence, p.sure, tuple(p.box) or None) for p in message.predictions
-    )
+    predictions = tuple(map(_prediction, message.predictions))
     return Verdict(frame, predictions, None, message.width, message.height, message.blank)
+
+
+def _prediction(message: pb.Prediction) -> Prediction:
+    box, by_label = tuple(message.box) or None, dict(sorted(message.probabilities.items()))
+    return Prediction(
+        message.label, message.confidence, message.sure, box, message.unknown, by_label
+    )

@@ -79,10 +79,11 @@ class Model:
     visibility: Visibility | None = None
     recipe: Recipe | None = None
     terms: str = ""
+    unknown_below: float = 0.0
 
     def is_sure(self, label_number: int, confidence: float) -> bool:
         """A threshold of 1 means never, although a softmax can be rounded up to 1."""
-        return confidence >= self.sure_thresholds[label_number] < 1
+        return self.unknown_below <= confidence >= self.sure_thresholds[label_number] < 1
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ class Image:
     predicted: str = ""
     box: tuple[float, ...] = ()
     group: int = 0
+    suspected: str = ""
 
 
 @dataclass(frozen=True)
@@ -266,6 +268,8 @@ class Search(Job):
     latency_ms: float = 0.0
     warnings: tuple[str, ...] = ()
     terms: str = ""
+    folds: int = 0
+    suspects: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -319,6 +323,8 @@ class Prediction:
     confidence: float
     sure: bool
     box: tuple[int, ...] | None = None
+    unknown: bool = False
+    probabilities: dict[str, float] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)

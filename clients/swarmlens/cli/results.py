@@ -66,6 +66,8 @@ def verdict_text(verdict: Verdict) -> str:
 def _prediction_text(prediction: Prediction) -> str:
     doubt = "" if prediction.sure else " (unsure)"
     place = f" at {list(prediction.box)}" if prediction.box else ""
+    if prediction.unknown:
+        return f"unknown (unlike the training images; nearest is {prediction.label}){place}"
     return f"{prediction.label} {prediction.confidence:.0%}{doubt}{place}"
 
 

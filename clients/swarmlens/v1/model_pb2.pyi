@@ -39,6 +39,7 @@ class Model(_message.Message):
     VISIBILITY_FIELD_NUMBER: _builtins.int
     RECIPE_FIELD_NUMBER: _builtins.int
     TERMS_FIELD_NUMBER: _builtins.int
+    UNKNOWN_BELOW_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`models/{file stem}`. Empty inside the file."""
     format_version: _builtins.int
@@ -57,6 +58,10 @@ class Model(_message.Message):
     """That search's dataset, whose id is a digest of its content."""
     terms: _builtins.str
     """Where its pretrained weights come from, and their terms of use. Empty if it has none."""
+    unknown_below: _builtins.float
+    """For a picture that is unlike its training data, the graph gives all labels nearly the same
+    probability, so that the highest is below this. It is 0 if the model cannot tell.
+    """
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Class names, in the order of the `probabilities` output."""
@@ -99,10 +104,11 @@ class Model(_message.Message):
         visibility: Global___Visibility | None = ...,
         recipe: Global___Recipe | None = ...,
         terms: _builtins.str = ...,
+        unknown_below: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "recipe", b"recipe", "test", b"test", "visibility", b"visibility"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "dataset", b"dataset", "description", b"description", "format_version", b"format_version", "labels", b"labels", "name", b"name", "parameters", b"parameters", "recipe", b"recipe", "search", b"search", "seed", b"seed", "sure_thresholds", b"sure_thresholds", "terms", b"terms", "test", b"test", "validation_accuracy", b"validation_accuracy", "visibility", b"visibility"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "dataset", b"dataset", "description", b"description", "format_version", b"format_version", "labels", b"labels", "name", b"name", "parameters", b"parameters", "recipe", b"recipe", "search", b"search", "seed", b"seed", "sure_thresholds", b"sure_thresholds", "terms", b"terms", "test", b"test", "unknown_below", b"unknown_below", "validation_accuracy", b"validation_accuracy", "visibility", b"visibility"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -332,6 +332,8 @@ class Search(_message.Message):
     LATENCY_MS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     TERMS_FIELD_NUMBER: _builtins.int
+    FOLDS_FIELD_NUMBER: _builtins.int
+    SUSPECTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`searches/{id}`."""
     state: Global___Search.State.ValueType
@@ -359,6 +361,11 @@ class Search(_message.Message):
     """Its time for one image, in onnxruntime on one thread."""
     terms: _builtins.str
     """As `Model.terms`, once the search has succeeded."""
+    folds: _builtins.int
+    """If `test` comes from cross-validation, the number of folds: each image was scored by a model
+    that was chosen and fitted without its fold, and the delivered model learnt from them all.
+    It is 0 if `test` is the delivered model's score on images that were held back.
+    """
     @_builtins.property
     def spec(self) -> Global___SearchSpec:
         """The request, with method, space and time limit filled in."""
@@ -391,6 +398,10 @@ class Search(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What to know before trusting the model or its score, and what to do about it, in words."""
 
+    @_builtins.property
+    def suspects(self) -> _containers.RepeatedCompositeFieldContainer[Global___Image]:
+        """The images that are probably mislabelled, the likeliest first, and at most 100."""
+
     def __init__(
         self,
         *,
@@ -415,10 +426,12 @@ class Search(_message.Message):
         latency_ms: _builtins.float = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         terms: _builtins.str = ...,
+        folds: _builtins.int = ...,
+        suspects: _abc.Iterable[Global___Image] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "best", b"best", "create_time", b"create_time", "data", b"data", "estimated_seconds", b"estimated_seconds", "seconds_left", b"seconds_left", "spec", b"spec", "test", b"test"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "activity", b"activity", "best", b"best", "comparison", b"comparison", "create_time", b"create_time", "cuts", b"cuts", "data", b"data", "error", b"error", "estimated_seconds", b"estimated_seconds", "latency_ms", b"latency_ms", "name", b"name", "planned_trials", b"planned_trials", "references", b"references", "seconds", b"seconds", "seconds_left", b"seconds_left", "size_bytes", b"size_bytes", "spec", b"spec", "state", b"state", "terms", b"terms", "test", b"test", "trials", b"trials", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "activity", b"activity", "best", b"best", "comparison", b"comparison", "create_time", b"create_time", "cuts", b"cuts", "data", b"data", "error", b"error", "estimated_seconds", b"estimated_seconds", "folds", b"folds", "latency_ms", b"latency_ms", "name", b"name", "planned_trials", b"planned_trials", "references", b"references", "seconds", b"seconds", "seconds_left", b"seconds_left", "size_bytes", b"size_bytes", "spec", b"spec", "state", b"state", "suspects", b"suspects", "terms", b"terms", "test", b"test", "trials", b"trials", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__estimated_seconds: _TypeAlias = _typing.Literal["estimated_seconds"]  # noqa: Y015
     _WhichOneofArgType__estimated_seconds: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds"]  # noqa: Y015
@@ -873,6 +886,7 @@ class Image(_message.Message):
     PREDICTED_FIELD_NUMBER: _builtins.int
     BOX_FIELD_NUMBER: _builtins.int
     GROUP_FIELD_NUMBER: _builtins.int
+    SUSPECTED_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     label: _builtins.str
     part: _builtins.str
@@ -880,9 +894,11 @@ class Image(_message.Message):
     problem: _builtins.str
     """Why it was left out."""
     predicted: _builtins.str
-    """For test images, once the search has succeeded: the label that the model gave."""
+    """For scored images, once the search has succeeded: the label that the model gave."""
     group: _builtins.int
     """Related images share a number from 1: those of one group, copies, and lookalikes."""
+    suspected: _builtins.str
+    """Set if the image is probably mislabelled: the label that the other images suggest for it."""
     @_builtins.property
     def box(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """As in ImageFile."""
@@ -897,10 +913,11 @@ class Image(_message.Message):
         predicted: _builtins.str = ...,
         box: _abc.Iterable[_builtins.float] | None = ...,
         group: _builtins.int = ...,
+        suspected: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "group", b"group", "label", b"label", "part", b"part", "path", b"path", "predicted", b"predicted", "problem", b"problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "group", b"group", "label", b"label", "part", b"part", "path", b"path", "predicted", b"predicted", "problem", b"problem", "suspected", b"suspected"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
