@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from swarmlens.api.records import FACES, WHOLE_PICTURE, CropRule
-from swarmlens.datasets.overlap import in_pixels, match
+from swarmlens.datasets.overlap import in_pixels, match, within
 from swarmlens_core.deep_images import Levels
 from swarmlens_core.detector_file import SHA256
 from swarmlens_core.faces import Face, shared_detector
@@ -17,7 +17,7 @@ class Locator:
     # Whether predictions say where in the picture they apply.
     has_boxes = False
     # The problem of a training image in which nothing is found.
-    nothing_found = "empty: the locator found nothing"
+    nothing_found = "empty: there is nothing to cut out"
 
     def __init__(self, detector_file: Path | None = None, region: Sequence[float] = ()) -> None:
         """It may raise NotReadyError, if something that it needs cannot be had yet."""
@@ -45,8 +45,12 @@ class Locator:
         """Finds the place in each of a dataset's boxes. An empty box gets the largest place."""
         places, wanted = self.find(picture), sorted(set(filter(None, boxes)))
         rectangles = [in_pixels(box, picture.width, picture.height) for box in wanted]
-        found = match(rectangles, [place[:4] for place in places])
-        by_box = {wanted[box]: places[place] for box, place in found.items()}
+        if self.has_boxes:
+            found = match(rectangles, [place[:4] for place in places])
+            by_box = {wanted[box]: places[place] for box, place in found.items()}
+        else:  # It has no places of its own to offer, so each box is a crop.
+            cut = (within(one, picture.width, picture.height) for one in rectangles)
+            by_box = {box: Face(*one, 1) for box, one in zip(wanted, cut, strict=True) if one}
         return [by_box.get(box) if box else next(iter(places), None) for box in boxes]
 
 

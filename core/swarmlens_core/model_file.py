@@ -50,7 +50,8 @@ class Classifier:
         return str(self._session.get_modelmeta().custom_metadata_map.get(_SEEN_KEY, ""))
 
     def probabilities(self, crops: Pixels) -> NDArray[np.float32]:
-        step = max(1, _PIXELS_PER_RUN // (self.model.crop.height * self.model.crop.width))
+        pixels = self.model.crop.height * self.model.crop.width
+        step = 1 if self.model.runs_singly else max(1, _PIXELS_PER_RUN // pixels)
         runs = [
             self._session.run([OUTPUT], {INPUT: crops[start : start + step]})[0]
             for start in range(0, len(crops), step)

@@ -80,6 +80,8 @@ class Model:
     recipe: Recipe | None = None
     terms: str = ""
     unknown_below: float = 0.0
+    folds: int = 0
+    runs_singly: bool = False
 
     def is_sure(self, label_number: int, confidence: float) -> bool:
         """A threshold of 1 means never, although a softmax can be rounded up to 1."""
@@ -131,6 +133,7 @@ class Image:
     box: tuple[float, ...] = ()
     group: int = 0
     suspected: str = ""
+    fold: int = 0
 
 
 @dataclass(frozen=True)
@@ -189,10 +192,13 @@ class Trial:
     threads: int = 1
     tolerates: tuple[str, ...] = ()
     candidate: str = ""
+    space: str = ""
+    folds: tuple[int, ...] = ()
+    ranked_by_loss: bool = False
 
     @property
     def score(self) -> float:
-        """What ranks it: balanced accuracy where its space gives that, and otherwise accuracy."""
+        """Balanced accuracy where its space gives that, and otherwise accuracy."""
         balanced = self.validation_balanced_accuracy
         return (self.validation_accuracy or 0.0) if balanced is None else balanced
 
@@ -201,7 +207,7 @@ class Trial:
         """The description, with the real number of epochs if time cut them."""
         if "epochs" not in self.hyperparameters:
             return f"{self.description}, {self.epochs:.3g} epochs"
-        is_cut = self.effort < 1 or self.shortened
+        is_cut = (self.effort < 1 or self.shortened) and not self.ranked_by_loss
         return f"{self.description} (cut to {self.epochs:.3g})" if is_cut else self.description
 
 

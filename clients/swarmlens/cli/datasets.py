@@ -39,16 +39,3 @@ def tell_of(images: list["ListedImage"]) -> None:
     counts = Counter(image.record.part for image in images)
     parts = [f"{part or 'to be split'} ({counts[part]:,})" for part in (*PARTS, "") if counts[part]]
     say(f"parts found: {', '.join(parts) if any(counts.keys()) else 'none, so they are drawn'}")
-
-
-def has_boxes(images: list["ListedImage"]) -> bool:
-    return any(image.record.box for image in images)
-
-
-def without_boxes(images: list["ListedImage"]) -> list["ListedImage"]:
-    """Drops the boxes for a model of whole images. Those that disagree are refused later."""
-    from swarmlens.datasets.boxes import as_whole_photos
-
-    if photos := as_whole_photos(images):
-        say("note: without --faces, each photo is used whole, with the label of its boxes")
-    return photos or images

@@ -44,8 +44,6 @@ def evaluate(
     listed = datasets.list_data(labels, [data])
     with InferenceClient(server, model=model, connection=connection) as client:
         served = client.get_model()
-        if datasets.has_boxes(listed) and not served.crop.faces:
-            listed = datasets.without_boxes(listed)
         chosen = [image for image in listed if image.record.part == TEST] or listed
         if not test_of and chosen is listed and served.dataset == name_of(listed):
             say(

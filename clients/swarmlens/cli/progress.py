@@ -123,7 +123,11 @@ def _status(job: Job) -> str:
 def _tell_of_data(data: DataSummary, search_id: str) -> None:
     say(
         f"{len(data.labels)} classes: {data.train:,} images for training, "
-        f"{data.validation:,} for validation, {data.test:,} for testing"
+        + (
+            f"{data.validation:,} for validation, {data.test:,} for testing"
+            if data.validation
+            else "which also test in turn"
+        )
     )
     if data.levels:
         say("values from {:g} to {:g} are spread from black to white".format(*data.levels))

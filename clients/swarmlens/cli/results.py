@@ -83,9 +83,19 @@ def print_search(search: Search) -> None:
     _print_tuning(search)
     balanced = search.best.validation_balanced_accuracy
     aside = "" if balanced is None else f" (balanced {balanced:.2%})"
-    print(f"validation accuracy {search.best.validation_accuracy:.2%}{aside}")
+    if not search.folds:
+        print(f"validation accuracy {search.best.validation_accuracy:.2%}{aside}")
+    if search.test and search.folds:
+        print(
+            f"the model has learnt from every image, so its score is by {search.folds}-fold "
+            "cross-validation"
+        )
     if search.test:
-        _print_scores("test accuracy", search.test)
+        _print_scores("cross-validated accuracy" if search.folds else "test accuracy", search.test)
+    if search.suspects:
+        print("\nthese images may be mislabelled, the likeliest first:")
+        rows = [[i.path, i.label, i.suspected] for i in search.suspects[:_MOST_PROBLEMS]]
+        _print_table(["path", "label", "looks like"], rows)
     for warning in search.warnings:
         print(f"\nwarning: {printable(warning)}")
 
@@ -94,8 +104,8 @@ def _print_tuning(search: Search) -> None:
     scores = {reference.role: reference for reference in search.references}
     for role in filter(scores.get, ("before", "after")):
         print(
-            f"{role} fine-tuning, on the test data: accuracy {scores[role].test_accuracy:.2%},"
-            f" balanced {scores[role].test_balanced_accuracy:.2%}"
+            f"{role} fine-tuning, on images that neither model saw: "
+            f"accuracy {scores[role].test_accuracy:.2%}, balanced {scores[role].test_balanced_accuracy:.2%}"
         )
     if search.best and "before" in scores and scores["before"].trial == search.best.number:
         print("the old model is kept: fine-tuning did no better on the validation recordings")
@@ -214,12 +224,15 @@ def print_stored(kept: Sequence[Dataset | PublishedModel]) -> None:
 def print_images(images: Sequence[Image]) -> None:
     _print_table(
         ["path", "label", "part", "result"],
-        [[i.path, i.label, i.part, i.problem or i.predicted] for i in images],
+        [
+            [i.path, i.label, f"fold {i.fold}" if i.fold else i.part, i.problem or i.predicted]
+            for i in images
+        ],
     )
 
 
 def _size(size_bytes: int) -> str:
-    return f"{size_bytes / 1000:,.0f} kB"
+    return f"{size_bytes / 1e6:.1f} MB" if size_bytes >= 1e7 else f"{size_bytes / 1000:,.0f} kB"
 
 
 def _percent(share: float | None) -> str:

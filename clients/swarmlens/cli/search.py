@@ -113,12 +113,6 @@ def search(
     datasets.tell_of(images)
     _pass_detector_to_server(face_detector)
     with inputs.search_client(server, home, connection) as client:
-        # A preset, or the model to fine-tune, may ask for faces too.
-        if (
-            datasets.has_boxes(images)
-            and not client.check_search(spec, start_model=start_model).spec.faces
-        ):
-            images = datasets.without_boxes(images)
         with counting("uploading", len(images)) as shown:
             created = client.start_search(
                 images, spec, name=name, start_model=start_model, began=STARTED, on_progress=shown
@@ -182,8 +176,6 @@ def compare(
     _pass_detector_to_server(face_detector)
     with inputs.search_client(server, home, connection) as client:
         checked = client.comparisons.create(spec, name=name, validate_only=True)
-        if datasets.has_boxes(images) and not checked.spec.search.faces:
-            images = datasets.without_boxes(images)
         with counting("uploading", len(images)) as shown:
             shared = replace(shared, dataset=client.upload_dataset(images, shown).name)
         created = client.comparisons.create(replace(spec, search=shared), name=name)

@@ -133,12 +133,3 @@ def _parts_by_list(tree: Tree) -> dict[str, str]:
         for line in tree.text(file).splitlines()
         if (photo := tree.find(line.strip(), file, PARTS[rank]))
     }
-
-
-def as_whole_photos(images: list[ListedImage]) -> list[ListedImage] | None:
-    """Lists each photo once without its boxes, if the boxes of each agree on one label."""
-    photos: dict[str, ListedImage] = {}
-    for image in images:
-        if photos.setdefault(image.record.path, image).record.label != image.record.label:
-            return None
-    return [image.changed(box=()) for image in photos.values()]

@@ -34,3 +34,10 @@ def _intersection_over_union(a: Rectangle, b: Rectangle) -> float:
     if across <= 0 or down <= 0:
         return 0.0
     return across * down / (a[2] * a[3] + b[2] * b[3] - across * down)
+
+
+def within(box: Sequence[float], width: int, height: int) -> tuple[int, int, int, int] | None:
+    """Gives the whole pixels of a box that lie in the picture, if there are any."""
+    left, right = (min(max(round(x), 0), width) for x in (box[0], box[0] + box[2]))
+    top, bottom = (min(max(round(y), 0), height) for y in (box[1], box[1] + box[3]))
+    return (left, top, right - left, bottom - top) if right > left and bottom > top else None

@@ -11,15 +11,21 @@ _Z_95 = NormalDist().inv_cdf(0.975)
 
 
 def score(
-    labels: Sequence[str], pairs: Iterable[tuple[str, str]], groups: Iterable[Hashable] = ()
+    labels: Sequence[str],
+    pairs: Iterable[tuple[str, str]],
+    groups: Iterable[Hashable] = (),
+    worth: float = 1,
 ) -> Scores:
-    """Scores one or more (true label, predicted label) pairs. Related ones share a group."""
+    """Scores one or more (true label, predicted label) pairs. Related ones share a group.
+
+    In the interval, each independent image counts as `worth` of one.
+    """
     counts = Counter(pairs)
     classes = tuple(_class_scores(label, labels, counts) for label in labels)
     present = [scores for scores in classes if scores.images]
     images = counts.total()
     accuracy = sum(counts[label, label] for label in labels) / images
-    low, high = wilson_interval(accuracy, independent_images(groups) or images)
+    low, high = wilson_interval(accuracy, worth * (independent_images(groups) or images))
     recall = fmean(scores.recall for scores in present)
     return Scores(
         images=images,

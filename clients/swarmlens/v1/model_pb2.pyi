@@ -40,12 +40,14 @@ class Model(_message.Message):
     RECIPE_FIELD_NUMBER: _builtins.int
     TERMS_FIELD_NUMBER: _builtins.int
     UNKNOWN_BELOW_FIELD_NUMBER: _builtins.int
+    FOLDS_FIELD_NUMBER: _builtins.int
+    RUNS_SINGLY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`models/{file stem}`. Empty inside the file."""
     format_version: _builtins.int
     """The version of the model file format."""
     parameters: _builtins.int
-    """The number of trained weights."""
+    """The number of its weights."""
     description: _builtins.str
     """The network in words."""
     validation_accuracy: _builtins.float
@@ -62,6 +64,12 @@ class Model(_message.Message):
     """For a picture that is unlike its training data, the graph gives all labels nearly the same
     probability, so that the highest is below this. It is 0 if the model cannot tell.
     """
+    folds: _builtins.int
+    """As `Search.folds`: it is 0 unless `test` comes from cross-validation."""
+    runs_singly: _builtins.bool
+    """The graph rounds to 8 bits over a whole batch, so an image's answer is exactly the same each
+    time only if it is run alone. The servers run it so.
+    """
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Class names, in the order of the `probabilities` output."""
@@ -76,7 +84,7 @@ class Model(_message.Message):
 
     @_builtins.property
     def test(self) -> Global___Scores:
-        """Scores on images that the search never saw. Unset if the data had none to spare."""
+        """Scores on images that were not learnt from. Unset if no image could give an honest score."""
 
     @_builtins.property
     def visibility(self) -> Global___Visibility:
@@ -105,10 +113,12 @@ class Model(_message.Message):
         recipe: Global___Recipe | None = ...,
         terms: _builtins.str = ...,
         unknown_below: _builtins.float = ...,
+        folds: _builtins.int = ...,
+        runs_singly: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "recipe", b"recipe", "test", b"test", "visibility", b"visibility"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "dataset", b"dataset", "description", b"description", "format_version", b"format_version", "labels", b"labels", "name", b"name", "parameters", b"parameters", "recipe", b"recipe", "search", b"search", "seed", b"seed", "sure_thresholds", b"sure_thresholds", "terms", b"terms", "test", b"test", "unknown_below", b"unknown_below", "validation_accuracy", b"validation_accuracy", "visibility", b"visibility"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "dataset", b"dataset", "description", b"description", "folds", b"folds", "format_version", b"format_version", "labels", b"labels", "name", b"name", "parameters", b"parameters", "recipe", b"recipe", "runs_singly", b"runs_singly", "search", b"search", "seed", b"seed", "sure_thresholds", b"sure_thresholds", "terms", b"terms", "test", b"test", "unknown_below", b"unknown_below", "validation_accuracy", b"validation_accuracy", "visibility", b"visibility"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -175,7 +185,7 @@ class Recipe(_message.Message):
     WEIGHT_NAMES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def settings(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Keys of the space `compact`, fixed to this network's values."""
+        """Keys of its space, fixed to this network's values. The key `space` names any but `compact`."""
 
     @_builtins.property
     def channel_means(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:

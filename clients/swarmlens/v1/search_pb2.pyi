@@ -887,6 +887,7 @@ class Image(_message.Message):
     BOX_FIELD_NUMBER: _builtins.int
     GROUP_FIELD_NUMBER: _builtins.int
     SUSPECTED_FIELD_NUMBER: _builtins.int
+    FOLD_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     label: _builtins.str
     part: _builtins.str
@@ -899,6 +900,8 @@ class Image(_message.Message):
     """Related images share a number from 1: those of one group, copies, and lookalikes."""
     suspected: _builtins.str
     """Set if the image is probably mislabelled: the label that the other images suggest for it."""
+    fold: _builtins.int
+    """In cross-validation, its fold, from 1. It is 0 for an image that is never left out."""
     @_builtins.property
     def box(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """As in ImageFile."""
@@ -914,10 +917,11 @@ class Image(_message.Message):
         box: _abc.Iterable[_builtins.float] | None = ...,
         group: _builtins.int = ...,
         suspected: _builtins.str = ...,
+        fold: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "group", b"group", "label", b"label", "part", b"part", "path", b"path", "predicted", b"predicted", "problem", b"problem", "suspected", b"suspected"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "fold", b"fold", "group", b"group", "label", b"label", "part", b"part", "path", b"path", "predicted", b"predicted", "problem", b"problem", "suspected", b"suspected"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1002,6 +1006,9 @@ class Trial(_message.Message):
     THREADS_FIELD_NUMBER: _builtins.int
     TOLERATES_FIELD_NUMBER: _builtins.int
     CANDIDATE_FIELD_NUMBER: _builtins.int
+    SPACE_FIELD_NUMBER: _builtins.int
+    FOLDS_FIELD_NUMBER: _builtins.int
+    RANKED_BY_LOSS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`searches/{id}/trials/{number}`."""
     number: _builtins.int
@@ -1037,13 +1044,17 @@ class Trial(_message.Message):
     error: _builtins.str
     """Why the trial failed."""
     validation_balanced_accuracy: _builtins.float
-    """On `compact` and `pretrained`, where it ranks the trials: mean recall of the classes."""
+    """On the spaces that weigh every class the same: the mean recall of the classes."""
     multiply_adds: _builtins.int
     """What classifying one image takes."""
     threads: _builtins.int
     """How many cores it was trained on."""
     candidate: _builtins.str
     """The decoded candidate as JSON, from which its network is built again."""
+    space: _builtins.str
+    """The candidate's space. If empty, it is the search's own."""
+    ranked_by_loss: _builtins.bool
+    """On `pretrained`, the loss ranks the trials, since it has less noise than the accuracy."""
     @_builtins.property
     def point(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The method's proposal, in the unit cube."""
@@ -1063,6 +1074,10 @@ class Trial(_message.Message):
     @_builtins.property
     def tolerates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """On `compact`: which of `mirror`, `rotate` and `recolour` left its answers as they were."""
+
+    @_builtins.property
+    def folds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """If set, it was trained without these folds and validated on them, and it cannot win."""
 
     def __init__(
         self,
@@ -1093,10 +1108,13 @@ class Trial(_message.Message):
         threads: _builtins.int = ...,
         tolerates: _abc.Iterable[_builtins.str] | None = ...,
         candidate: _builtins.str = ...,
+        space: _builtins.str = ...,
+        folds: _abc.Iterable[_builtins.int] | None = ...,
+        ranked_by_loss: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_same_as", b"_same_as", "_validation_accuracy", b"_validation_accuracy", "_validation_balanced_accuracy", b"_validation_balanced_accuracy", "_validation_loss", b"_validation_loss", "end_time", b"end_time", "same_as", b"same_as", "validation_accuracy", b"validation_accuracy", "validation_balanced_accuracy", b"validation_balanced_accuracy", "validation_loss", b"validation_loss"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_same_as", b"_same_as", "_validation_accuracy", b"_validation_accuracy", "_validation_balanced_accuracy", b"_validation_balanced_accuracy", "_validation_loss", b"_validation_loss", "candidate", b"candidate", "curve", b"curve", "description", b"description", "effort", b"effort", "end_time", b"end_time", "epochs", b"epochs", "error", b"error", "generation", b"generation", "hyperparameters", b"hyperparameters", "multiply_adds", b"multiply_adds", "name", b"name", "number", b"number", "parameters", b"parameters", "platform", b"platform", "point", b"point", "same_as", b"same_as", "seconds", b"seconds", "seed", b"seed", "shortened", b"shortened", "stage", b"stage", "state", b"state", "threads", b"threads", "tolerates", b"tolerates", "validation_accuracy", b"validation_accuracy", "validation_balanced_accuracy", b"validation_balanced_accuracy", "validation_loss", b"validation_loss"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_same_as", b"_same_as", "_validation_accuracy", b"_validation_accuracy", "_validation_balanced_accuracy", b"_validation_balanced_accuracy", "_validation_loss", b"_validation_loss", "candidate", b"candidate", "curve", b"curve", "description", b"description", "effort", b"effort", "end_time", b"end_time", "epochs", b"epochs", "error", b"error", "folds", b"folds", "generation", b"generation", "hyperparameters", b"hyperparameters", "multiply_adds", b"multiply_adds", "name", b"name", "number", b"number", "parameters", b"parameters", "platform", b"platform", "point", b"point", "ranked_by_loss", b"ranked_by_loss", "same_as", b"same_as", "seconds", b"seconds", "seed", b"seed", "shortened", b"shortened", "space", b"space", "stage", b"stage", "state", b"state", "threads", b"threads", "tolerates", b"tolerates", "validation_accuracy", b"validation_accuracy", "validation_balanced_accuracy", b"validation_balanced_accuracy", "validation_loss", b"validation_loss"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__same_as: _TypeAlias = _typing.Literal["same_as"]  # noqa: Y015
     _WhichOneofArgType__same_as: _TypeAlias = _typing.Literal["_same_as", b"_same_as"]  # noqa: Y015

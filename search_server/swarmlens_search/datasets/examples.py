@@ -19,3 +19,15 @@ class Examples:
 
     def __getitem__(self, some: slice | NDArray[np.intp]) -> "Examples":
         return Examples(self.rows[some], self.classes[some])
+
+    def joined(self, other: "Examples") -> "Examples":
+        return Examples(
+            np.hstack([self.rows, other.rows]), np.hstack([self.classes, other.classes])
+        )
+
+    def evenly(self, most: int) -> "Examples":
+        """Keeps the first of each class, and cuts the largest classes first."""
+        ranks = np.empty(len(self), np.intp)
+        for own in (np.flatnonzero(self.classes == label) for label in np.unique(self.classes)):
+            ranks[own] = np.arange(len(own))
+        return self[np.sort(np.argsort(ranks, kind="stable")[:most])]

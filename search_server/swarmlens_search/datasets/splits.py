@@ -27,6 +27,8 @@ def split(
 ) -> list[Image]:
     """A part or a problem for each record. A share is 0 where the dataset brings that part.
 
+    If it brings none and both are 0, every usable image is for training.
+
     `seen` are the records that a model being fine-tuned has seen, which cannot judge it. If the
     images are too closely related to fill every part, validation gives up its independence
     first, and then testing is given up.
@@ -36,6 +38,7 @@ def split(
     groups = {index: number for number, unit in enumerate(units, 1) for index in unit}
     drawn = [part for part, share in ((VALIDATION, validation_share), (TEST, test_share)) if share]
     _require_pooled_classes(records, drawn)
+    is_one_pool = not drawn and all(record.part in ("", TRAIN) for record in records)
     labels, refusal = [record.label for record in records], None
     for independent in ((VALIDATION, TEST), (TEST,), ()):
         parts, own_problems, free = _given_parts(records, units, independent, seen)
@@ -57,7 +60,11 @@ def split(
             for i, r in enumerate(records)
         ]
         needed = [TRAIN, *(part for part in drawn if part == VALIDATION or independent)]
-        if not (refusal := _refusal(images, needed, needs_test=bool(independent))):
+        if not (
+            refusal := _refusal(
+                images, needed, needs_test=bool(independent), is_one_pool=is_one_pool
+            )
+        ):
             return images
     raise InvalidInputError(refusal)
 
@@ -83,10 +90,14 @@ def summarise(
     )
 
 
+def is_scored(image: Image) -> bool:
+    return image.part == TEST or bool(image.fold)
+
+
 def with_predictions(images: Sequence[Image], predicted: Iterable[str]) -> list[Image]:
-    """Fills in the labels given to the test images, which come in the images' order."""
+    """Fills in the labels given to the scored images, which come in the images' order."""
     labels = iter(predicted)
-    return [replace(i, predicted=next(labels, "")) if i.part == TEST else i for i in images]
+    return [replace(i, predicted=next(labels, "")) if is_scored(i) else i for i in images]
 
 
 def _reason(image: Image) -> str:
@@ -203,7 +214,9 @@ def _require_pooled_classes(records: Sequence[Record], drawn: Sequence[str]) -> 
         )
 
 
-def _refusal(images: Sequence[Image], parts: Sequence[str], *, needs_test: bool) -> str:
+def _refusal(
+    images: Sequence[Image], parts: Sequence[str], *, needs_test: bool, is_one_pool: bool
+) -> str:
     """Why this split will not do. Each of these parts must have every class."""
     filled = {(image.label, image.part) for image in images}
     for label in sorted({image.label for image in images}):
@@ -219,13 +232,13 @@ def _refusal(images: Sequence[Image], parts: Sequence[str], *, needs_test: bool)
                 f"({', '.join(counts)}): it needs at least {len(parts)} different, usable images"
             )
     present = {part for _, part in filled}
-    empty = [part for part in PARTS[: 2 + needs_test] if part not in present]
+    empty = [part for part in PARTS[: 2 + needs_test] if part not in present and not is_one_pool]
     return f"the dataset's {empty[0]} part has no usable image" if empty else ""
 
 
 def _shortfall(images: Sequence[Image]) -> str:
     groups_in = {part: {i.group for i in images if i.part == part} - {0} for part in PARTS}
-    is_tested = any(image.part == TEST for image in images)
+    is_tested = any(map(is_scored, images))
     if is_tested and not groups_in[TRAIN] & groups_in[VALIDATION]:
         return ""
     counts = Counter(label for label, _ in {(i.label, i.group) for i in images if i.part})

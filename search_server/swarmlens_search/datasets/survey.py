@@ -9,6 +9,7 @@ import numpy as np
 
 from swarmlens.api.limits import MAX_IMAGE_PIXELS
 from swarmlens.api.records import TEST
+from swarmlens.datasets.overlap import in_pixels
 from swarmlens.errors import InvalidInputError
 from swarmlens_core.deep_images import Levels, deep_size, read_values, value_range
 from swarmlens_core.locators import Locator
@@ -51,6 +52,9 @@ def largest_input(dataset: StoredDataset, levels: Levels, locator: Locator) -> t
                 if locator.has_boxes:
                     places = locator.find_labelled(Picture(data, levels), [file.record.box])
                     sizes += [(place.side, place.side) for place in places if place]
+                elif file.record.box:
+                    *_, width, height = in_pixels(file.record.box, *upright_size(data))
+                    sizes.append((max(1, height), max(1, width)))
                 else:
                     region = locator.region_in(*upright_size(data))
                     sizes.append((region.height, region.width))

@@ -58,6 +58,10 @@ class Costs:
         self._overheads = _MEMORY * self._overheads + overhead
         self._jobs = _MEMORY * self._jobs + 1
 
+    def assume(self, seconds: float) -> None:
+        """Until one is measured, a trial is taken to need this long, whatever its candidate."""
+        self._seconds, self._work, self._overheads, self._jobs = 1e-9, 1e9, seconds, 1.0
+
     def typical(self, candidates: Sequence[Candidate], train_images: int) -> TypicalCost:
         trainings = [self.training(c, c.epochs * train_images) for c in candidates]
         overhead = fmean(map(self.overhead, candidates))

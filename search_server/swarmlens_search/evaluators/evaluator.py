@@ -1,15 +1,17 @@
 """What every evaluator does: it stores each proposal, and never scores the same trial twice."""
 
+import copy
 import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from swarmlens.api.conversion import to_plain
 from swarmlens.api.names import trial_name
 from swarmlens.api.records import Trial, TrialState
+from swarmlens_search.families import space_name
 from swarmlens_search.families.space import Space
 from swarmlens_search.store.ranking import can_win
 from swarmlens_search.store.tracking import TrackedSearch
@@ -20,6 +22,8 @@ class Proposal(NamedTuple):
     effort: float
     seed: int
     threads: int = 1
+    # It is trained without these folds, and validated on them.
+    folds: tuple[int, ...] = ()
 
 
 class Allowance(NamedTuple):
@@ -40,6 +44,12 @@ class Evaluator(ABC):
         self._numbers: dict[tuple[str, int], list[int]] = defaultdict(list)
         for trial in tracked.trials:
             self._numbers[trial.stage, trial.generation].append(trial.number)
+
+    def within(self, space: Space) -> Self:
+        """Gives one that decodes points by these other settings of the same family."""
+        other = copy.copy(self)
+        other._space = space
+        return other
 
     def has_begun(self, stage: str, generation: int) -> bool:
         return bool(self._numbers[stage, generation])
@@ -95,6 +105,9 @@ class Evaluator(ABC):
             threads=proposal.threads,
             multiply_adds=candidate.multiply_adds(),
             candidate=json.dumps(to_plain(candidate)),
+            space=space_name(self._space),
+            folds=proposal.folds,
+            ranked_by_loss=self._space.ranks_by_loss,
         )
         await self._tracked.add_trial(trial, self._space.genes)
         return number
@@ -102,7 +115,16 @@ class Evaluator(ABC):
     def _original_of(self, trial: Trial) -> int:
         # A reference cannot win, so no trial that can may lean on it.
         candidate, work = self._space.candidate_of(trial), self._amount_of_work(trial)
-        kind = (candidate, work, trial.seed, trial.threads, can_win(trial))
+        kind: tuple[object, ...] = (
+            candidate,
+            work,
+            trial.seed,
+            trial.threads,
+            can_win(trial),
+            trial.folds,
+        )
+        # A final trial is the one that keeps its weights, so it leans on no other.
+        kind += (trial.ranked_by_loss and trial.stage,)
         return self._first_of_kind.setdefault(kind, trial.number)
 
 

@@ -1,10 +1,12 @@
 """Scores trials by training them in workers, side by side and within their time."""
 
 import asyncio
+import copy
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
+from typing import Self
 
 from swarmlens.api.records import Trial, TrialState
 from swarmlens_core.faults import for_client
@@ -12,7 +14,9 @@ from swarmlens_search.evaluators.evaluator import Allowance, Evaluator
 from swarmlens_search.evaluators.forecast import Forecast
 from swarmlens_search.evaluators.model_limits import ModelLimits
 from swarmlens_search.families.space import Candidate, Space
-from swarmlens_search.families.worker_jobs import Trained, TrainingData, TrainJob
+from swarmlens_search.families.weights import Weights
+from swarmlens_search.families.worker_jobs import Logits, Trained, TrainingData, TrainJob
+from swarmlens_search.store.ranking import JUDGING_STAGES
 from swarmlens_search.store.tracking import TrackedSearch
 from swarmlens_search.workers import worker
 from swarmlens_search.workers.pool import WorkerPool
@@ -33,6 +37,12 @@ class TrainingEvaluator(Evaluator):
     ) -> None:
         super().__init__(tracked, space)
         self._data, self._pool, self._forecast, self._limits = data, pool, forecast, limits
+
+    def with_held_out(self, logits: Logits) -> Self:
+        """Gives one whose trials learn from every image, and are judged by these answers."""
+        other = copy.copy(self)
+        other._data = replace(self._data, held_out=logits)
+        return other
 
     async def _score(self, trials: list[Trial], allowance: Allowance) -> None:
         self._expect_end(trials, allowance.later_seconds)
@@ -61,7 +71,8 @@ class TrainingEvaluator(Evaluator):
     async def _train(self, trial: Trial, allowance: Allowance) -> None:
         candidate, deadline = self._space.candidate_of(trial), self._forecast.deadline
         images = self._amount_of_work(trial)
-        job = TrainJob(self._data, candidate, images, trial.seed, threads=trial.threads)
+        data, is_only_judged = self._data.without(trial.folds), trial.stage in JUDGING_STAGES
+        job = TrainJob(data, candidate, images, trial.seed, None, trial.threads, not is_only_judged)
         weights = b""
         try:
             async with asyncio.timeout_at(deadline and deadline + GRACE_SECONDS):
@@ -78,6 +89,8 @@ class TrainingEvaluator(Evaluator):
         else:
             self._forecast.costs.learn(job, trained)
             trial, weights = _succeeded(trial, job, trained), trained.weights
+            if trial.folds and trained.logits is not None:  # Only its answers are of any use.
+                weights = Weights([trained.logits], []).dump()
         await self._tracked.end_trial(trial, weights)
 
     def _stopping_time(

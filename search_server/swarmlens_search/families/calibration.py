@@ -1,5 +1,7 @@
 """Makes confidences mean what they say, and finds from which confidence a label is sure."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
@@ -18,15 +20,16 @@ def logit_scale(logits: Logits, classes: Classes) -> float:
     """The factor on the logits that gives the least cross-entropy: one over the temperature."""
     # Platt's soft targets: without them a flawless small sample would claim certainty.
     doubt = 1 / (len(classes) + 2)
-    rows = np.arange(len(classes))
+    targets = np.full(logits.shape, doubt / (logits.shape[1] - 1))
+    targets[np.arange(len(classes)), classes] = 1 - doubt
+    below_best = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
+    wanted = float(np.mean((targets * below_best).sum(axis=1)))
 
     def loss(logarithm: float) -> float:
-        logs = log_softmax(logits.astype(np.float64) * np.exp(logarithm), axis=1)
-        own = logs[rows, classes]
-        others = (logs.sum(axis=1) - own) / (logs.shape[1] - 1)
-        return -float(np.mean((1 - doubt) * own + doubt * others))
+        scale = math.exp(logarithm)
+        return float(np.log(np.exp(scale * below_best).sum(axis=1)).mean()) - scale * wanted
 
-    return float(np.exp(minimize_scalar(loss, bounds=(-3, 3), options={"xatol": 1e-3}).x))
+    return math.exp(minimize_scalar(loss, bounds=(-3, 3), options={"xatol": 1e-3}).x)
 
 
 def sure_thresholds(probabilities: NDArray[np.floating], classes: Classes) -> list[float]:
@@ -49,3 +52,12 @@ def sure_thresholds(probabilities: NDArray[np.floating], classes: Classes) -> li
         else:
             thresholds.append(float(confidences[answers[passing[-1]]]))
     return thresholds
+
+
+def balanced_mean(values: NDArray[np.generic], classes: Classes) -> float:
+    """Every class weighs the same in it, however many images it has."""
+    return float(np.average(values.astype(np.float64), weights=1 / np.bincount(classes)[classes]))
+
+
+def balanced_loss(logits: Logits, classes: Classes) -> float:
+    return -balanced_mean(log_softmax(logits, axis=1)[np.arange(len(classes)), classes], classes)

@@ -1,6 +1,8 @@
 """Makes a trial's model file, and scores and times the file itself."""
 
+import time
 import timeit
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -11,39 +13,66 @@ from swarmlens_core.model_file import INPUT, Classifier, with_metadata
 from swarmlens_core.pictures import Pixels
 from swarmlens_core.runtime import open_session
 from swarmlens_search.datasets.decoded import in_pieces
-from swarmlens_search.families import family_of
+from swarmlens_search.families import family_of, unknown
+from swarmlens_search.families.family import Graph
 from swarmlens_search.families.weights import Weights
-from swarmlens_search.families.worker_jobs import Exported, ExportJob, Footprint
+from swarmlens_search.families.worker_jobs import Exported, ExportJob, Footprint, FootprintJob
 
-_TIMED_ROUNDS, _RUNS_IN_A_ROUND = 5, 11
+_TIMED_ROUNDS, _MOST_RUNS_IN_A_ROUND, _SECONDS_OF_A_ROUND = 5, 11, 0.02
 
 
 def export_and_score(job: ExportJob, decoded: Pixels) -> Exported:
-    data, (graph, names) = job.data, family_of(job.candidate).export(job, decoded)
+    data, graph = job.data, family_of(job.candidate).export(job, decoded)
+    guarded = _guarded(graph, job, decoded)
     model = replace(
         job.model,
-        sure_thresholds=tuple(Weights.load(job.weights).sure_thresholds),
-        recipe=job.model.recipe and replace(job.model.recipe, weight_names=names),
+        sure_thresholds=graph.sure_thresholds or tuple(Weights.load(job.weights).sure_thresholds),
+        recipe=job.model.recipe and replace(job.model.recipe, weight_names=graph.weight_names),
+        unknown_below=unknown.unknown_below(len(data.labels)),
     )
-    classifier = Classifier(with_metadata(graph, model))
     # The scores are those of the file itself, run as the inference server runs it.
     test, predicted = job.test, tuple[str, ...]()
     if len(test):
-        numbers = in_pieces(classifier.probabilities, decoded, test.examples.rows).argmax(axis=1)
+        answer = partial(
+            in_pieces, Classifier(with_metadata(guarded, model)).probabilities, decoded
+        )
+        with ThreadPoolExecutor(job.scorers) as threads:
+            shares = filter(len, np.array_split(test.examples.rows, job.scorers))
+            numbers = np.vstack(list(threads.map(answer, shares))).argmax(axis=1)
         predicted = tuple(data.labels[number] for number in numbers)
         truth = (data.labels[number] for number in test.examples.classes)
         pairs = zip(truth, predicted, strict=True)
         model = replace(model, test=score(data.labels, pairs, test.groups))
-    file = with_metadata(graph, model, test.seen)
-    return Exported(file, model, predicted, footprint_of(file))
+    file = with_metadata(guarded, model, test.seen)
+    return Exported(file, model, predicted, _footprint_of(file))
 
 
-def footprint_of(file: bytes) -> Footprint:
+def foretold_footprint(job: FootprintJob) -> Footprint:
+    graph = family_of(job.candidate).untrained_graph(job.candidate, job.classes)
+    graph = Graph(graph) if isinstance(graph, bytes) else graph
+    return _footprint_of(unknown.Guard(graph.file, graph.known).file(None, job.classes))
+
+
+def _guarded(graph: Graph, job: ExportJob, decoded: Pixels) -> bytes:
+    data, known = job.data, graph.known
+    guard, rows, summaries = unknown.Guard(graph.file, known), known.rows, known.summaries
+    if rows is None or summaries is None:
+        rows = data.train.joined(data.validation).evenly(unknown.MOST_IMAGES).rows
+        summaries = guard.summaries([decoded[row] for row in rows])
+    contrasts = np.array([unknown.contrast_of(decoded[row]) for row in rows], np.float32)
+    familiar = unknown.Familiar.fit(summaries, data.groups_of(rows), contrasts, known.least_reach)
+    if data.start and data.start.familiar:
+        familiar = familiar.joined(data.start.familiar)
+    elif data.start:  # What the old model knew is not on record, so only blank pictures are told.
+        familiar = familiar._replace(reach=np.array(np.inf, np.float32))
+    return guard.file(familiar, len(data.labels))
+
+
+def _footprint_of(file: bytes) -> Footprint:
     session = open_session(file)
     image = {INPUT: np.zeros((1, *session.get_inputs()[0].shape[1:]), np.uint8)}
-    runs = timeit.repeat(
-        partial(session.run, None, image), number=1, repeat=_TIMED_ROUNDS * _RUNS_IN_A_ROUND
-    )
-    # The calmest round, since other trials share the machine.
-    rounds = np.median(np.reshape(runs, (_TIMED_ROUNDS, -1)), axis=1)
+    # Other trials share the machine, so this takes the thread's own time, in its calmest round.
+    timer = timeit.Timer(partial(session.run, None, image), timer=time.thread_time)
+    each = min(_MOST_RUNS_IN_A_ROUND, 1 + int(_SECONDS_OF_A_ROUND / (timer.timeit(1) + 1e-6)))
+    rounds = np.median(np.reshape(timer.repeat(_TIMED_ROUNDS * each, 1), (_TIMED_ROUNDS, -1)), 1)
     return Footprint(len(file), 1000 * float(rounds.min()))

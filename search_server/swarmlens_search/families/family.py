@@ -10,6 +10,7 @@ from swarmlens.api.records import Model
 from swarmlens.errors import InvalidInputError
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.families.space import Candidate, Space
+from swarmlens_search.families.unknown import Known
 from swarmlens_search.families.weights import Weights
 from swarmlens_search.families.worker_jobs import ExportJob, Trained, TrainJob
 
@@ -22,6 +23,9 @@ class Graph(NamedTuple):
     file: bytes
     # The initializers that `Family.restore` reads, in the order of the weights.
     weight_names: tuple[str, ...] = ()
+    known: Known = Known()
+    # If empty, they are those of the trial's weights.
+    sure_thresholds: tuple[float, ...] = ()
 
 
 class Family(ABC):
@@ -34,6 +38,8 @@ class Family(ABC):
     needs_tensorflow = False
     # A family may keep what it can compute again in this folder, which its worker sets.
     cache: Path
+    # This is the worker's folder of datasets, for a family that reads a second input size.
+    datasets: Path
 
     def __init__(self, space: type[Space]) -> None:
         self.space = space
@@ -46,12 +52,14 @@ class Family(ABC):
         """The graph of a trial's weights. `images` are there to check it on."""
 
     @abstractmethod
-    def untrained_graph(self, candidate: Candidate, classes: int) -> bytes:
+    def untrained_graph(self, candidate: Candidate, classes: int) -> bytes | Graph:
         """A graph of the size and latency that this candidate will have."""
 
     def restore(self, file: bytes, model: Model) -> Weights:
         """The weights in a model file, to be fine-tuned."""
-        raise InvalidInputError("only a model of the space compact can be fine-tuned")
+        raise InvalidInputError(
+            "a model of the papers' spaces, or of your own, cannot be fine-tuned"
+        )
 
 
 class KerasFamily(Family):
@@ -70,7 +78,7 @@ class KerasFamily(Family):
     def export(self, job: ExportJob, images: Pixels) -> Graph:
         return Graph(*_shared("export").checked_graph(self._regimen(), job, images))
 
-    def untrained_graph(self, candidate: Candidate, classes: int) -> bytes:
+    def untrained_graph(self, candidate: Candidate, classes: int) -> bytes | Graph:
         return bytes(_shared("export").untrained_graph(self._regimen(), candidate, classes))
 
     def restore(self, file: bytes, model: Model) -> Weights:

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -13,6 +13,7 @@ from pydantic import Field
 from swarmlens.api.conversion import from_plain
 from swarmlens.api.records import SearchSpec, Trial
 from swarmlens_search import settings
+from swarmlens_search.families.backbones.catalogue import Backbone
 from swarmlens_search.recipes.recipe import TaskRecipe
 
 LANES = 8  # floats in an AVX2 register
@@ -28,6 +29,9 @@ class Candidate(ABC):
     epochs: int
     batch_size: int
     learning_rate: float
+
+    # See `Model.runs_singly`.
+    runs_singly: ClassVar[bool] = False
 
     def probed_images(self, classes: int, validation_images: int) -> int:
         """Estimates how many images a trial classifies after training, besides validation's."""
@@ -72,15 +76,24 @@ class Space(ABC):
     candidate_type: type[Candidate]
     # A larger dataset gives a smaller share to validation by default, and more to training.
     most_images_at_default_share = math.inf
+    # See `Trial.ranked_by_loss`.
+    ranks_by_loss = False
 
     def __init__(self, settings: Any = None, largest_input: Shape = (512, 512)) -> None:
         """`largest_input` is what the dataset's images have detail for."""
         self.settings: Any = settings or self.Settings()
         self.largest_input = largest_input
 
+    def with_settings(self, **changes: Any) -> Self:
+        return type(self)(self.settings.model_copy(update=changes), self.largest_input)
+
     @property
     def recipe(self) -> TaskRecipe:
         return TaskRecipe()
+
+    def backbones(self) -> list[Backbone]:
+        """These are fetched before its first trial."""
+        return []
 
     def checked(self, spec: SearchSpec) -> SearchSpec:
         """The request as it will be stored. Raises if this space cannot serve it."""

@@ -3,12 +3,17 @@
 import io
 from collections.abc import Container
 from dataclasses import dataclass
+from statistics import median
 from typing import Any, Self
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 
 from swarmlens.api.records import Model
+from swarmlens_search.families.unknown import Familiar
+
+_MOST_FOR_A_NEW_CLASS = 0.95
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,19 @@ class Weights:
     # The arrays are calibrated, and in the order of the stock network's weights.
     arrays: list[NDArray[np.float32]]
     sure_thresholds: list[float]
+    # Weights from a model file also bring what that model knows as familiar.
+    familiar: Familiar | None = None
+
+    def thresholds_for(self, classes: int) -> list[float]:
+        """A new class is as hard to be sure of as the middle one of the old."""
+        old = self.sure_thresholds
+        return old + [min(_MOST_FOR_A_NEW_CLASS, median(old))] * (classes - len(old))
+
+    def widened(self, classes: int) -> list[NDArray[np.float32]]:
+        """The last layer gets room for new classes, which start as the mean of the old."""
+        *body, kernel, bias = self.arrays
+        more = (0, classes - len(bias))
+        return [*body, np.pad(kernel, ((0, 0), more), "mean"), np.pad(bias, more, "mean")]
 
     def dump(self) -> bytes:
         file = io.BytesIO()
@@ -30,8 +48,6 @@ class Weights:
 
     @classmethod
     def from_model_file(cls, file: bytes, model: Model) -> Self:
-        import onnx
-
         assert model.recipe is not None
         graph = onnx.load_from_string(file).graph
         stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
@@ -39,7 +55,7 @@ class Weights:
         arrays = [np.asarray(stored[name], np.float32) for name in names]
         # ONNX has a kernel's filters first, and Keras has them last.
         arrays = [a.transpose(2, 3, 1, 0) if a.ndim == 4 else a for a in arrays]
-        return cls(arrays, list(model.sure_thresholds))
+        return cls(arrays, list(model.sure_thresholds), Familiar.read(graph))
 
 
 def _names_in_format_1(graph: Any, stored: Container[str]) -> list[str]:

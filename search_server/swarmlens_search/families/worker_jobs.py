@@ -1,6 +1,7 @@
 """What is sent to workers and what comes back. Nothing here names a file."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,21 @@ class TrainingData:
     start: Weights | None = None
     # Related rows have the same number here.
     groups: NDArray[np.int32] | None = None
+    # In cross-validation every image is in `train`, and each row has its fold here.
+    folds: NDArray[np.int32] | None = None
+    # For a fit on everything, each row has the logits from a fit that left its fold out.
+    held_out: Logits | None = None
+
+    def groups_of(self, rows: NDArray[np.int32]) -> NDArray[np.int32]:
+        return rows if self.groups is None else self.groups[rows]
+
+    def without(self, folds: Sequence[int]) -> "TrainingData":
+        """These folds become its validation part."""
+        if self.folds is None or not folds:
+            return self
+        is_left_out = np.isin(self.folds[self.train.rows], folds)
+        train, validation = (self.train[np.flatnonzero(m)] for m in (~is_left_out, is_left_out))
+        return replace(self, train=train, validation=validation)
 
 
 @dataclass(frozen=True)
@@ -57,6 +73,8 @@ class TrainJob:
     # At this time of `time.monotonic`, the network is scored as it then stands.
     stop_at: float | None = None
     threads: int = 1
+    # A family that can fit again at once gives no weights unless they are needed.
+    needs_weights: bool = True
 
 
 @dataclass(frozen=True)
@@ -73,6 +91,8 @@ class Trained:
     seconds_per_image: float
     curve: tuple[CurvePoint, ...]
     platform: str
+    # These are for the validation images, before calibration.
+    logits: Logits | None = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +116,10 @@ class ExportJob:
     # The file's metadata, still without thresholds and test scores.
     model: Model
     test: TestData
+    # This is as in the trial's `TrainJob`.
+    images: int = 0
+    # The test images are shared out among this many threads.
+    scorers: int = 1
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """Builds the plan that a request names, with the settings that belong to it."""
 
+import json
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
-from swarmlens.api.records import DataSummary, SearchSpec
+from swarmlens.api.records import DataSummary, SearchSpec, Trial
 from swarmlens.errors import InvalidInputError
 from swarmlens_search.families import FAMILIES
 from swarmlens_search.families.space import Space
@@ -11,27 +14,35 @@ from swarmlens_search.methods.bayes import Bayes
 from swarmlens_search.methods.bees import Bees
 from swarmlens_search.methods.loading import MethodCatalogue
 from swarmlens_search.methods.method import Method
+from swarmlens_search.plans.automatic import tuning
+from swarmlens_search.plans.automatic.plan import AUTO, Automatic
 from swarmlens_search.plans.fine_tuning import FINE_TUNE, FineTuning
 from swarmlens_search.plans.hybrid import Hybrid
 from swarmlens_search.plans.ladder import Ladder
-from swarmlens_search.plans.plan import Plan
+from swarmlens_search.plans.plan import Plan, Rival
 from swarmlens_search.plans.single import SingleMethod
 from swarmlens_search.plans.taguchi import Taguchi
+from swarmlens_search.plans.updating import Updating
+from swarmlens_search.recipes.presets import LADDER_BOUNDS
 from swarmlens_search.settings import Settings, default_texts, read_settings
 
 T = TypeVar("T")
 
 MAX_TRIALS = 100_000
 LADDER, BAYES_BEES, TAGUCHI = "ladder", "bayes-bees", "taguchi"
-COMPACT, SECTIONS = "compact", "sections"
+COMPACT, SECTIONS, PRETRAINED, FINE_TUNED = "compact", "sections", "pretrained", "fine-tuned"
 
-# Methods that are plans of their own, each with its one space and its kinds of settings.
-_PLANS: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
-    LADDER: (COMPACT, (Ladder.Settings,)),
-    FINE_TUNE: (COMPACT, (FineTuning.Settings,)),
-    BAYES_BEES: (SECTIONS, (Hybrid.Settings, Bayes.Settings, Bees.Settings)),
-    TAGUCHI: (SECTIONS, (Taguchi.Settings,)),
+# Methods that are plans of their own, each with its spaces and its kinds of settings.
+_PLANS: dict[str, tuple[tuple[str, ...], tuple[type[Settings], ...]]] = {
+    AUTO: ((PRETRAINED,), (Automatic.Settings,)),
+    LADDER: ((COMPACT,), (Ladder.Settings,)),
+    FINE_TUNE: ((COMPACT, PRETRAINED, FINE_TUNED), (FineTuning.Settings,)),
+    BAYES_BEES: ((SECTIONS, FINE_TUNED), (Hybrid.Settings, Bayes.Settings, Bees.Settings)),
+    TAGUCHI: ((SECTIONS,), (Taguchi.Settings,)),
 }
+# These are the settings of the default search's rivals. At this width, any input is within its
+# default limits.
+_RIVAL_SETTINGS = {COMPACT: LADDER_BOUNDS | {"width": "8..256"}, FINE_TUNED: tuning.SETTINGS}
 
 
 class PlanCatalogue:
@@ -49,10 +60,16 @@ class PlanCatalogue:
 
     def plan_for(self, spec: SearchSpec, data: DataSummary | None = None) -> Plan:
         """`spec` must be completed. A plan that is to be run needs the search's `data`."""
+        own: Any
         own, *for_methods = (read_settings(kind, spec.settings) for kind in self._kinds(spec)[1:])
         space: Any = _space(spec, data)
         plan: Plan
-        if spec.method == LADDER:
+        if spec.method == AUTO:
+            method, rival_named = self._method(own.swarm), partial(_rival, spec, data)
+            plan = Automatic(space, own, spec.seed, spec.trials, method, rival_named)
+        elif (spec.method, spec.space) == (FINE_TUNE, PRETRAINED):
+            plan = Updating(space, spec.seed)
+        elif spec.method == LADDER:
             plan = Ladder(space, own, spec.seed, spec.trials)
         elif spec.method == FINE_TUNE:
             plan = FineTuning(space, own, spec.seed)
@@ -67,18 +84,24 @@ class PlanCatalogue:
             raise InvalidInputError(f"a search takes 1 to {MAX_TRIALS:,} trials")
         return plan
 
-    def space_for(self, spec: SearchSpec, data: DataSummary | None = None) -> Space:
+    def space_for(
+        self, spec: SearchSpec, data: DataSummary | None = None, trial: Trial | None = None
+    ) -> Space:
         """It needs no method, so a report can be made after a method's file has gone."""
-        return self.plan_for(spec, data).space if spec.method in _PLANS else _space(spec, data)
+        if trial and spec.method == AUTO and trial.space != spec.space:
+            teacher = json.loads(trial.candidate).get("teacher")
+            return _rival(spec, data, trial.space, {"teacher": teacher} if teacher else {}).space
+        has_own_genes = spec.method in _PLANS and spec.method != AUTO
+        return self.plan_for(spec, data).space if has_own_genes else _space(spec, data)
 
     def _kinds(self, spec: SearchSpec) -> tuple[type[Settings], ...]:
         """The settings of the space, of the plan, and of each method."""
         for_space = named("space", FAMILIES, spec.space).space.Settings
         if spec.method not in _PLANS:
             return for_space, SingleMethod.Settings, self._method(spec.method).Settings
-        space, kinds = _PLANS[spec.method]
-        if spec.space != space:
-            raise InvalidInputError(f"{spec.method} runs only on the space {space}")
+        spaces, kinds = _PLANS[spec.method]
+        if spec.space not in spaces:
+            raise InvalidInputError(f"{spec.method} runs only on the space {' or '.join(spaces)}")
         return for_space, *kinds
 
     def _method(self, name: str) -> type[Method]:
@@ -94,9 +117,19 @@ def _space(spec: SearchSpec, data: DataSummary | None) -> Space:
     return kind(settings, (data.largest_height, data.largest_width)) if data else kind(settings)
 
 
+def _rival(spec: SearchSpec, data: DataSummary | None, name: str, own: dict[str, str]) -> Rival:
+    shared = {key: spec.settings[key] for key in Space.Settings.model_fields}
+    space: Any = _space(
+        replace(spec, space=name, settings=_RIVAL_SETTINGS[name] | shared | own), data
+    )
+    if name == COMPACT:
+        return Ladder(space, Ladder.Settings(), spec.seed, None)
+    return tuning.Tuning(space, spec.seed)
+
+
 def own_space(method: str) -> str | None:
-    """The one space that this method runs on, if it is bound to one."""
-    return _PLANS[method][0] if method in _PLANS else None
+    """The space that this method runs on unless another is named, if it is bound to any."""
+    return _PLANS[method][0][0] if method in _PLANS else None
 
 
 def named(kind: str, choices: Mapping[str, T], name: str) -> T:

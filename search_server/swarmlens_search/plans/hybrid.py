@@ -11,11 +11,7 @@ from pydantic import Field
 from swarmlens.api.records import Trial
 from swarmlens.errors import InvalidInputError
 from swarmlens_search.evaluators.evaluator import Allowance, Proposal
-from swarmlens_search.families.sections.space import (
-    L2_FACTOR_GENES,
-    RATE_FACTOR_GENES,
-    SectionsSpace,
-)
+from swarmlens_search.families.factors import FactorSpace
 from swarmlens_search.methods.bayes import Bayes
 from swarmlens_search.methods.bees import Bees
 from swarmlens_search.plans.plan import Context
@@ -25,9 +21,6 @@ from swarmlens_search.store.ranking import PLAIN, RETRAINED, ranked
 
 BAYES, BEES = "bayes", "bees"
 BAYESIAN, HYBRID, DELIVERED = "bayesian", "hybrid", "delivered"
-
-# The paper's network without any search, which is the best run of its screening.
-_PLAIN_VALUES = (3, 0.1, 0.9, 1e-10)
 
 
 class Hybrid(StagedPlan):
@@ -41,14 +34,14 @@ class Hybrid(StagedPlan):
 
     def __init__(
         self,
-        space: SectionsSpace,
+        space: FactorSpace,
         own: Any,
         seed: int,
         points: int | None,
         for_bayes: Any,
         for_bees: Any,
     ) -> None:
-        factors = RATE_FACTOR_GENES + (L2_FACTOR_GENES if own.search_l2_factors else ())
+        factors = space.rate_factor_genes + (space.l2_factor_genes if own.search_l2_factors else ())
         self._space = space.with_factors(factors)
         if not all(0 <= gene <= 1 for gene in self._space.neutral_factors()):
             raise InvalidInputError("the range of a factor must include 1, for the first stage")
@@ -89,7 +82,7 @@ class Hybrid(StagedPlan):
         bayes_rounds, retrain_rounds, bees_rounds = self._rounds_after_plain(
             context.forecast.workers
         )
-        plain = Proposal(np.clip(space.encode(*_PLAIN_VALUES), 0, 1).tolist(), effort, seed)
+        plain = Proposal(np.clip(space.plain_point(), 0, 1).tolist(), effort, seed)
         trials = await context.evaluator.evaluate(
             PLAIN, 0, [plain], share_of_time(1, self.stage_count - 1)
         )

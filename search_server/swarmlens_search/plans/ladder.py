@@ -1,4 +1,4 @@
-"""The default: cheap short trials, the best of them for longer, then one network on every core."""
+"""Cheap short trials from scratch, the best of them for longer, then one network on every core."""
 
 import asyncio
 import math
@@ -24,7 +24,7 @@ from swarmlens_search.plans.ladder_budget import (
     is_clearly_better,
     sized_for,
 )
-from swarmlens_search.plans.plan import Context, Plan
+from swarmlens_search.plans.plan import Context, Rival
 from swarmlens_search.plans.stages import FINAL
 from swarmlens_search.store.ranking import ranked
 
@@ -55,7 +55,7 @@ _PROOF_OF_PERFECTION = 1000  # validation images, as `Forecast.effective_validat
 _WORK_AFTER_PERFECTION = 12  # times that of the trial that made no mistake
 
 
-class Ladder(Plan):
+class Ladder(Rival):
     class Settings(settings.Settings):
         stop_when_perfect: bool = True
 
@@ -103,6 +103,15 @@ class Ladder(Plan):
         # The final has had far more training, so it loses only to more than luck.
         is_beaten = is_clearly_better(best.score, final.score, forecast.effective_validation)
         return best if is_beaten else final
+
+    async def proposal_for(self, context: Context, work: float) -> Proposal | None:
+        sized = sized_for(
+            work, self._starts(context)[0], self._space, context.forecast.train_images
+        )
+        candidate = await self._within_limits(context, sized)
+        if candidate is None:
+            return None
+        return self._proposal(context, candidate, work / candidate.work_per_image())
 
     def _fit_budget(self, context: Context) -> Budget:
         forecast = context.forecast

@@ -12,8 +12,7 @@ from swarmlens_search.methods.method import Method
 from swarmlens_search.plans.plan import Context
 from swarmlens_search.plans.staged_plan import StagedPlan
 from swarmlens_search.plans.stages import rounds_of, run_method
-
-SEARCH = "search"
+from swarmlens_search.store.ranking import SEARCH
 
 
 class SingleMethod(StagedPlan):

@@ -13,7 +13,7 @@ from swarmlens_search.evaluators.evaluator import Allowance, Proposal
 from swarmlens_search.families.space import Space
 from swarmlens_search.methods.method import Array, Method, checked_points
 from swarmlens_search.plans.plan import Context
-from swarmlens_search.store.ranking import can_win, is_cut, ranked
+from swarmlens_search.store.ranking import can_win, is_cut, merit, ranked
 
 FINAL = "final"
 
@@ -108,4 +108,4 @@ async def run_finals(
 def _error(trial: Trial) -> float:
     if trial.validation_accuracy is None or trial.validation_loss is None:
         return math.inf
-    return 1 - trial.score + _TIE_BREAK * math.log1p(trial.validation_loss)
+    return 1 - merit(trial) + _TIE_BREAK * math.log1p(trial.validation_loss)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 DEFAULT_SECONDS = 300
+# By default, a model is small and quick enough for a Raspberry Pi.
+DEFAULT_MOST_BYTES, DEFAULT_MOST_MILLISECONDS = 25_000_000, 10.0
 # The ladder sizes its networks by its budget, so it can be given room that a swarm would waste.
 LADDER_BOUNDS = {
     "image_size": "16..128",

@@ -32,7 +32,7 @@ async def write_report(
     else:
         tracked = coordinator.get(name)
         trials, search = list(await coordinator.trials_of(tracked)), tracked.search
-        space = coordinator.plans.space_for(search.spec, search.data)
+        space = coordinator.plans.space_for(search.spec, search.data, search.best)
         needs_model = form in ("html", "json") or (form == "csv" and table != "trials")
         evidence = Evidence()
         if needs_model and search.test and search.best:
@@ -45,7 +45,9 @@ async def _evidence(
     coordinator: Coordinator, tracked: TrackedSearch, space: Space, winner: Trial
 ) -> Evidence:
     assert tracked.search.data
-    decoded = await coordinator.preparation.decoding(tracked.search.spec, tracked.search.data)
+    decoded = await coordinator.preparation.decoding(
+        tracked.search.spec, space, tracked.search.data.levels
+    )
     pixels = decoded.images(space.candidate_of(winner).shape)
     classifier = await asyncio.to_thread(lambda: Classifier(tracked.files.model.read_bytes()))
     evidence = await asyncio.to_thread(lambda: examine(classifier, pixels, tracked.files.images()))

@@ -1,25 +1,33 @@
 """Which trials are better than which, and whose weights are therefore worth keeping."""
 
+import math
 from collections.abc import Iterable
 
 from swarmlens.api.records import Trial, TrialState
 
 # Their trials are there to be compared with.
 PLAIN, RETRAINED = _REFERENCE_STAGES = ("plain", "retrained")
+# Most trials of these stages lose, so a family that can fit again at once keeps no weights.
+EVEN, SEARCH = JUDGING_STAGES = ("even", "search")
 
 
 def can_win(trial: Trial) -> bool:
-    return trial.stage not in _REFERENCE_STAGES
+    return trial.stage not in _REFERENCE_STAGES and not trial.folds
 
 
 def is_cut(trial: Trial) -> bool:
     return trial.shortened or trial.state is TrialState.SKIPPED
 
 
+def merit(trial: Trial) -> float:
+    """It runs from 0 to 1. By loss, it is the geometric mean of the right labels' probabilities."""
+    return math.exp(-(trial.validation_loss or 0)) if trial.ranked_by_loss else trial.score
+
+
 def rank(trial: Trial) -> tuple[float, float, int, int]:
     """Sorts the best trial first. The order in which trials ended plays no part."""
     assert trial.validation_loss is not None
-    return -trial.score, trial.validation_loss, trial.parameters, trial.number
+    return -merit(trial), trial.validation_loss, trial.parameters, trial.number
 
 
 def ranked(trials: Iterable[Trial]) -> list[Trial]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import optuna
 from optuna.distributions import FloatDistribution
@@ -54,7 +54,7 @@ class StoredSearch:
     search: Search
     request_id: str = ""
     # What the plan decided by the clock, and so cannot work out again.
-    schedule: dict[str, float] | None = None
+    schedule: dict[str, Any] | None = None
     format_version: int = FORMAT_VERSION
 
 

@@ -4,9 +4,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
+
+from pydantic import ValidationError
 
 from swarmlens.api.conversion import from_plain, to_plain
 from swarmlens.api.records import Search, SearchState, Trial, TrialState
@@ -60,10 +63,15 @@ class TrackedSearch:
 
     async def schedule(self, kind: type[T], fit: Callable[[], T]) -> T:
         """The schedule is fitted to the clock once and stored, so a resumed search keeps to it."""
-        if self._schedule is None:
-            self._schedule = to_plain(fit())
-            await self.save()
-        return from_plain(kind, self._schedule)
+        with suppress(ValidationError):  # Several plans of one search each add their own part.
+            return from_plain(kind, self._schedule)
+        fitted = fit()
+        self._schedule = (self._schedule or {}) | to_plain(fitted)
+        await self.save()
+        return fitted
+
+    def has_schedule(self, kind: type) -> bool:
+        return {field.name for field in fields(kind)} <= set(self._schedule or ())
 
     async def begin(self) -> None:
         self._running_since = time.monotonic()

@@ -45,7 +45,9 @@ class LocalExecutor(Executor):
         if not self._idle:
             self._processes.append(_Process(self._datasets, len(self._processes)))
             self._idle.append(self._processes[-1])
-        process = self._idle.pop()
+        # Starting afresh takes a second, and loses what the process has kept.
+        process = max(reversed(self._idle), key=lambda one: one.suits(job))
+        self._idle.remove(process)
         try:
             return await process.run(function, job, seconds)
         finally:
@@ -90,13 +92,17 @@ class _Process:
             self._thread.submit(self._kill)
             raise
 
+    def suits(self, job: object) -> bool:
+        """TensorFlow fixes its threads at its first operation. Other jobs can run anywhere."""
+        has_what_it_needs = self._needs == (threads_of(job), True) or not needs_tensorflow(job)
+        return self._pool is not None and self._pool.active and has_what_it_needs
+
     def close(self) -> None:
         self._thread.submit(self._kill).result()
 
     def _schedule(self, function: Callable[[J], R], job: J) -> "pebble.ProcessFuture[R]":
-        # TensorFlow fixes its threads at its first operation.
         needs = threads, tensorflow = threads_of(job), needs_tensorflow(job)
-        if self._pool is not None and not (self._pool.active and needs == self._needs):
+        if not self.suits(job):
             self._kill()
         if self._pool is None:
             self._needs, start = needs, (self._datasets, threads, self._number, tensorflow)

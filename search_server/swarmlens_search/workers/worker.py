@@ -9,13 +9,15 @@ from pathlib import Path
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.decoded import DecodedImages
 from swarmlens_search.families import FAMILIES, family_of
-from swarmlens_search.families.exporting import export_and_score, footprint_of
+from swarmlens_search.families.exporting import export_and_score, foretold_footprint
 from swarmlens_search.families.family import KERAS_TRAINING, Family, KerasFamily
+from swarmlens_search.families.pretrained import folds
 from swarmlens_search.families.worker_jobs import (
     Exported,
     ExportJob,
     Footprint,
     FootprintJob,
+    Logits,
     Trained,
     TrainJob,
 )
@@ -24,12 +26,9 @@ from swarmlens_search.families.worker_jobs import (
 PRELOAD = [f"{KERAS_TRAINING}.trial", f"{KERAS_TRAINING}.export", __name__]
 PRELOAD += [f.training_module for f in FAMILIES.values() if isinstance(f, KerasFamily)]
 
-_datasets = Path()
-
 
 def start(datasets: Path, threads: int, number: int, needs_tensorflow: bool) -> None:
-    global _datasets
-    _datasets, Family.cache = datasets, datasets.parent / "cache"
+    Family.datasets, Family.cache = datasets, datasets.parent / "cache"
     # A Python handler would have to wait for TensorFlow to return.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with_server, daemon=True).start()
@@ -49,11 +48,15 @@ def export(job: ExportJob) -> Exported:
 
 
 def measure(job: FootprintJob) -> Footprint:
-    return footprint_of(family_of(job.candidate).untrained_graph(job.candidate, job.classes))
+    return foretold_footprint(job)
 
 
-def _images_of(job: TrainJob | ExportJob) -> Pixels:
-    return DecodedImages(_datasets, job.data.decoding).images(job.candidate.shape)
+def cross_validate(job: folds.FoldJob) -> Logits:
+    return folds.cross_validate(job, _images_of(job), Family.cache)
+
+
+def _images_of(job: TrainJob | ExportJob | folds.FoldJob) -> Pixels:
+    return DecodedImages(Family.datasets, job.data.decoding).images(job.candidate.shape)
 
 
 def _exit_with_server() -> None:

@@ -1,13 +1,14 @@
 """Random transforms to training images."""
 
 import math
+from typing import Protocol
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from swarmlens_core.pictures import Pixels
-from swarmlens_search.families.compact.space import MIRROR, RECOLOUR, ROTATE, Compact
+from swarmlens_search.families.compact.space import MIRROR, RECOLOUR, ROTATE
 
 # The most that each transform does at a strength of 1.
 _SHIFT = 0.2  # of the side
@@ -22,11 +23,19 @@ _TO_GREY = np.full((3, 3), (0.299, 0.587, 0.114))
 Array = NDArray[np.float64]
 
 
+class Varied(Protocol):
+    @property
+    def augmentation(self) -> float: ...
+
+    @property
+    def transforms(self) -> tuple[str, ...]: ...
+
+
 class Augmentation:
-    """The augmentation of the space `compact`, for one training."""
+    """The augmentation of one training."""
 
     def __init__(
-        self, candidate: Compact, epochs: float, rows: int, rng: np.random.Generator
+        self, candidate: Varied, epochs: float, rows: int, rng: np.random.Generator
     ) -> None:
         growth = math.log(max(1, epochs), _EPOCHS_FOR_FULL_STRENGTH)
         self._strength = candidate.augmentation * min(1.0, growth)

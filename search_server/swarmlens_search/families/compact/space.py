@@ -9,6 +9,7 @@ from pydantic import Field, create_model
 
 from swarmlens.api.records import SearchSpec
 from swarmlens.errors import InvalidInputError
+from swarmlens_search.families.backbones.catalogue import Backbone, input_side, terms_of
 from swarmlens_search.families.bounds import (
     BatchSizes,
     Bounds,
@@ -18,8 +19,9 @@ from swarmlens_search.families.bounds import (
     pick,
     within,
 )
+from swarmlens_search.families.pretrained.space import Bodies, bodies_in
 from swarmlens_search.families.space import LANES, Candidate, Shape, Space
-from swarmlens_search.recipes import RECIPES
+from swarmlens_search.recipes import RECIPES, recipe_named
 from swarmlens_search.recipes.recipe import TaskRecipe
 
 # Transforms that suit some labels and destroy others. Each is a gene that is on or off.
@@ -27,10 +29,15 @@ MIRROR, ROTATE, RECOLOUR = TRANSFORMS = ("mirror", "rotate", "recolour")
 # The validation images on which each is tried.
 PROBE_IMAGES, LEAST_PROBED_IN_A_CLASS = 300, 12
 
+# A picture that a teacher has labelled stands for this many training images.
+USES_OF_A_LESSON = 16
+
 _SIZES = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
+_MOST_SIDE_FOR_A_TEACHER = 224
 _LAST_MAP = 6  # pooling stops at this side or less
 _LEAST_STAGES = 2
 # What else takes time, in multiply-adds; fitted to profiles of the training step.
+_WORK_PER_MILLISECOND = 8e7
 _WORK_PER_PIXEL = 400
 _WORK_PER_ACTIVATION = 100
 _WORK_PER_LAYER_CALL = 1e7
@@ -70,6 +77,13 @@ class Compact(Candidate):
     precision: str = "auto"
     # A key of `RECIPES`, or nothing.
     recipe: str = ""
+    # The pretrained networks that it also learns from, if any.
+    teacher: str = ""
+
+    @property
+    def terms(self) -> str:
+        teachers = terms_of(bodies_in(self.teacher)[0]) if self.teacher else ""
+        return teachers and f"It has learnt from the answers of other networks. {teachers}"
 
     def probed_images(self, classes: int, validation_images: int) -> int:
         sample = max(PROBE_IMAGES, min(LEAST_PROBED_IN_A_CLASS * classes, validation_images))
@@ -105,6 +119,7 @@ class Compact(Candidate):
             f"{width}×{height}, width {self.width}, depth {self.depth}, "
             f"rate {self.learning_rate:.2g}, decay {self.decay:.2g}, "
             + ", ".join([f"augmentation {self.augmentation:.2g}", *self.transforms])
+            + f", taught by {self.teacher}" * bool(self.teacher)
         )
 
     def layers(self) -> list[str]:
@@ -120,7 +135,10 @@ class Compact(Candidate):
         return sum(block.positions * block.weights for block in self.blocks())
 
     def synthesis_work(self) -> float:
-        return RECIPES.get(self.recipe, TaskRecipe()).work_per_image(math.prod(self.shape))
+        teachers = bodies_in(self.teacher)[0] if self.teacher else ()
+        lesson = _WORK_PER_MILLISECOND * sum(network.milliseconds for network in teachers)
+        drawing = recipe_named(self.recipe).work_per_image(math.prod(self.shape))
+        return drawing + lesson / USES_OF_A_LESSON
 
     def work_per_image(self) -> float:
         blocks = self.blocks()
@@ -158,6 +176,7 @@ class CompactSpace(Space):
         label_smoothing: float = Field(0.1, ge=0, lt=1)
         precision: Literal["auto", "float32", "bfloat16"] = "auto"
         aspect: float | None = Field(None, ge=1 / 16, le=16)
+        teacher: Bodies | None = None
 
     candidate_type = Compact
     most_images_at_default_share = 25_000
@@ -169,7 +188,7 @@ class CompactSpace(Space):
 
     @property
     def recipe(self) -> TaskRecipe:
-        return RECIPES.get(self._recipe_name(), TaskRecipe())
+        return recipe_named(self._recipe_name())
 
     def checked(self, spec: SearchSpec) -> SearchSpec:
         if spec.faces and self.settings.aspect not in (None, 1):
@@ -205,7 +224,15 @@ class CompactSpace(Space):
         return sorted({LANES * round(width / LANES) for width in exact})
 
     def shapes(self) -> list[Shape]:
-        return [_shape(size, self._aspect()) for size in self.sizes()]
+        own = [_shape(size, self._aspect()) for size in self.sizes()]
+        for_teacher = (input_side(self.largest_input, _MOST_SIDE_FOR_A_TEACHER),) * 2
+        return (
+            [s for s in own if s != for_teacher] + [for_teacher] if self.settings.teacher else own
+        )
+
+    def backbones(self) -> list[Backbone]:
+        teachers = bodies_in(self.settings.teacher)[0] if self.settings.teacher else ()
+        return [network.backbone for network in teachers]
 
     def decode(self, point: Sequence[float]) -> Compact:
         s, genes = self.settings, dict(zip(self.genes, point, strict=True))
@@ -224,6 +251,7 @@ class CompactSpace(Space):
             label_smoothing=s.label_smoothing,
             precision=s.precision,
             recipe=self._recipe_name(),
+            teacher=s.teacher or "",
         )
 
     def encode(self, values: dict[str, float]) -> list[float]:

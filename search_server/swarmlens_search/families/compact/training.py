@@ -1,34 +1,36 @@
 """One cycle of Muon on balanced, varied batches, ending with an average of the weights."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache
 from math import inf
-from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
 from swarmlens_core.pictures import Pixels
+from swarmlens_search.datasets.decoded import DecodedImages
 from swarmlens_search.datasets.examples import Classes
 from swarmlens_search.families.compact import network
 from swarmlens_search.families.compact.augmentation import Augmentation
 from swarmlens_search.families.compact.muon import Muon
-from swarmlens_search.families.compact.space import Compact
+from swarmlens_search.families.compact.space import USES_OF_A_LESSON, Compact
 from swarmlens_search.families.compact.tolerance import tolerated_transforms
+from swarmlens_search.families.family import Family
+from swarmlens_search.families.pretrained.fitting import Fitter
+from swarmlens_search.families.pretrained.teaching import Lessons
 from swarmlens_search.families.training import sampling
+from swarmlens_search.families.training.balance import balanced_loss
 from swarmlens_search.families.training.optimisers import (
     CyclingAdam,
     Optimiser,
 )
+from swarmlens_search.families.training.precision import best_precision
 from swarmlens_search.families.training.regimen import INPUT_SCALE, Regimen
-from swarmlens_search.families.training.trainer import Loss, Trainer
+from swarmlens_search.families.training.trainer import Trainer
 from swarmlens_search.families.worker_jobs import Logits, TrainJob
-from swarmlens_search.recipes import RECIPES
-from swarmlens_search.recipes.recipe import TaskRecipe
+from swarmlens_search.recipes import recipe_named
 
 _AVERAGED_FROM = 0.92  # of the schedule
 _IMAGES_FOR_WHITENING = 128
+_SHARE_OF_LESSONS, _MOST_IMAGES_OF_A_TEACHER = 0.75, 2000
 _SETTLED_AFTER = 500  # steps, by which batch norm's moving moments have caught up
 
 
@@ -40,17 +42,17 @@ class Training(Regimen):
         super().__init__(job, images)
         assert isinstance(job.candidate, Compact)
         self._candidate = candidate = job.candidate
-        self._recipe = RECIPES.get(candidate.recipe, TaskRecipe())
+        self._recipe = recipe_named(candidate.recipe)
         data, classes = job.data, len(job.data.labels)
         optimiser: Optimiser
         if data.start:
             # Batch norm stays folded in, since a few dozen frames would give it poor moments.
             self.network = self.stock_network(candidate, classes, data.channel_means)
-            self.network.set_weights(data.start.arrays)
+            self.network.set_weights(data.start.widened(classes))
             optimiser = CyclingAdam(self.network.trainable_weights, candidate.learning_rate)
         else:
             is_chosen = candidate.precision != "auto"
-            self.precision = candidate.precision if is_chosen else _best_precision()
+            self.precision = candidate.precision if is_chosen else best_precision()
             sample = images[data.train.rows[:_IMAGES_FOR_WHITENING]]
             centred = (sample - np.array(data.channel_means, np.float32)) * np.float32(INPUT_SCALE)
             self.network = self.fast_network(
@@ -62,10 +64,11 @@ class Training(Regimen):
             self._synthesise = self._recipe.synthesiser(images, data.marks, data.train, self.rng)
         if self._synthesise:
             shares[:] = 1 / classes
-        loss = _balanced_loss(shares, candidate.label_smoothing)
+        loss = balanced_loss(shares, candidate.label_smoothing)
         self.trainer = Trainer(self.network, optimiser, candidate.batch_size, loss, job.threads)
         self._average: list[np.ndarray] = []
         self._averaged = 0.0
+        self._lessons = self._lessons_from(candidate.teacher) if candidate.teacher else None
 
     def chunks(self) -> Iterator[tuple[Pixels, Classes]]:
         # Synthetic images never come round again, and still need the variety of poses.
@@ -77,7 +80,20 @@ class Training(Regimen):
                 yield augment(images, self.rng.integers(len(self.images), size=count)), classes
         else:
             for chunk in sampling.balanced_stream(self.job):
-                yield augment(self.images[chunk.rows], chunk.rows), chunk.classes
+                images, classes = self.images[chunk.rows], chunk.classes.copy()
+                if self._lessons:
+                    taught = self.rng.random(len(chunk)) < _SHARE_OF_LESSONS
+                    images[taught], classes[taught] = self._lessons.draw(int(taught.sum()))
+                yield augment(images, chunk.rows), classes
+
+    def _lessons_from(self, teacher: str) -> Lessons:
+        data, shape = self.job.data, self._candidate.shape
+        largest = data.decoding.rules[-1]
+        images = DecodedImages(Family.datasets, data.decoding).images(
+            (largest.height, largest.width)
+        )
+        fitter = Fitter(data, data.train.evenly(_MOST_IMAGES_OF_A_TEACHER), images, Family.cache)
+        return Lessons(teacher, fitter, shape, 1 + self.job.images // USES_OF_A_LESSON, self.rng)
 
     def after_chunk(self, span: tuple[float, float]) -> None:
         if (covered := span[1] - max(span[0], _AVERAGED_FROM)) > 0:
@@ -98,31 +114,6 @@ class Training(Regimen):
     def tolerated(self, probabilities: Callable[[Pixels], Logits]) -> tuple[str, ...]:
         return tolerated_transforms(probabilities, self.images, self.job.data.validation)
 
-    def sure_thresholds(self, probabilities: Logits) -> list[float]:
-        if self.job.data.start:
-            return self.job.data.start.sure_thresholds
-        own = self._recipe.sure_thresholds(probabilities, self.job.data.validation.classes)
-        return own or super().sure_thresholds(probabilities)
-
-
-def _balanced_loss(shares: np.ndarray, smoothing: float) -> Loss:
-    """With each class's share added to its logit here, the network itself learns to ignore them."""
-    # A class that fine-tuning lacks drops out of the loss, and so is not unlearnt.
-    offsets = np.log(np.maximum(shares, 1e-12))
-
-    def loss(classes: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        # Smoothing towards equal shares would teach it to prefer the rare classes.
-        targets = tf.one_hot(classes, len(shares)) * (1 - smoothing) + smoothing * shares
-        return tf.nn.softmax_cross_entropy_with_logits(targets, logits + offsets)
-
-    return loss
-
-
-@cache
-def _best_precision() -> str:
-    if tf.config.get_visible_devices("GPU"):
-        return "float32"
-    with suppress(FileNotFoundError):  # Only Linux has this file.
-        if {"avx512_bf16", "amx_bf16"} & set(Path("/proc/cpuinfo").read_text().split()):
-            return "bfloat16"
-    return "float32"
+    def sure_thresholds(self, probabilities: Logits, classes: Classes) -> list[float]:
+        own = [] if self.job.data.start else self._recipe.sure_thresholds(probabilities, classes)
+        return own or super().sure_thresholds(probabilities, classes)

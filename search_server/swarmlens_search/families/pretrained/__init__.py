@@ -1,1 +1,1 @@
-"""A frozen pretrained network, with a linear head on several kinds of its features."""
+"""Frozen pretrained networks, with a linear head on several kinds of their features."""

@@ -1,11 +1,15 @@
-"""Computes a backbone's features once for each picture, and keeps them by the picture's content."""
+"""Computes a network's features once for each picture, and keeps them by the picture's content."""
 
 import hashlib
+import json
+import random
 import sqlite3
+import zlib
 from contextlib import closing
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
+import cv2
 import filelock
 import numpy as np
 from numpy.typing import NDArray
@@ -14,55 +18,74 @@ from onnxruntime import InferenceSession
 from swarmlens_core.model_file import INPUT
 from swarmlens_core.pictures import Pixels
 from swarmlens_core.runtime import open_session
-from swarmlens_search.families.pretrained.backbones import Backbone
-from swarmlens_search.families.pretrained.graph import KINDS, feature_graph
+from swarmlens_search.families.backbones.catalogue import Network
+from swarmlens_search.families.pretrained.graph import feature_graph, kinds_of
 
-# This is part of every key, so raise it when a kind of feature changes.
-_VERSION = 1
-# A row takes up to 64 kB. The oldest go first.
-_MOST_ROWS = 20_000
+Features = dict[str, NDArray[np.float16]]
+
+# A picture's first view is itself, its second is a crop, and its third is a mirrored crop.
+MOST_VIEWS = 3
+
+# This is part of every key, so raise it when a kind of feature or a view changes.
+_VERSION = 2
+# A row takes up to 40 kB. The oldest go first.
+_MOST_ROWS = 30_000
 _BUSY_SECONDS = 60
+_CROP_SIDES = (0.75, 0.92)
 
 
 def features_of(
-    backbone: Backbone, images: Pixels, rows: NDArray[np.integer], folder: Path
-) -> dict[str, NDArray[np.float16]]:
-    """Gives each of `KINDS` for these rows. The cache is a file in `folder`."""
-    side = images.shape[1]
-    prefix = f"{_VERSION}-{backbone.sha256[:16]}-{side}"
-    folder.mkdir(parents=True, exist_ok=True)
-    found, new = [], {}
-    # The lock keeps two workers from computing the same features side by side.
-    with (
-        filelock.FileLock(folder / f"{prefix}.lock"),
-        closing(sqlite3.connect(folder / "features.db", _BUSY_SECONDS)) as database,
-    ):
-        database.execute("CREATE TABLE IF NOT EXISTS features (key TEXT UNIQUE, row BLOB)")
-        for image in (images[row] for row in rows):
-            key = f"{prefix}-{hashlib.sha256(image.data).hexdigest()}"
-            kept = database.execute("SELECT row FROM features WHERE key = ?", [key]).fetchone()
+    network: Network, images: Pixels, rows: NDArray[np.integer], views: int, folder: Path
+) -> Features:
+    """Gives each kind for these rows, one view after another. The cache is a file in `folder`."""
+    prefix = f"{_VERSION}-{network.backbone.sha256[:16]}-{network.side}"
+    digests = [hashlib.sha256(images[row].data).hexdigest() for row in rows]
+    wanted = [(view, *pair) for view in range(views) for pair in zip(rows, digests, strict=True)]
+    found: dict[int, tuple[str, bytes]] = {}
+    with closing(_open(folder)) as cache:
+        # Workers that want the same features take them in different orders, and so share the work.
+        for place in random.SystemRandom().sample(range(len(wanted)), len(wanted)):
+            view, row, digest = wanted[place]
+            key = f"{prefix}-{view}-{digest}"
+            kept = cache.execute("SELECT ends, row FROM kept WHERE key = ?", [key]).fetchone()
+            found[place] = kept or _computed(network, _view(images[row], view))
             if not kept:
-                new[key] = np.hstack(_run(backbone, image)).astype(np.float16).tobytes()
-            found.append(kept[0] if kept else new[key])
-        with database:
-            database.executemany("INSERT INTO features VALUES (?, ?)", new.items())
-            oldest = "SELECT max(rowid) - ? FROM features"
-            database.execute(f"DELETE FROM features WHERE rowid <= ({oldest})", [_MOST_ROWS])
-    table = np.frombuffer(b"".join(found), np.float16).reshape(len(rows), -1)
-    ends = np.cumsum(list(widths_of(backbone, side).values()))
-    return dict(zip(KINDS, np.split(table, ends[:-1], axis=1), strict=True))
+                cache.execute("INSERT OR IGNORE INTO kept VALUES (?, ?, ?)", [key, *found[place]])
+        oldest = "SELECT max(rowid) - ? FROM kept"
+        cache.execute(f"DELETE FROM kept WHERE rowid <= ({oldest})", [_MOST_ROWS])
+    table = np.array([np.frombuffer(found[place][1], np.float16) for place in sorted(found)])
+    parts = np.split(table, json.loads(found[0][0])[:-1], axis=1)
+    return dict(zip(kinds_of(network), parts, strict=True))
 
 
-@cache
-def widths_of(backbone: Backbone, side: int) -> dict[str, int]:
-    blank = _run(backbone, np.zeros((side, side, 3), np.uint8))
-    return {kind: row.size for kind, row in zip(KINDS, blank, strict=True)}
+def _open(folder: Path) -> sqlite3.Connection:
+    folder.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder / "features.lock"):  # Changing the journal does not wait.
+        cache = sqlite3.connect(folder / "features.db", _BUSY_SECONDS, isolation_level=None)
+        cache.executescript(
+            "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; "
+            "CREATE TABLE IF NOT EXISTS kept (key TEXT UNIQUE, ends TEXT, row BLOB)"
+        )
+    return cache
 
 
-def _run(backbone: Backbone, image: Pixels) -> list[NDArray[np.float32]]:
-    return list(_session(backbone, len(image)).run(KINDS, {INPUT: image[None]}))
+def _view(image: Pixels, view: int) -> Pixels:
+    if not view:
+        return image
+    rng, side = np.random.default_rng([view, zlib.crc32(image.data)]), len(image)
+    size = round(side * rng.uniform(*_CROP_SIDES))
+    top, left = rng.integers(0, side - size + 1, 2)
+    crop = image[top : top + size, left : left + size][:, :: -1 if view == 2 else 1]
+    return np.asarray(cv2.resize(crop, (side, side), interpolation=cv2.INTER_CUBIC), np.uint8)
 
 
-@lru_cache(maxsize=2)
-def _session(backbone: Backbone, side: int) -> InferenceSession:
-    return open_session(feature_graph(backbone, side))
+def _computed(network: Network, image: Pixels) -> tuple[str, bytes]:
+    """Returns where each kind ends, and the kinds side by side."""
+    kinds = _session(network, len(image)).run(list(kinds_of(network)), {INPUT: image[None]})
+    ends = np.cumsum([kind.size for kind in kinds]).tolist()
+    return json.dumps(ends), np.hstack(kinds).astype(np.float16).tobytes()
+
+
+@lru_cache(maxsize=4)
+def _session(network: Network, side: int) -> InferenceSession:
+    return open_session(feature_graph(network, side))

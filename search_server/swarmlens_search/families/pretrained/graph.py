@@ -1,170 +1,134 @@
-"""Builds the ONNX graph of a backbone and its features from timm's weights, without torch."""
+"""The kinds of feature that a backbone gives, and the classifier that is built on them."""
 
 from collections.abc import Sequence
-from itertools import count, takewhile
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import onnx
-from numpy.typing import ArrayLike, NDArray
-from onnx import TensorProto, helper, numpy_helper
+from numpy.typing import NDArray
 
 from swarmlens_core.model_file import INPUT, OUTPUT
-from swarmlens_search.families.pretrained.backbones import Backbone, weights_of
+from swarmlens_search.families.backbones.architectures import Map, maps_of
+from swarmlens_search.families.backbones.catalogue import Network
+from swarmlens_search.families.backbones.onnx_layers import OnnxLayers
+from swarmlens_search.families.backbones.weights import weights_of
+from swarmlens_search.families.graph_builder import GraphBuilder
+from swarmlens_search.families.unknown import Known
 
-# Each kind of feature has the stride of its map, and the cells along a side of its grid.
-_GRIDS = {"mean_32": (32, 1), "mean_16": (16, 1), "mean_8": (8, 1)}
-_GRIDS |= {"grid_32": (32, 3), "grid_16": (16, 4)}
-_COVARIANCES = {"covariance_16": 16, "covariance_8": 8}
-KINDS = ("head", *_GRIDS, *_COVARIANCES)
+_CLASS_TOKEN, _COVARIANCE = -1, 0
+# Each kind has its map, and the cells along a side of its grid or else another way to pool it.
+_CONVOLUTIONAL_KINDS = {
+    "mean_32": (32, 1),
+    "grid_32": (32, 3),
+    "grid_16": (16, 4),
+    "covariance_16": (16, _COVARIANCE),
+    "covariance_8": (8, _COVARIANCE),
+}
+_TRANSFORMER_KINDS = {
+    "class_token": (12, _CLASS_TOKEN),
+    "tokens_12": (12, 3),
+    "tokens_9": (9, 1),
+    "tokens_6": (6, 3),
+    "mean_tokens_6": (6, 1),
+}
+KINDS = (*_CONVOLUTIONAL_KINDS, *_TRANSFORMER_KINDS)
+# These say what a picture is of, and so tell unknown pictures best.
+SUMMARY_KINDS = ("mean_32", "class_token", "tokens_9")
 
-_IMAGENET_MEANS, _IMAGENET_SPREADS = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_NORM_EPSILON = 1e-5
+# Photos of other things lie at 0.8 to 1.1, and varied photos of one kind of thing within 0.45 to
+# 0.8. Frames of a fixed camera lie far closer together, but other light must not make them unknown.
+LEAST_REACH = 0.5
+
 _NEWTON_SCHULZ_STEPS = 5
-_OPSET, _IR_VERSION = 17, 8
+
+Floats = NDArray[np.float32]
 
 
-def feature_graph(backbone: Backbone, side: int) -> bytes:
-    """Its outputs are a row for each image, for each of `KINDS`."""
-    graph = _Graph(backbone, side)
-    return graph.file({kind: graph.feature(kind) for kind in KINDS})
+class Head(NamedTuple):
+    """The logits are `((features - means) * scales @ kernel + bias) * logit_scale`."""
+
+    means: Floats
+    scales: Floats
+    kernel: Floats
+    bias: Floats
+    logit_scale: Floats
+
+
+HEAD_NAMES = tuple(f"head.{name}" for name in Head._fields)
+
+
+def kinds_of(network: Network) -> dict[str, tuple[int, int]]:
+    return _TRANSFORMER_KINDS if network.backbone.patch else _CONVOLUTIONAL_KINDS
+
+
+def feature_graph(network: Network, side: int, kinds: Sequence[str] = ()) -> bytes:
+    """Its outputs are a row for each image, for these kinds or else for all of the network's."""
+    values, _ = _add_features(graph := GraphBuilder(), network, side)
+    return graph.file((side, side), {kind: values[kind] for kind in kinds or values})
 
 
 def classifier_graph(
-    backbone: Backbone, side: int, kinds: Sequence[str], head: Sequence[NDArray[np.float32]]
-) -> bytes:
-    """`head` is the kernel and the bias for the features of these kinds, side by side."""
-    graph = _Graph(backbone, side)
-    features = graph.add("Concat", *map(graph.feature, kinds), axis=1)
-    return graph.file({OUTPUT: graph.add("Softmax", graph.add("Gemm", features, *head))})
+    networks: Sequence[Network], side: int, head: Head | int
+) -> tuple[bytes, Known]:
+    """A number of classes gives an untrained head."""
+    graph, features, widths = GraphBuilder(), dict[str, str](), dict[str, int]()
+    for values, own_widths in (_add_features(graph, network, side) for network in networks):
+        features, widths = features | values, widths | own_widths
+    if isinstance(head, int):
+        width = sum(widths.values())
+        shapes = (width,), (width,), (width, head), (head,), ()
+        head = Head(*(np.zeros(shape, np.float32) for shape in shapes))
+    means, scales, kernel, bias, logit_scale = map(graph.halved, head, HEAD_NAMES)
+    centred = graph.add("Sub", graph.add("Concat", *features.values(), axis=1), means)
+    scores = graph.add("Gemm", graph.add("Mul", centred, scales), kernel, bias)
+    output = graph.add("Softmax", graph.add("Mul", scores, logit_scale))
+    kinds = [kind for kind in features if kind in SUMMARY_KINDS]
+    taps = tuple(features[kind] for kind in kinds)
+    known = Known(taps, sum(widths[kind] for kind in kinds), LEAST_REACH)
+    return graph.file((side, side), {OUTPUT: output}), known
 
 
-class _Graph:
-    def __init__(self, backbone: Backbone, side: int) -> None:
-        self._weights, self._side = weights_of(backbone), side
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[TensorProto] = []
-        # These are the last map at each stride, and the channels of each map.
-        self._maps: dict[int, str] = {}
-        self._channels: dict[str, int] = {}
-        self._head = self._add_backbone(backbone)
+def _add_features(
+    graph: GraphBuilder, network: Network, side: int
+) -> tuple[dict[str, str], dict[str, int]]:
+    """Returns the value and the width of each kind."""
+    layers = OnnxLayers(graph, network, weights_of(network), side)
+    maps, features, widths = maps_of(layers, INPUT), {}, {}
+    for kind, (number, cells) in kinds_of(network).items():
+        own = maps[number]
+        if cells == _CLASS_TOKEN:
+            features[kind], widths[kind] = layers.first_token(own.value), own.channels
+        elif cells == _COVARIANCE:
+            # The matrix is symmetric, so half of it says all.
+            half = np.flatnonzero(np.tri(own.channels)).astype(np.int32)
+            root = graph.add("Flatten", _root_of_covariance(graph, own))
+            features[kind], widths[kind] = graph.add("Gather", root, half, axis=1), len(half)
+        else:
+            grid = _grid(graph, own, cells, of_tokens=bool(network.backbone.patch))
+            features[kind], widths[kind] = graph.add("Flatten", grid), own.channels * cells**2
+    return features, widths
 
-    def add(self, operation: str, *inputs: str | ArrayLike, **attributes: Any) -> str:
-        """Adds a node, with any arrays among its inputs as constants, and returns its output."""
-        names = [one if isinstance(one, str) else self._constant(one) for one in inputs]
-        output = f"value_{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operation, names, [output], **attributes))
-        return output
 
-    def feature(self, kind: str) -> str:
-        if kind == "head":
-            return self.add("Flatten", self._head)
-        stride = _COVARIANCES.get(kind) or _GRIDS[kind][0]
-        channels, side = self._channels[self._maps[stride]], -(-self._side // stride)
-        rows = self.add("Reshape", self._maps[stride], np.array([-1, channels, side * side]))
-        if kind in _COVARIANCES:
-            return self.add("Flatten", self._root_of_covariance(rows, channels, side * side))
-        # Each cell is the mean of the positions under it, by how much of each it covers.
-        cells = _GRIDS[kind][1]
-        shares = np.eye(side).repeat(cells, axis=1).reshape(side, cells, side).mean(axis=2)
-        return self.add("Flatten", self.add("MatMul", rows, np.kron(shares, shares)))
+def _grid(graph: GraphBuilder, own: Map[str], cells: int, *, of_tokens: bool) -> str:
+    """Each cell is the mean of the positions under it, by how much of each it covers."""
+    shares = np.eye(own.side).repeat(cells, axis=1).reshape(own.side, cells, own.side).mean(axis=2)
+    pooling = np.kron(shares, shares)
+    if of_tokens:
+        return graph.add("MatMul", np.pad(pooling.T, ((0, 0), (1, 0))), own.value)
+    return graph.add("MatMul", graph.add("Reshape", own.value, [0, 0, -1]), pooling)
 
-    def file(self, outputs: dict[str, str]) -> bytes:
-        """It leaves out whatever the outputs do not need."""
-        nodes = [helper.make_node("Identity", [value], [name]) for name, value in outputs.items()]
-        needed = set(outputs.values())
-        for node in reversed(self._nodes):
-            if node.output[0] in needed:
-                needed.update(node.input)
-                nodes.append(node)
-        shape: list[str | int] = ["N", self._side, self._side, 3]
-        graph = helper.make_graph(
-            nodes[::-1],
-            "pretrained",
-            [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, shape)],
-            [helper.make_tensor_value_info(n, TensorProto.FLOAT, ["N", None]) for n in outputs],
-            [constant for constant in self._constants if constant.name in needed],
-        )
-        opsets = [helper.make_opsetid("", _OPSET)]
-        model = helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=opsets)
-        return bytes(model.SerializeToString())
 
-    def _constant(self, values: ArrayLike) -> str:
-        array, name = np.asarray(values), f"constant_{len(self._constants)}"
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
-        self._constants.append(numpy_helper.from_array(array, name))
-        return name
-
-    def _add_backbone(self, backbone: Backbone) -> str:
-        """Returns what timm's own classifier is given."""
-        means, spreads = (np.reshape(v, (3, 1, 1)) for v in (_IMAGENET_MEANS, _IMAGENET_SPREADS))
-        planes = self.add("Transpose", INPUT, perm=[0, 3, 1, 2])
-        x = self.add("Sub", self.add("Cast", planes, to=TensorProto.FLOAT), 255 * means)
-        last = backbone.activations[-1]
-        x = self.add("Mul", x, 1 / (255 * spreads))
-        x, total = self._convolve(x, "conv_stem", "bn1", last, stride=2), 2
-        for stage, stride in enumerate(backbone.strides):
-            names = (f"blocks.{stage}.{block}" for block in count())
-            for name in takewhile(lambda name: f"{name}.bn1.weight" in self._weights, names):
-                x = self._block(x, name, backbone.activations[stage], stride)
-                total, stride = total * stride, 1
-            self._maps[total] = x
-        if "bn2.weight" in self._weights:  # EfficientNet widens its last map, and then pools it.
-            self._maps[total] = self._convolve(x, "conv_head", "bn2", last)
-            return self.add("GlobalAveragePool", self._maps[total])
-        return self._convolve(self.add("GlobalAveragePool", x), "conv_head", "", last)
-
-    def _block(self, inputs: str, name: str, activation: str, stride: int) -> str:
-        norms = (f"{name}.bn{number}" for number in count(1))
-        if f"{name}.conv.weight" in self._weights:
-            return self._convolve(inputs, f"{name}.conv", next(norms), activation)
-        x, is_widened = inputs, f"{name}.conv_pwl.weight" in self._weights
-        if is_widened:
-            x = self._convolve(x, f"{name}.conv_pw", next(norms), activation)
-        x = self._convolve(x, f"{name}.conv_dw", next(norms), activation, stride)
-        if f"{name}.se.conv_reduce.weight" in self._weights:
-            inner, outer = (
-                ("Swish", "Sigmoid") if activation == "Swish" else ("Relu", "HardSigmoid")
-            )
-            gate = self._convolve(
-                self.add("GlobalAveragePool", x), f"{name}.se.conv_reduce", "", inner
-            )
-            x = self.add("Mul", x, self._convolve(gate, f"{name}.se.conv_expand", "", outer))
-        x = self._convolve(x, f"{name}.conv_pw{'l' * is_widened}", next(norms), "")
-        if stride == 1 and (channels := self._channels[x]) == self._channels[inputs]:
-            x = self.add("Add", x, inputs)
-            self._channels[x] = channels
-        return x
-
-    def _convolve(self, x: str, name: str, norm: str, activation: str, stride: int = 1) -> str:
-        """Batch norm is folded into the convolution."""
-        w = self._weights
-        kernel, bias = w[f"{name}.weight"], w.get(f"{name}.bias", 0.0)
-        if norm:
-            scale = w[f"{norm}.weight"] / np.sqrt(w[f"{norm}.running_var"] + _NORM_EPSILON)
-            kernel = kernel * scale[:, None, None, None]
-            bias = w[f"{norm}.bias"] - w[f"{norm}.running_mean"] * scale
-        group, pads = len(kernel) if name.endswith("dw") else 1, [kernel.shape[-1] // 2] * 4
-        x = self.add("Conv", x, kernel, bias, group=group, pads=pads, strides=[stride] * 2)
-        if activation == "Swish":
-            x = self.add("Mul", x, self.add("Sigmoid", x))
-        elif activation == "HardSigmoid":
-            x = self.add(activation, x, alpha=1 / 6)  # ONNX's default slope is not PyTorch's.
-        elif activation:
-            x = self.add(activation, x)
-        self._channels[x] = len(kernel)
-        return x
-
-    def _root_of_covariance(self, rows: str, channels: int, positions: int) -> str:
-        """Approximates the matrix square root of the channels' covariance by products alone."""
-        centred = self.add("Sub", rows, self.add("ReduceMean", rows, axes=[2]))
-        products = self.add("MatMul", centred, self.add("Transpose", centred, perm=[0, 2, 1]))
-        trace = self.add("Add", self.add("ReduceSumSquare", centred, axes=[1, 2]), 1e-6)
-        root, inverse = self.add("Div", products, trace), ""
-        three_halves = self._constant(1.5 * np.eye(channels))
-        for _ in range(_NEWTON_SCHULZ_STEPS):
-            both = self.add("MatMul", inverse, root) if inverse else root
-            step = self.add("Sub", three_halves, self.add("Mul", both, 0.5))
-            root = self.add("MatMul", root, step)
-            inverse = self.add("MatMul", step, inverse) if inverse else step
-        return self.add("Mul", root, self.add("Sqrt", self.add("Div", trace, float(positions))))
+def _root_of_covariance(graph: GraphBuilder, own: Map[str]) -> str:
+    """Approximates the matrix square root of the channels' covariance by products alone."""
+    add = graph.add
+    rows = add("Reshape", own.value, [0, 0, -1])
+    centred = add("Sub", rows, add("ReduceMean", rows, [2]))
+    products = add("MatMul", centred, add("Transpose", centred, perm=[0, 2, 1]))
+    trace = add("Add", add("ReduceSumSquare", centred, [1, 2]), 1e-6)
+    root, inverse = add("Div", products, trace), ""
+    three_halves = graph.halved(1.5 * np.eye(own.channels))
+    for _ in range(_NEWTON_SCHULZ_STEPS):
+        both = add("MatMul", inverse, root) if inverse else root
+        step = add("Sub", three_halves, add("Mul", both, 0.5))
+        root = add("MatMul", root, step)
+        inverse = add("MatMul", step, inverse) if inverse else step
+    return add("Mul", root, add("Sqrt", add("Div", trace, float(own.side**2))))

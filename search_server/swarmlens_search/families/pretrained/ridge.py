@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 from numpy.typing import NDArray
 
 Matrix = NDArray[np.floating]
@@ -30,14 +31,8 @@ class Standardised(NamedTuple):
         centred *= scales
         return cls(features, means, scales, centred @ centred.T)
 
-    def linear(self, duals: Matrix) -> tuple[Matrix, Matrix]:
-        """Turns dual coefficients into a kernel and a bias for the features as they come."""
-        duals = duals.astype(np.float32)
-        kernel = self.features.astype(np.float32).T @ duals - np.outer(
-            self.means, duals.sum(axis=0)
-        )
-        kernel *= (self.scales**2)[:, None]
-        return kernel, -self.means @ kernel
+    def scaled(self, places: NDArray[np.intp]) -> Matrix:
+        return np.asarray((self.features[places] - self.means) * self.scales)
 
 
 class Fit(NamedTuple):
@@ -47,17 +42,21 @@ class Fit(NamedTuple):
     held_out: Matrix
 
 
-def fit(
-    kernel: Matrix, classes: NDArray[np.integer], groups: NDArray[np.integer], ridge: float
-) -> Fit:
-    """Every class weighs the same in the squared error, however many images it has."""
-    counts = np.bincount(classes)
-    targets = np.eye(len(counts))[classes]
-    penalties = ridge * counts[classes] / counts[counts > 0].mean()
-    inverse = np.linalg.inv(kernel.astype(np.float64) + _INTERCEPT + np.diag(penalties))
-    duals = inverse @ targets
-    held_out = targets - duals / np.diag(inverse)[:, None]
-    numbers, sizes = np.unique(groups, return_counts=True)
-    for own in (np.flatnonzero(groups == number) for number in numbers[sizes > 1]):
-        held_out[own] = targets[own] - np.linalg.solve(inverse[np.ix_(own, own)], duals[own])
+def fit(kernel: Matrix, targets: Matrix, penalties: Matrix, groups: NDArray[np.integer]) -> Fit:
+    """There is a row of targets, a penalty and a group for each image."""
+    matrix = np.add(kernel, _INTERCEPT, dtype=np.float64)
+    matrix[np.diag_indices_from(matrix)] += penalties
+    inverse = scipy.linalg.inv(matrix, overwrite_a=True, check_finite=False, assume_a="pos")
+    duals, held_out = inverse @ targets, np.array(targets, np.float64)
+    order = np.argsort(groups, kind="stable")
+    _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+    for size in np.unique(sizes):  # Groups of one size are solved together.
+        own = order[starts[sizes == size, None] + np.arange(size)]
+        held_out[own] -= np.linalg.solve(inverse[own[:, :, None], own[:, None]], duals[own])
     return Fit(duals, _INTERCEPT * duals.sum(axis=0), held_out)
+
+
+def balanced_penalties(classes: NDArray[np.integer], ridge: float) -> Matrix:
+    """With these, every class weighs the same in the squared error, however many images it has."""
+    counts = np.bincount(classes)
+    return np.asarray(ridge * counts[classes] / counts[counts > 0].mean())

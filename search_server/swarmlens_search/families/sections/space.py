@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import Field
 
 from swarmlens_search.families.bounds import Bounds, Interval, between, within
+from swarmlens_search.families.factors import FactorSpace
 from swarmlens_search.families.space import LANES, Candidate, Space
 
 SECTION_COUNT = 3
@@ -76,7 +77,7 @@ class Sections(Candidate):
         return work
 
 
-class SectionsSpace(Space):
+class SectionsSpace(FactorSpace):
     class Settings(Space.Settings):
         image_size: int = Field(32, ge=8, le=512)
         depth: Annotated[Bounds, within(1, 10)] = Bounds(1, 3)
@@ -93,18 +94,14 @@ class SectionsSpace(Space):
     candidate_type = Sections
     genes: tuple[str, ...] = ("depth", "learning_rate", "momentum", "l2")
     own_genes = genes
+    rate_factor_genes, l2_factor_genes = RATE_FACTOR_GENES, L2_FACTOR_GENES
 
-    def with_factors(self, factor_genes: tuple[str, ...]) -> "SectionsSpace":
-        space = SectionsSpace(self.settings, self.largest_input)
-        space.genes = self.own_genes + factor_genes
-        return space
+    def plain_point(self) -> list[float]:
+        """This is the best run of the paper's screening."""
+        return self.encode(3, 0.1, 0.9, 1e-10)
 
     def decode(self, point: Sequence[float]) -> Sections:
         s, genes = self.settings, dict(zip(self.genes, point, strict=True))
-
-        def factors(names: tuple[str, ...], interval: Interval) -> tuple[float, ...]:
-            return tuple(interval.linear(genes[name]) if name in genes else 1.0 for name in names)
-
         return Sections(
             image_size=s.image_size,
             epochs=s.epochs,
@@ -115,8 +112,8 @@ class SectionsSpace(Space):
             l2=s.l2.logarithmic(genes["l2"]),
             flip=s.flip,
             shift=s.shift,
-            rate_factors=factors(RATE_FACTOR_GENES, s.rate_factor),
-            l2_factors=factors(L2_FACTOR_GENES, s.l2_factor),
+            rate_factors=self.factors(RATE_FACTOR_GENES, genes),
+            l2_factors=self.factors(L2_FACTOR_GENES, genes),
         )
 
     def encode(self, depth: float, learning_rate: float, momentum: float, l2: float) -> list[float]:
@@ -129,10 +126,3 @@ class SectionsSpace(Space):
             s.l2.logarithmic_gene(l2),
         ]
         return own + self.neutral_factors()
-
-    def neutral_factors(self) -> list[float]:
-        names = self.genes[len(self.own_genes) :]
-        s = self.settings
-        return [
-            (s.rate_factor if n in RATE_FACTOR_GENES else s.l2_factor).linear_gene(1) for n in names
-        ]

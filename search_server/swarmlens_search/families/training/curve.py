@@ -27,7 +27,7 @@ class Curve:
         self._images += images
         self._loss += images * mean_loss
         if self._images - self._last_point >= self._between_points:
-            is_due = self._images - self._last_check >= self._between_checks
+            is_due = 0 < self._between_checks <= self._images - self._last_check
             self._last_check = self._images if is_due else self._last_check
             self._mark(self._check() if is_due else None)
 

@@ -26,7 +26,7 @@ def checked_graph(kind: type[Regimen], job: ExportJob, decoded: Pixels) -> Graph
     network = kind.stock_network(job.candidate, len(job.data.labels), job.data.channel_means)
     network.set_weights(arrays := Weights.load(job.weights).arrays)
     graph = _to_onnx(network)
-    require_agreement(network, graph, decoded[job.data.validation.rows[:_CHECKED_IMAGES]])
+    require_agreement(network, graph, decoded[job.data.train.rows[:_CHECKED_IMAGES]])
     return Graph(graph, _names_of(arrays, graph) if job.model.recipe else ())
 
 

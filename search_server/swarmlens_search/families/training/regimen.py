@@ -79,8 +79,10 @@ class Regimen(ABC):
         """The transforms that leave the trained network's answers as they are."""
         return ()
 
-    def sure_thresholds(self, probabilities: Logits) -> list[float]:
-        return calibration.sure_thresholds(probabilities, self.job.data.validation.classes)
+    def sure_thresholds(self, probabilities: Logits, classes: Classes) -> list[float]:
+        if start := self.job.data.start:  # A fine-tuning has too few images to set them anew.
+            return start.thresholds_for(len(self.job.data.labels))
+        return calibration.sure_thresholds(probabilities, classes)
 
     def sample(self) -> Pixels:
         """Training images for batch norm. Rows are in hash order, so the first are a fair draw."""

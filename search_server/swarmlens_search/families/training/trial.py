@@ -38,13 +38,14 @@ def run_trial(kind: type[Regimen], job: TrainJob, decoded: Pixels) -> Trained:
 
 def _run(kind: type[Regimen], job: TrainJob, decoded: Pixels) -> Trained:
     began = time.monotonic()
-    regimen, validation = kind(job, decoded), job.data.validation
+    regimen, held_out = kind(job, decoded), job.data.held_out
+    validation = job.data.validation if held_out is None else job.data.train
     trainer = regimen.trainer
 
     def logits_of(examples: Examples) -> Logits:
         return in_pieces(trainer.logits, decoded, examples.rows)
 
-    sample = validation[:_IMAGES_FOR_CURVE]
+    sample = job.data.validation[:_IMAGES_FOR_CURVE]
     curve = Curve(
         job.images,
         len(job.data.train),
@@ -64,7 +65,7 @@ def _run(kind: type[Regimen], job: TrainJob, decoded: Pixels) -> Trained:
             break
     regimen.finish()
 
-    logits = logits_of(validation)
+    logits = logits_of(validation) if held_out is None else held_out[validation.rows]
     if not np.isfinite(logits).all():
         raise SwarmlensError(_DIVERGED)
     # The few images of a fine-tuning would calibrate worse than the model's own did.
@@ -73,9 +74,9 @@ def _run(kind: type[Regimen], job: TrainJob, decoded: Pixels) -> Trained:
     balance = (
         1 / np.bincount(validation.classes)[validation.classes] if regimen.is_balanced else None
     )
-    tolerates = regimen.tolerated(
-        lambda images: softmax(logit_scale * trainer.logits(images), axis=1)
-    )
+    tolerates: tuple[str, ...] = ()
+    if job.data.folds is None:  # In cross-validation, no later trial asks.
+        tolerates = regimen.tolerated(lambda some: softmax(logit_scale * trainer.logits(some), 1))
     # Uncalibrated, the loss would reward mere confidence, and so weak augmentation.
     losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
         validation.classes, logits * np.float32(logit_scale if regimen.is_balanced else 1)
@@ -83,7 +84,7 @@ def _run(kind: type[Regimen], job: TrainJob, decoded: Pixels) -> Trained:
     *body, kernel, bias = regimen.stock_weights()
     weights = Weights(
         [*body, kernel * logit_scale, bias * logit_scale],
-        regimen.sure_thresholds(softmax(logit_scale * logits, axis=1)),
+        regimen.sure_thresholds(softmax(logit_scale * logits, axis=1), validation.classes),
     )
     return Trained(
         weights=weights.dump(),
@@ -98,6 +99,7 @@ def _run(kind: type[Regimen], job: TrainJob, decoded: Pixels) -> Trained:
         curve=curve.ending_at(float(right.mean())),
         platform=f"{_platform()}, {regimen.precision}, {job.threads} thread"
         + "s" * (job.threads > 1),
+        logits=logits,
     )
 
 

@@ -240,7 +240,7 @@ class Coordinator(Lifecycle[Search]):
         return TrackedSearch(stored, self._store, files)
 
     def _run_of(self, tracked: TrackedSearch) -> SearchRun:
-        return SearchRun(tracked, self.plans, self.preparation, self.pool)
+        return SearchRun(tracked, self.plans, self.preparation, self.pool, self)
 
     async def _set_state(self, name: str, state: SearchState, **fields: Any) -> None:
         tracked = self._searches[name]

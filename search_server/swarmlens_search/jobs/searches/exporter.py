@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import replace
 
-from swarmlens.api.records import Model, Recipe, Trial
+from swarmlens.api.records import Model, Recipe, Scores, Trial
 from swarmlens_core.model_file import FORMAT_VERSION
 from swarmlens_search.families.space import Candidate, Space
 from swarmlens_search.families.worker_jobs import Exported, ExportJob, TestData, TrainingData
@@ -24,20 +24,24 @@ class Exporter:
         pool: WorkerPool,
     ) -> None:
         self._tracked, self._space, self._pool = tracked, space, pool
-        self._data, self._test = data, test
+        self._data, self._test, self.labels = data, test, data.labels
 
-    async def export(self, trial: Trial) -> Exported:
+    async def export(self, trial: Trial, scores: Scores | None = None, folds: int = 0) -> Exported:
+        """It scores the model on the test images, unless cross-validation has given `scores`."""
         candidate = self._space.candidate_of(trial)
         model = replace(
             self.bare_model(candidate),
+            test=scores,
+            folds=folds,
             parameters=trial.parameters,
             description=trial.as_trained,
             validation_accuracy=trial.validation_accuracy or 0.0,
         )
         file = self._tracked.files.weights(trial.number if trial.same_as is None else trial.same_as)
         weights = await asyncio.to_thread(file.read_bytes)
+        images, scorers = round(trial.epochs * len(self._data.train)), self._pool.share()
         async with self._pool.lend(self._tracked.name):
-            job = ExportJob(self._data, candidate, weights, model, self._test)
+            job = ExportJob(self._data, candidate, weights, model, self._test, images, scorers)
             scoring = len(self._test) * candidate.multiply_adds() / _SCORING_WORK_PER_SECOND
             return await self._pool.run(worker.export, job, UNPREDICTED_SECONDS + scoring)
 
@@ -52,6 +56,7 @@ class Exporter:
             search=self._tracked.name,
             seed=spec.seed,
             terms=candidate.terms,
+            runs_singly=candidate.runs_singly,
             dataset=spec.dataset,
             visibility=self._space.recipe.visibility,
             recipe=Recipe(fixed, self._data.channel_means) if fixed else None,

@@ -32,8 +32,8 @@ async def model_file(coordinator: Coordinator, name: str, trial: int | None) -> 
     if not tracked.files.has_weights(trial):
         raise NotFoundError(f"trial {trial} is not kept: see `swarmlens front {id_of(name)}`")
     chosen = (await coordinator.trials_of(tracked))[trial]
-    space = coordinator.plans.space_for(search.spec, search.data)
-    data, test = await coordinator.preparation.examples(tracked)
+    space = coordinator.plans.space_for(search.spec, search.data, chosen)
+    data, test = await coordinator.preparation.examples(tracked, space)
     exporter = Exporter(tracked, space, data, test, coordinator.pool)
     return (await exporter.export(chosen)).file
 
@@ -41,13 +41,14 @@ async def model_file(coordinator: Coordinator, name: str, trial: int | None) -> 
 async def _measured(coordinator: Coordinator, tracked: TrackedSearch) -> list[FrontModel]:
     search = tracked.search
     assert search.best and search.data
-    space, winner = coordinator.plans.space_for(search.spec, search.data), search.best.number
+    winner = search.best.number
     seen = await asyncio.to_thread(lambda: Classifier(tracked.files.model.read_bytes()).seen)
     ruler = ModelLimits(
         search.spec, search.data.labels, search.data.test, coordinator.pool, tracked.name, len(seen)
     )
 
     async def measured(trial: Trial) -> FrontModel:
+        space = coordinator.plans.space_for(search.spec, search.data, trial)
         footprint = await ruler.footprint(space.candidate_of(trial))
         size = search.size_bytes if trial.number == winner else footprint.size_bytes
         return FrontModel(trial, footprint.latency_ms, size, trial.number == winner)

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -24,20 +25,25 @@ from swarmlens.api.records import (
     VALIDATION,
     CropRule,
     DataSummary,
-    Image,
     SearchSpec,
     locator_name,
 )
 from swarmlens.errors import InvalidInputError, NotFoundError
+from swarmlens_core.deep_images import Levels
 from swarmlens_core.locators import LOCATORS, Locator
+from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.decoded import DecodedImages, DecodingKey, trim_decodings
 from swarmlens_search.datasets.decoding import decode_dataset
 from swarmlens_search.datasets.examples import Examples
-from swarmlens_search.datasets.fingerprints import joined, like_any
+from swarmlens_search.datasets.fingerprints import joined
 from swarmlens_search.datasets.library import Library, StoredDataset
-from swarmlens_search.datasets.splits import split, summarise
+from swarmlens_search.datasets.splits import summarise
 from swarmlens_search.datasets.survey import largest_input, levels_of
+from swarmlens_search.evaluators.fetcher import Fetcher
+from swarmlens_search.families.pretrained import copies
+from swarmlens_search.families.space import Space
 from swarmlens_search.families.worker_jobs import TestData, TrainingData
+from swarmlens_search.jobs.searches.splitting import split_for, with_copies_by_features
 from swarmlens_search.jobs.searches.start_model import StartModel, read_start_model
 from swarmlens_search.jobs.searches.warnings import warnings_on_data
 from swarmlens_search.plans.catalogue import PlanCatalogue
@@ -46,6 +52,7 @@ from swarmlens_search.store.tracking import TrackedSearch
 
 _IMAGES_FOR_MEANS = 4096
 _MOST_OF_A_SIZE_LIMIT = 0.1  # that the fingerprints of what a model saw may take
+_ALL_SEEN = "there is no test score, because the old model has seen all of these images"
 _SECONDS_BETWEEN_REPORTS = 0.5
 _SECONDS_TO_JUDGE_PACE = 10  # the first say little, as TensorFlow is loading meanwhile
 
@@ -58,34 +65,57 @@ class Preparation:
         # A decoding is in use for as long as something holds its key.
         self._in_use: WeakValueDictionary[Path, DecodingKey] = WeakValueDictionary()
 
-    async def prepare(self, tracked: TrackedSearch) -> tuple[TrainingData, TestData]:
+    async def prepare(
+        self, tracked: TrackedSearch, fetcher: Fetcher
+    ) -> tuple[TrainingData, TestData]:
         """Surveys and decodes the images, and splits them unless an earlier run has."""
-        spec, survey = tracked.search.spec, tracked.search.data
+        spec, survey, files = tracked.search.spec, tracked.search.data, tracked.files
         dataset = self._library.get(spec.dataset)
-        start = await asyncio.to_thread(self._start_model, tracked.files)
+        start = await asyncio.to_thread(self._start_model, files)
         if survey is None:
             levels = start.model.crop.levels if start else ()
             levels = levels or await asyncio.to_thread(levels_of, dataset)
             locator = await self._locator(spec)
             shape = await asyncio.to_thread(largest_input, dataset, levels, locator)
             survey = DataSummary((), 0, 0, 0, {}, (), *shape, levels)
-        decoding = await self.decoding(spec, survey, tracked)
-        images = await asyncio.to_thread(_split_once, tracked, dataset, decoding, start)
+        space = self._plans.space_for(spec, survey)
+        decoding = await self.decoding(spec, space, survey.levels, tracked)
+        # A resumed search keeps its split, so no image that it trained on can become a test image.
+        if not await asyncio.to_thread(files.images):
+            findings = await asyncio.to_thread(decoding.findings)
+            if space.backbones() and await fetcher.has([copies.NETWORK.backbone]):
+                tracked.update(activity="looking for copies")
+                pixels = decoding.images(space.shapes()[-1])
+                findings = await asyncio.to_thread(
+                    with_copies_by_features, findings, dataset, pixels
+                )
+            is_compared = bool(tracked.comparison)
+            split = partial(split_for, spec, dataset, findings, start, needs_test_part=is_compared)
+            await asyncio.to_thread(lambda: files.save_images(split()))
         summary = await asyncio.to_thread(
-            summarise, images, (survey.largest_height, survey.largest_width), survey.levels
+            summarise, files.images(), (survey.largest_height, survey.largest_width), survey.levels
         )
+        if start and not (summary.validation or any(image.fold for image in files.images())):
+            summary = replace(summary, shortfall=_ALL_SEEN)
         if tracked.comparison and not summary.test:
             raise InvalidInputError(f"methods cannot be compared: {summary.shortfall}")
         tracked.update(data=summary, warnings=warnings_on_data(summary, start))
-        return await self.examples(tracked)
+        return await asyncio.to_thread(_examples, tracked, decoding, start)
 
-    async def examples(self, tracked: TrackedSearch) -> tuple[TrainingData, TestData]:
-        """What trials may see and, apart from it, the test examples."""
+    async def examples(self, tracked: TrackedSearch, space: Space) -> tuple[TrainingData, TestData]:
+        """What trials of this space may see and, apart from it, the test examples."""
         search = tracked.search
         assert search.data is not None
-        decoding = await self.decoding(search.spec, search.data)
+        report_to = None if search.ended else tracked
+        decoding = await self.decoding(search.spec, space, search.data.levels, report_to)
         start = await asyncio.to_thread(self._start_model, tracked.files)
         return await asyncio.to_thread(_examples, tracked, decoding, start)
+
+    def pixels(self, data: TrainingData, shape: tuple[int, int]) -> Pixels:
+        return DecodedImages(self._library.folder, data.decoding).images(shape)
+
+    def digests(self, dataset: str) -> set[str]:
+        return {file.sha256 for file in self._library.get(dataset).files}
 
     def _start_model(self, files: SearchFiles) -> StartModel | None:
         if not files.start_model.exists():
@@ -102,12 +132,11 @@ class Preparation:
         return start
 
     async def decoding(
-        self, spec: SearchSpec, survey: DataSummary, report_to: TrackedSearch | None = None
+        self, spec: SearchSpec, space: Space, levels: Levels, report_to: TrackedSearch | None = None
     ) -> DecodedImages:
-        space, name = self._plans.space_for(spec, survey), locator_name(spec)
-        scale = space.settings.face_scale
+        name, scale = locator_name(spec), space.settings.face_scale
         rules = tuple(
-            replace(LOCATORS[name].rule(name, one, scale, survey.levels), region=spec.region)
+            replace(LOCATORS[name].rule(name, one, scale, levels), region=spec.region)
             for one in space.shapes()
         )
         key = DecodingKey(id_of(spec.dataset), rules, space.settings.least_face)
@@ -154,25 +183,6 @@ class Preparation:
             await asyncio.gather(building, return_exceptions=True)
 
 
-def _split_once(
-    tracked: TrackedSearch,
-    dataset: StoredDataset,
-    decoding: DecodedImages,
-    start: StartModel | None,
-) -> Sequence[Image]:
-    """A resumed search keeps its split, so no image that it trained on can become a test image."""
-    if not tracked.files.images():
-        spec, files = tracked.search.spec, dataset.files
-        records = [file.record for file in files]
-        shares = (spec.test_share or 0, spec.validation_share or 0)
-        findings, seen = decoding.findings(), set[int]()
-        if start:
-            seen = like_any(findings.fingerprints, start.seen)
-            seen |= {n for n, file in enumerate(files) if file.sha256 in start.seen_files}
-        tracked.files.save_images(split(records, findings, *shares, spec.seed, seen))
-    return tracked.files.images()
-
-
 def _used(of_files: Sequence[str], parts: Iterable[str]) -> list[str]:
     return [one for one, part in zip(of_files, parts, strict=False) if part in (TRAIN, VALIDATION)]
 
@@ -184,8 +194,7 @@ def _examples(
 ) -> tuple[TrainingData, TestData]:
     search, images, smallest = tracked.search, tracked.files.images(), decoding.key.rules[0]
     assert search.data is not None
-    labels = search.data.labels
-    labels = start.model.labels if start else labels
+    labels = tuple(dict.fromkeys((*(start.model.labels if start else ()), *search.data.labels)))
     pixels = decoding.images((smallest.height, smallest.width))
     numbers = {label: number for number, label in enumerate(labels)}
     everything = Examples(
@@ -201,7 +210,8 @@ def _examples(
     )
     # An image of store format 1 has no group, and so stands alone.
     groups = np.array([image.group or -1 - row for row, image in enumerate(images)], np.int32)
-    data = replace(data, groups=groups)
+    folds = None if len(validation) else np.array([image.fold for image in images], np.int32)
+    data = replace(data, groups=groups, folds=folds)
     if start and start.model.recipe:
         data = replace(data, channel_means=start.model.recipe.channel_means, start=start.weights)
     seen = joined(_used(decoding.findings().fingerprints, parts), start.seen if start else "")

@@ -19,12 +19,24 @@ from swarmlens.api.records import (
 )
 from swarmlens.errors import InvalidInputError
 from swarmlens_core.locators import LOCATORS
+from swarmlens_search.families.compact.space import CompactSpace
+from swarmlens_search.families.pretrained.fitting import MOST_IMAGES
+from swarmlens_search.families.pretrained.space import BODIES
 from swarmlens_search.families.space import Space
-from swarmlens_search.plans.catalogue import LADDER, PlanCatalogue, named, own_space
+from swarmlens_search.plans.automatic.plan import AUTO
+from swarmlens_search.plans.catalogue import LADDER, PRETRAINED, PlanCatalogue, named, own_space
 from swarmlens_search.plans.fine_tuning import FINE_TUNE, tuning_spec
-from swarmlens_search.recipes.presets import DEFAULT, LADDER_BOUNDS, PRESETS
+from swarmlens_search.plans.ladder import Ladder
+from swarmlens_search.recipes.presets import (
+    DEFAULT,
+    DEFAULT_MOST_BYTES,
+    DEFAULT_MOST_MILLISECONDS,
+    LADDER_BOUNDS,
+    PRESETS,
+)
 
 DEFAULT_SHARE = 0.2
+_MOST_CROSS_VALIDATED, _MOST_CROSS_VALIDATED_IN_A_CLASS = 1500, 200
 
 
 def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None) -> SearchSpec:
@@ -35,11 +47,11 @@ def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None
     elif spec.method.lower() == FINE_TUNE:
         raise InvalidInputError("fine-tuning needs a model to start from: give --from")
     preset = named("preset", PRESETS, spec.preset) if spec.preset else DEFAULT
-    method = spelled(spec.method) or preset.method
+    method = spelled(spec.method) or (AUTO if _leaves_the_choice(spec) else preset.method)
     space = spec.space.lower() or own_space(method) or preset.space
     if (spec.method, method) == ("", LADDER) and space != own_space(LADDER):
         method = "pso"
-    seconds = spec.time_limit_seconds
+    seconds, is_space_given = spec.time_limit_seconds, bool(spec.space and not spec.method)
     if seconds is None and spec.trials is None:
         seconds = preset.seconds
     spec = replace(spec, preset=spec.preset.lower(), method=method, space=space)
@@ -47,6 +59,15 @@ def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None
     require_known(spec.settings, known, f"{method} on {space}")
     inherited = {key: value for key, value in preset.settings.items() if key in known}
     inherited = plans.defaults(spec) | (LADDER_BOUNDS if method == LADDER else {}) | inherited
+    if method == AUTO:
+        inherited |= {"rivals": "none"} if is_space_given else {}
+    if method == AUTO and "networks" not in spec.settings:
+        inherited["networks"] = ",".join(BODIES)
+        spec = replace(
+            spec,
+            max_size_bytes=spec.max_size_bytes or DEFAULT_MOST_BYTES,
+            max_latency_ms=spec.max_latency_ms or DEFAULT_MOST_MILLISECONDS,
+        )
     spec = replace(spec, time_limit_seconds=seconds, settings=inherited | spec.settings)
     decoder = plans.space_for(spec)
     if (locator := decoder.recipe.locator or locator_name(spec)) not in LOCATORS:
@@ -56,6 +77,26 @@ def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None
     if spec.region and locator != WHOLE_PICTURE:
         raise InvalidInputError("a region is classified whole: leave out --faces or --region")
     return decoder.checked(replace(spec, locator=locator, faces=locator == FACES))
+
+
+def _leaves_the_choice(spec: SearchSpec) -> bool:
+    """A setting of the space `compact` asks for that space, unless another is named."""
+    of_scratch = {*CompactSpace.Settings.model_fields, *Ladder.Settings.model_fields}
+    asks_for_scratch = of_scratch.difference(Space.Settings.model_fields) & set(spec.settings)
+    is_open = not (spec.space or asks_for_scratch)
+    return not spec.preset and (is_open or spec.space.lower() == PRETRAINED)
+
+
+def may_cross_validate(spec: SearchSpec, dataset: Dataset) -> bool:
+    """Says whether images are scarce, and the user has left it open how they are used."""
+    is_open = not {TEST, VALIDATION} & set(dataset.parts) and not (
+        spec.test_share or spec.validation_share
+    )
+    is_open &= not (TRAIN in dataset.parts and dataset.images_without_part)
+    most = min(_MOST_CROSS_VALIDATED, _MOST_CROSS_VALIDATED_IN_A_CLASS * len(dataset.labels))
+    if (spec.method, spec.space) == (FINE_TUNE, PRETRAINED):
+        return is_open and dataset.images <= MOST_IMAGES
+    return is_open and spec.method == AUTO and dataset.images <= most
 
 
 def spelled(method: str) -> str:
@@ -92,17 +133,22 @@ def for_dataset(
             )
         return None
 
-    if start and (unknown := sorted(set(dataset.labels) - set(start.labels))):
+    new = sorted(set(dataset.labels) - set(start.labels)) if start else []
+    is_whole = not start or set(start.labels) <= set(dataset.labels)
+    if start and new and (space.recipe.locator or not (is_whole or spec.space == PRETRAINED)):
         raise InvalidInputError(
-            f"the model has no class {unknown[0]!r}: give --label {unknown[0]}=NEW, "
-            f"with one of {', '.join(start.labels)}"
+            f"the model has no class {new[0]!r}: give --label {new[0]}=NEW, with one of "
+            + ", ".join(start.labels)
+            + ", or add images of all of those, so that it can learn one more" * (not is_whole)
         )
     space.recipe.check_labels(start.labels if start else dataset.labels, dataset.labels)
     has_fixed_train = TRAIN in dataset.parts and dataset.images_without_part
     if spec.validation_share == 1 and VALIDATION not in dataset.parts and not has_fixed_train:
         raise InvalidInputError("a validation share of 1 leaves nothing to train on: add --train")
-    if dataset.has_boxes and locator_name(spec) == WHOLE_PICTURE:
-        raise InvalidInputError("boxes are matched to the faces that serving finds: add --faces")
+    if dataset.has_boxes and spec.region:
+        raise InvalidInputError("each box is a crop already: leave out --region")
+    if may_cross_validate(spec, dataset):
+        return replace(spec, dataset=dataset.name)
     return replace(
         spec,
         dataset=dataset.name,

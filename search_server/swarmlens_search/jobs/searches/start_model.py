@@ -7,7 +7,8 @@ from swarmlens.errors import InvalidInputError
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.families import FAMILIES
 from swarmlens_search.families.weights import Weights
-from swarmlens_search.plans.catalogue import COMPACT
+from swarmlens_search.plans.catalogue import named
+from swarmlens_search.plans.fine_tuning import space_of
 
 
 @dataclass(frozen=True)
@@ -25,5 +26,5 @@ def read_start_model(file: bytes) -> StartModel:
         classifier = Classifier(file)
     except InvalidInputError as error:
         raise InvalidInputError(f"the model cannot be fine-tuned: {error}") from None
-    weights = FAMILIES[COMPACT].restore(file, classifier.model)
+    weights = named("space", FAMILIES, space_of(classifier.model)).restore(file, classifier.model)
     return StartModel(classifier.model, weights, classifier.seen)

@@ -1,13 +1,14 @@
 """What a user must be told before trusting a model or its score."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from math import comb
 
 from swarmlens.api.names import search_name
 from swarmlens.api.records import TEST, VALIDATION, DataSummary, Image, Scores, Trial
 from swarmlens.models import MASK_MODEL
 from swarmlens.scoring.scores import independent_images, wilson_interval
+from swarmlens_search.datasets.splits import is_scored
 from swarmlens_search.jobs.searches.start_model import StartModel
 
 _LEVEL = 0.05
@@ -35,11 +36,13 @@ def warnings_on_data(data: DataSummary, start: StartModel | None) -> tuple[str, 
 def warning_on_guessing(images: Sequence[Image], test: Scores | None, winner: Trial) -> str:
     """Balanced accuracy is judged, since always naming the largest class is guessing too."""
     part, balanced = (TEST, test.balanced_accuracy) if test else (VALIDATION, winner.score)
-    own = [image for image in images if image.part == part]
+    own = [image for image in images if (is_scored(image) if test else image.part == part)]
     labels = {image.label for image in own}
     sizes = (independent_images(i.group for i in own if i.label == label) for label in labels)
+    if len(labels) < 2:
+        return ""
     worth = len(labels) ** 2 / sum(1 / size for size in sizes)
-    if len(labels) < 2 or wilson_interval(balanced, worth)[0] > 1 / len(labels):
+    if wilson_interval(balanced, worth)[0] > 1 / len(labels):
         return ""
     if balanced > (1 + 1 / len(labels)) / 2:
         return (
@@ -53,14 +56,17 @@ def warning_on_guessing(images: Sequence[Image], test: Scores | None, winner: Tr
     )
 
 
-def warning_on_gain(images: Sequence[Image], before: Sequence[str], after: Sequence[str]) -> str:
+def warning_on_gain(
+    images: Sequence[Image], before: Sequence[str], after: Sequence[str], old_labels: Container[str]
+) -> str:
     """A sign test on the groups of test images that fine-tuning made better or worse."""
-    tested, gains = [image for image in images if image.part == TEST], Counter[object]()
+    tested, gains = list(filter(is_scored, images)), Counter[object]()
     for number, (image, old, new) in enumerate(zip(tested, before, after, strict=True)):
         gains[image.group or -1 - number] += (new == image.label) - (old == image.label)
     better, worse = (sum(sign * gain > 0 for gain in gains.values()) for sign in (1, -1))
     right_before = sum(old == image.label for image, old in zip(tested, before, strict=True))
-    if better and right_before * len({image.label for image in tested}) < len(tested):
+    known = [image.label for image in tested if image.label in old_labels]
+    if better and right_before * len(set(known)) < len(known):
         return (
             "the old model does worse than guessing on these images, so they look like a pick of "
             "its mistakes, and cannot show a gain: add ordinary images of every class"

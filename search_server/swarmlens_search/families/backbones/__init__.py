@@ -1,0 +1,1 @@
+"""The pretrained networks, which the families `pretrained` and `fine-tuned` build on."""

@@ -1,0 +1,189 @@
+"""Teaches a finished graph to tell pictures that are unlike its training images.
+
+A picture is summed up by the mean of each channel at a few depths of the network. The training
+images' summaries lie near a flat subspace, and a picture is unknown if its own lies far from that,
+or if it is much plainer than any of them. The file holds only the subspace, and no single summary.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, helper
+
+from swarmlens_core.model_file import INPUT, OUTPUT
+from swarmlens_core.pictures import Pixels
+from swarmlens_core.runtime import open_session
+from swarmlens_search.families.graph_builder import GraphBuilder
+
+Floats = NDArray[np.float32]
+
+MOST_IMAGES = 500
+
+# An unknown picture keeps this much of its probabilities, so that their order stays.
+_KEPT = 1e-3
+_PREFIX = "unknown."
+_MOST_AXES, _MOST_AXES_AFTER_UPDATES, _IMAGES_FOR_AN_AXIS = 16, 48, 5
+_FOLDS, _KNOWN_SHARE = 5, 0.97
+_SAMPLES_ALONG_A_SIDE = 16
+_SHARE_OF_LEAST_CONTRAST = 0.4
+
+
+class Known(NamedTuple):
+    """How a family would have its pictures summed up. The defaults suit any trained network."""
+
+    # These name values of the graph that have a row for each image. If none, its pooled maps serve.
+    taps: tuple[str, ...] = ()
+    # The taps' width in all, if it is known without running the graph.
+    width: int = 0
+    # Fitted so that networks from scratch still know a fixed camera's scene in dimmer light.
+    least_reach: float = 0.15
+    # These two are set if the family has some training images' summaries at hand.
+    rows: NDArray[np.int32] | None = None
+    summaries: Floats | None = None
+
+
+class Familiar(NamedTuple):
+    """The summaries that are known: those within `reach` of the span of `axes` through `centre`."""
+
+    centre: Floats
+    axes: Floats
+    reach: Floats
+    least_contrast: Floats
+
+    @classmethod
+    def fit(
+        cls, summaries: Floats, groups: NDArray[np.integer], contrasts: Floats, least_reach: float
+    ) -> Self:
+        """The reach is measured on groups that the subspace was not fitted on."""
+        numbers = np.unique(groups, return_inverse=True)[1]
+        folds = (numbers if numbers.max() >= _FOLDS else np.arange(len(groups))) % _FOLDS
+        distances = [
+            _distances(*_subspace(summaries[folds != fold]), summaries[folds == fold])
+            for fold in np.unique(folds)
+        ]
+        reach = max(least_reach, np.quantile(np.concatenate(distances), _KNOWN_SHARE))
+        contrast = _SHARE_OF_LEAST_CONTRAST * np.quantile(contrasts, 0.005)
+        return cls(*_subspace(summaries), *np.array([reach, contrast], np.float32))
+
+    @classmethod
+    def blank(cls, width: int) -> Self:
+        """It has the size of a fitted one, and knows every picture."""
+        axes = np.zeros((_MOST_AXES, width), np.float32)
+        return cls(axes[0], axes, *np.array([np.inf, 0], np.float32))
+
+    @classmethod
+    def read(cls, graph: onnx.GraphProto) -> Self | None:
+        own = {t.name: t for t in graph.initializer if t.name.startswith(_PREFIX)}
+        arrays = (onnx.numpy_helper.to_array(own[_PREFIX + name]) for name in cls._fields)
+        return cls(*(array.astype(np.float32) for array in arrays)) if own else None
+
+    def joined(self, old: "Familiar") -> "Familiar":
+        """Knows what either knew. Once there is no more room, the least axes go."""
+        axes = [old.centre - self.centre, *self.axes[:4], *old.axes, *self.axes[4:]]
+        basis = np.linalg.qr(np.transpose(axes[:_MOST_AXES_AFTER_UPDATES]))[0].T
+        contrast = np.minimum(self.least_contrast, old.least_contrast)
+        return Familiar(self.centre, basis, np.maximum(self.reach, old.reach), contrast)
+
+
+def unknown_below(classes: int) -> float:
+    return 1 / classes + _KEPT
+
+
+def summarised(taps: Sequence[NDArray[np.floating]]) -> Floats:
+    """Gives each tap the same weight, and the whole a length of 1, as the graph does."""
+    parts = [tap.reshape(len(tap), -1).astype(np.float32) for tap in taps]
+    scaled = [part / (np.linalg.norm(part, axis=1, keepdims=True) + 1e-12) for part in parts]
+    return np.asarray(np.hstack(scaled) / len(parts) ** 0.5, np.float32)
+
+
+def contrast_of(image: Pixels) -> float:
+    rows, columns = _steps(image.shape)
+    return float(image[rows // 2 :: rows, columns // 2 :: columns, 1].std())
+
+
+class Guard:
+    """A graph whose output `probabilities` does not tell unknown pictures yet."""
+
+    def __init__(self, file: bytes, known: Known) -> None:
+        self._model, self._builder = onnx.load_from_string(file), GraphBuilder(_PREFIX)
+        self._taps = list(known.taps) or self._own_taps()
+        self._width = known.width
+        sides = self._model.graph.input[0].type.tensor_type.shape.dim[1:]
+        self._shape = tuple(side.dim_value for side in sides)
+
+    def summaries(self, images: Sequence[Pixels]) -> Floats:
+        model = onnx.ModelProto()
+        model.CopyFrom(self._model)
+        model.graph.node.extend(self._builder.nodes)
+        model.graph.output.extend(onnx.ValueInfoProto(name=t) for t in self._taps if t != OUTPUT)
+        session = open_session(model.SerializeToString())
+        return np.vstack([summarised(session.run(self._taps, {INPUT: i[None]})) for i in images])
+
+    def file(self, familiar: Familiar | None, classes: int) -> bytes:
+        """Ends this guard's use. Without `familiar`, the graph has only its size and speed."""
+        if familiar is None:
+            blank = [np.zeros(self._shape, np.uint8)]
+            familiar = Familiar.blank(self._width or self.summaries(blank).shape[1])
+        graph, add, plain = self._model.graph, self._builder.add, f"{_PREFIX}{OUTPUT}"
+        for node in (*graph.node, *self._builder.nodes):
+            for names in (node.input, node.output):
+                names[:] = [plain if name == OUTPUT else name for name in names]
+        is_unknown = add("Or", self._is_far(familiar), self._is_plain(familiar))
+        flat = add("Add", add("Mul", plain, _KEPT), (1 - _KEPT) / classes)
+        last = helper.make_node("Where", [is_unknown, flat, plain], [OUTPUT])
+        graph.node.extend([*self._builder.nodes, last])
+        graph.initializer.extend(self._builder.constants)
+        return bytes(self._model.SerializeToString())
+
+    def _own_taps(self) -> list[str]:
+        nodes, add = self._model.graph.node, self._builder.add
+        pooled = [node.output[0] for node in nodes if node.op_type in ("MaxPool", "AveragePool")]
+        heads = [node.input[0] for node in nodes if node.op_type in ("MatMul", "Gemm")]
+        taps = [add("GlobalAveragePool", one) for one in pooled] + heads[-1:]
+        return [add("Flatten", tap) for tap in taps or [OUTPUT]]
+
+    def _is_far(self, familiar: Familiar) -> str:
+        add, builder = self._builder.add, self._builder
+        parts = [add("LpNormalization", tap, axis=1) for tap in self._taps]
+        summary = add("Mul", add("Concat", *parts, axis=1), len(parts) ** -0.5)
+        offset = add("Sub", summary, builder.halved(familiar.centre, f"{_PREFIX}centre"))
+        axes = builder.halved(familiar.axes, f"{_PREFIX}axes")
+        rest = add("Sub", offset, add("MatMul", add("Gemm", offset, axes, transB=1), axes))
+        reach = builder.constant(familiar.reach, f"{_PREFIX}reach")
+        return add("Greater", self._length(rest), reach)
+
+    def _is_plain(self, familiar: Familiar) -> str:
+        add, (rows, columns) = self._builder.add, _steps(self._shape)
+        starts, ends = [rows // 2, columns // 2, 1], [*self._shape[:2], 2]
+        samples = add("Slice", INPUT, starts, ends, [1, 2, 3], [rows, columns, 1])
+        levels = add("Cast", add("Flatten", samples), to=TensorProto.FLOAT)
+        count = len(range(starts[0], ends[0], rows)) * len(range(starts[1], ends[1], columns))
+        mean = add("Div", add("ReduceSum", levels, [1]), float(count))
+        contrast = add("Div", self._length(add("Sub", levels, mean)), count**0.5)
+        least = self._builder.constant(familiar.least_contrast, f"{_PREFIX}least_contrast")
+        return add("Less", contrast, least)
+
+    def _length(self, rows: str) -> str:
+        add = self._builder.add
+        return add("Sqrt", add("ReduceSum", add("Mul", rows, rows), [1]))
+
+
+def _steps(shape: Sequence[int]) -> tuple[int, int]:
+    return max(1, shape[0] // _SAMPLES_ALONG_A_SIDE), max(1, shape[1] // _SAMPLES_ALONG_A_SIDE)
+
+
+def _subspace(summaries: Floats) -> tuple[Floats, Floats]:
+    """With far fewer axes than images, no image's own summary can be told from them."""
+    centre = summaries.mean(axis=0)
+    count = min(_MOST_AXES, len(summaries) // _IMAGES_FOR_AN_AXIS, summaries.shape[1] // 3)
+    offsets = summaries - centre
+    mixes = np.linalg.eigh(offsets @ offsets.T)[1][:, ::-1][:, : max(1, count)]
+    return centre, np.linalg.qr(offsets.T @ mixes)[0].T * np.float32(count > 0)
+
+
+def _distances(centre: Floats, axes: Floats, summaries: Floats) -> Floats:
+    offsets = summaries - centre
+    return np.asarray(np.linalg.norm(offsets - offsets @ axes.T @ axes, axis=1))

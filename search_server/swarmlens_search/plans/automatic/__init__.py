@@ -1,0 +1,1 @@
+"""The default search, which chooses among frozen, fine-tuned and from-scratch networks."""

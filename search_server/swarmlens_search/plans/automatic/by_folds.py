@@ -1,0 +1,96 @@
+"""With little data, a trained network must beat the frozen ones on the same folds."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.evaluators.evaluator import Allowance, Proposal
+from swarmlens_search.families import calibration, space_name
+from swarmlens_search.families.worker_jobs import Logits
+from swarmlens_search.plans.automatic.contenders import Contender, folds_of, kept_arrays, lead
+from swarmlens_search.plans.plan import Context, Rival
+from swarmlens_search.store.ranking import ranked
+
+FOLDS_STAGE = "folds"
+# A trained network is costly, so it leaves out a quarter of the folds at a time.
+QUARTERS = 4
+# It has to lead by this many standard errors, since frozen networks are the safer bet.
+_LEAST_LEAD = 1.0
+
+
+def quarters_of(context: Context) -> list[tuple[int, ...]]:
+    folds = folds_of(context)
+    return [tuple(folds[quarter::QUARTERS]) for quarter in range(min(QUARTERS, len(folds)))]
+
+
+async def challenge(
+    context: Context, rival: Rival, seconds: float, holder: Contender | None
+) -> Contender | None:
+    """Each training takes about `seconds`. It gives up once it has fallen behind the holder."""
+    forecast, tracked, quarters = context.forecast, context.tracked, quarters_of(context)
+    name, first = space_name(rival.space), min(len(quarters), max(2, context.forecast.workers))
+    rounds = math.ceil(len(quarters) / forecast.workers) + 1
+    overhead = forecast.typical.overhead
+    seconds = min(seconds, 0.85 * (forecast.seconds_left() or math.inf) / rounds - overhead)
+    work = max(seconds, 0.1) * forecast.costs.work_per_second
+    if not (proposal := await rival.proposal_for(context, work)):
+        return None
+    for stored in (trial for trial in tracked.trials if trial.folds and trial.space == name):
+        proposal = Proposal(stored.point, stored.effort, stored.seed)  # A resumed search keeps it.
+    assert context.data.folds is not None
+    logits = np.zeros((len(context.data.folds), len(context.data.labels)), np.float32)
+    for generation, some in enumerate((quarters[:first], quarters[first:])):
+        tracked.update(
+            activity=f"cross-validating the space {name}",
+            planned_trials=tracked.search.trials + len(some),
+        )
+        proposals = [proposal._replace(folds=folds) for folds in some]
+        left = forecast.seconds_left()
+        until = left and forecast.deadline and forecast.deadline - left / (rounds - generation)
+        stage, allowance = f"{name} {FOLDS_STAGE}", Allowance(until or None, may_overstay=False)
+        trials = ranked(await context.evaluator.evaluate(stage, generation, proposals, allowance))
+        if len(trials) < len(some):
+            return None
+        for trial in trials:
+            rows = context.data.without(trial.folds).validation.rows
+            logits[rows] = (await kept_arrays(context, trial))[0]
+        if holder and lead(logits, holder.held_out, answered(context, logits)) < 0:
+            return None
+    examples = answered(context, logits)
+    scale = calibration.logit_scale(logits[examples.rows], examples.classes)
+    trial = trials[0] if trials else tracked.trials[-1]
+    if not holder or lead(logits, holder.held_out, examples) >= _LEAST_LEAD:
+        tracked.update(
+            activity="training on all the images", planned_trials=tracked.search.trials + 1
+        )
+        evaluator, allowance = context.evaluator.with_held_out(logits), Allowance(forecast.deadline)
+        finals = ranked(await evaluator.evaluate(f"{name} final", 0, [proposal], allowance))
+        if not finals:
+            return None
+        trial = finals[0]
+    return Contender(trial, np.asarray(scale * logits, np.float32))
+
+
+def chosen(contenders: Sequence[Contender], examples: Examples) -> Contender:
+    """The first one holds its place until another leads it on these examples."""
+    holder, *others = contenders
+    for other in others:
+        if lead(other.held_out, holder.held_out, examples) >= _LEAST_LEAD:
+            holder = other
+    return holder
+
+
+def honest_logits(context: Context, contenders: Sequence[Contender]) -> Logits:
+    """Each quarter is answered by the contender that the other quarters would have chosen."""
+    logits = np.zeros_like(contenders[0].held_out)
+    for data in map(context.data.without, quarters_of(context)):
+        rows = data.validation.rows
+        logits[rows] = chosen(contenders, data.train).held_out[rows]
+    return logits
+
+
+def answered(context: Context, logits: Logits) -> Examples:
+    train = context.data.train
+    return train[np.flatnonzero(logits[train.rows].any(axis=1))]

@@ -1,0 +1,64 @@
+"""A contender is one kind of network at its best, with the evidence that it is chosen on."""
+
+import asyncio
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swarmlens.api.records import Trial
+from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.families.pretrained.folds import FoldJob, InnerSearch
+from swarmlens_search.families.pretrained.space import Pretrained
+from swarmlens_search.families.weights import Weights
+from swarmlens_search.families.worker_jobs import Logits
+from swarmlens_search.plans.plan import Context
+from swarmlens_search.workers import worker
+
+_SECONDS_FOR_A_FOLD_JOB = 120
+
+
+class Contender(NamedTuple):
+    trial: Trial
+    # Each row of the dataset has logits from a fit that left it out, or else zeros.
+    held_out: Logits
+    # It takes this long to export and to score on the test images.
+    closing_seconds: float = 0.0
+
+
+def folds_of(context: Context) -> list[int]:
+    assert context.data.folds is not None
+    return sorted(set(context.data.folds.tolist()) - {0})
+
+
+async def cross_validated(
+    context: Context, candidate: Pretrained, search: InnerSearch | None = None
+) -> Logits:
+    pool, folds, shares = context.search.pool, folds_of(context), context.forecast.workers
+
+    async def answers(some: list[int]) -> Logits:
+        async with pool.lend(context.tracked.name):
+            job = FoldJob(context.data, candidate, tuple(some), search)
+            return await pool.run(worker.cross_validate, job, _SECONDS_FOR_A_FOLD_JOB)
+
+    parts = filter(None, (folds[share::shares] for share in range(shares)))
+    return np.asarray(sum(await asyncio.gather(*map(answers, parts))), np.float32)
+
+
+async def kept_arrays(context: Context, trial: Trial) -> list[NDArray[np.float32]]:
+    file = context.tracked.files.weights(trial.number if trial.same_as is None else trial.same_as)
+    return Weights.load(await asyncio.to_thread(file.read_bytes)).arrays
+
+
+def lead(one: Logits, other: Logits, examples: Examples) -> float:
+    """Says by how many standard errors `one` is the more often right, with classes balanced."""
+    weights = 1 / np.bincount(examples.classes)[examples.classes]
+    rights = [logits[examples.rows].argmax(axis=1) == examples.classes for logits in (one, other)]
+    gains = weights * (rights[0].astype(int) - rights[1])
+    return float(gains.sum() / (math.sqrt(np.sum(gains**2)) or 1))
+
+
+def balanced_accuracy(logits: Logits, examples: Examples) -> float:
+    right = logits[examples.rows].argmax(axis=1) == examples.classes
+    return float(np.average(right, weights=1 / np.bincount(examples.classes)[examples.classes]))

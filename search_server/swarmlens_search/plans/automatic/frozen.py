@@ -1,0 +1,83 @@
+"""Searches for the best head on frozen networks, and repeats that search inside each fold."""
+
+import asyncio
+import time
+
+import numpy as np
+
+from swarmlens_search.evaluators.evaluator import Allowance, Proposal
+from swarmlens_search.families.pretrained.folds import InnerSearch
+from swarmlens_search.families.pretrained.space import PretrainedSpace
+from swarmlens_search.methods.method import Method
+from swarmlens_search.plans.automatic.contenders import Contender, cross_validated, kept_arrays
+from swarmlens_search.plans.automatic.frozen_budget import FrozenBudget, fit_budget
+from swarmlens_search.plans.plan import Context
+from swarmlens_search.plans.stages import run_method
+from swarmlens_search.store.ranking import EVEN, SEARCH, ranked
+
+FIT = "fit"
+
+_SECONDS_OF_AN_EXPORT = 2.0
+_TESTING_MARGIN = 1.5  # The machine may be busier by the end.
+_SHARE_OF_TIME_FOR_SEARCHING = 0.7
+
+
+async def search_frozen(
+    context: Context, space: PretrainedSpace, method: type[Method], points: int, seed: int
+) -> Contender | None:
+    """Gives nothing if no pretrained network can be had within the limits."""
+    tracked, data = context.tracked, context.data
+    fitted = (
+        None if tracked.has_schedule(FrozenBudget) else await fit_budget(context, space, points)
+    )
+    budget = await tracked.schedule(FrozenBudget, lambda: fitted or FrozenBudget(""))
+    if not budget.bodies:
+        return None
+    space = space.with_settings(networks=budget.bodies)
+    testing = context.search.test_images * budget.seconds_per_image / context.forecast.workers
+    closing = _SECONDS_OF_AN_EXPORT + _TESTING_MARGIN * testing
+    deadline = context.search.deadline and context.search.deadline - closing
+    context = context._replace(evaluator=context.evaluator.within(space))
+    images, starts = len(data.train) + len(data.validation), space.even_points()[:points]
+    points = max(0, budget.points - len(starts))
+
+    tracked.update(activity="computing features", planned_trials=len(starts) + points + 1)
+    proposals = [Proposal(point, budget.sampled / images, seed) for point in starts]
+    trials = await context.evaluator.evaluate(EVEN, 0, proposals, Allowance())
+    if not ranked(trials):
+        return None
+
+    now = time.monotonic()
+    until = deadline and now + _SHARE_OF_TIME_FOR_SEARCHING * (deadline - now)
+    final_space = space.with_settings(views=budget.views)
+    held_out = None
+    if data.folds is not None:
+        tracked.update(activity="cross-validating")
+        inner = InnerSearch(
+            space, method, points, budget.sampled, seed, until and (now + until) / 2
+        )
+        held_out = await cross_validated(context, final_space.decode(starts[0]), inner)
+    tracked.update(activity="searching")
+    trials += await run_method(
+        context,
+        SEARCH,
+        method(len(space.genes), np.random.default_rng(seed)),
+        points=points,
+        effort=budget.sampled / images,
+        seeds=[seed],
+        allowance=Allowance(until, may_overstay=False),
+    )
+
+    tracked.update(activity="fitting the best")
+    evaluator = context.evaluator.within(final_space)
+    evaluator = evaluator if held_out is None else evaluator.with_held_out(held_out)
+    best = Proposal(ranked(trials)[0].point, budget.fitted / images, seed)
+    fits = ranked(await evaluator.evaluate(FIT, 0, [best], Allowance()))
+    if held_out is None:
+        held_out = np.zeros(
+            (len(await asyncio.to_thread(tracked.files.images)), len(data.labels)), "f4"
+        )
+        for fit in fits:
+            *_, rows, logits = await kept_arrays(context, fit)
+            held_out[rows.astype(np.intp)] = logits
+    return Contender((fits or ranked(trials))[0], held_out, closing)

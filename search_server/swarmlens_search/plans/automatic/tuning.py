@@ -1,0 +1,73 @@
+"""Fine-tunes one pretrained network once, at the largest input that the work allows."""
+
+import math
+
+from swarmlens.api.records import Trial
+from swarmlens_search.evaluators.evaluator import Allowance, Proposal
+from swarmlens_search.families.fine_tuned.space import FineTunedSpace
+from swarmlens_search.families.space import Candidate
+from swarmlens_search.plans.plan import Context, Rival
+from swarmlens_search.plans.stages import FINAL
+from swarmlens_search.store.ranking import ranked
+
+SETTINGS = {"side": "64..192", "epochs": "30"}
+
+# A larger input is worth its cost once this many epochs, or this many images, still fit.
+_ENOUGH_EPOCHS, _ENOUGH_IMAGES = 6, 30_000
+# With fewer images than this, even the smallest input learns nothing that frozen networks lack.
+_LEAST_IMAGES = 1500
+_MOST_ENLARGEMENT = 4
+_MOST_THREADS = 8
+# The final is given more images than should fit, and its schedule is hurried.
+_HEADROOM = 1.4
+
+
+class Tuning(Rival):
+    def __init__(self, space: FineTunedSpace, seed: int) -> None:
+        self._space = space
+        super().__init__(space, None, seed, 1)
+
+    def ordinary_candidate(self) -> Candidate:
+        return self._space.decode(self._point(self._space.sides()[0]))
+
+    def possible_winners(self) -> list[Candidate]:
+        return []  # The final holds back the time for its own scoring.
+
+    async def proposal_for(self, context: Context, work: float) -> Proposal | None:
+        train_images, space = context.forecast.train_images, self._space
+        enough = min(_ENOUGH_EPOCHS * train_images, _ENOUGH_IMAGES)
+        smallest, *larger = space.sides()
+        largest = _MOST_ENLARGEMENT * space.shapes()[0][0]
+        for side in [*(side for side in reversed(larger) if side <= largest), smallest]:
+            candidate = space.decode(point := self._point(side))
+            images = work / candidate.work_per_image()
+            is_enough = images >= (_LEAST_IMAGES if side == smallest else enough)
+            if is_enough and await context.limits.excess(candidate) <= 1:
+                return Proposal(
+                    point, min(1.0, images / (candidate.epochs * train_images)), self.seed
+                )
+        return None
+
+    async def run(self, context: Context) -> Trial | None:
+        forecast, tracked = context.forecast, context.tracked
+        threads = min(forecast.most_threads, _MOST_THREADS)
+        seconds = 0.8 * (forecast.seconds_left() or math.inf)
+        proposal = await self.proposal_for(
+            context, seconds * threads * forecast.costs.work_per_second
+        )
+        if not proposal:
+            return None
+        testing = forecast.costs.testing(self._space.decode(proposal.point)) / forecast.workers
+        proposal = proposal._replace(effort=min(1.0, _HEADROOM * proposal.effort), threads=threads)
+        tracked.update(activity="fine-tuning", planned_trials=tracked.search.trials + 1)
+        generation = 0  # An interrupted final was sized for more time than is left now.
+        while await context.evaluator.abandon(FINAL, generation):
+            generation += 1
+        allowance = Allowance(forecast.deadline and forecast.deadline - testing, may_overstay=False)
+        trials = await context.evaluator.evaluate(FINAL, generation, [proposal], allowance)
+        return next(iter(ranked(trials)), None)
+
+    def _point(self, side: int) -> list[float]:
+        return self._space.encode(
+            self._space.decode(self._space.plain_point()).hyperparameters() | {"side": side}
+        )
