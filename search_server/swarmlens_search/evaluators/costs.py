@@ -40,6 +40,7 @@ class Costs:
         self._classes = classes
         self._validation_images, self._test_images = validation_images, test_images
         self._seconds = self._work = self._overheads = self._jobs = 0.0
+        self.is_assumed = False
 
     @property
     def work_per_second(self) -> float:
@@ -61,6 +62,7 @@ class Costs:
     def assume(self, seconds: float) -> None:
         """Until one is measured, a trial is taken to need this long, whatever its candidate."""
         self._seconds, self._work, self._overheads, self._jobs = 1e-9, 1e9, seconds, 1.0
+        self.is_assumed = True
 
     def typical(self, candidates: Sequence[Candidate], train_images: int) -> TypicalCost:
         trainings = [self.training(c, c.epochs * train_images) for c in candidates]

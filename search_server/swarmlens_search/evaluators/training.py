@@ -62,7 +62,7 @@ class TrainingEvaluator(Evaluator):
 
     def _expect_end(self, new: Sequence[Trial], later_seconds: float) -> None:
         """Takes the trials still to come to be like these."""
-        if costs := list(map(self._seconds, new)):
+        if (costs := list(map(self._seconds, new))) and not self._forecast.costs.is_assumed:
             search = self._tracked.search
             total = max(len(new), search.planned_trials - search.trials) * fmean(costs)
             end = time.monotonic() + max(total / self._forecast.workers, *costs) + later_seconds

@@ -38,7 +38,7 @@ class Known(NamedTuple):
     taps: tuple[str, ...] = ()
     # The taps' width in all, if it is known without running the graph.
     width: int = 0
-    # Fitted so that networks from scratch still know a fixed camera's scene in dimmer light.
+    # Hand signs in their own light lie within 0.13, and photos of other things beyond that.
     least_reach: float = 0.15
     # These two are set if the family has some training images' summaries at hand.
     rows: NDArray[np.int32] | None = None

@@ -17,7 +17,7 @@ RATE_FACTOR_GENES = tuple(f"rate_factor_{stage}" for stage in range(1, STAGES + 
 
 _STEP_OF_SIDES = 32
 # Fitted to training steps, in multiply-adds of the space compact that take as long.
-_WORK_PER_MULTIPLY_ADD, _WORK_PER_SEPARABLE_MULTIPLY_ADD, _WORK_PER_WEIGHT_AND_STEP = 2.0, 15, 250
+_WORK_PER_MULTIPLY_ADD, _WORK_PER_SEPARABLE_MULTIPLY_ADD, _WORK_PER_WEIGHT_AND_STEP = 1.4, 6, 300
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class PretrainedFamily(Family):
         fitter = Fitter(data, learnable(data, most), images, self.cache)
         classes, began = fitter.examples.classes, time.monotonic()
         if data.start:
-            features = np.hstack([*fitter.features(candidate.networks, 1).values()])
+            features = np.hstack([*fitter.features(candidate.networks).values()])
             groups, count = data.groups_of(fitter.examples.rows), len(data.labels)
             old = Head(*data.start.arrays)
             head, logits = updated(old, features, classes, groups, count, candidate.ridge)
@@ -80,7 +80,7 @@ class PretrainedFamily(Family):
         *head, rows, _ = weights.arrays
         file, known = classifier_graph(candidate.networks, candidate.image_size, Head(*head))
         sample = learnable(job.data, min(len(rows), unknown.MOST_IMAGES))
-        features = Fitter(job.data, sample, images, self.cache).features(candidate.networks, 1)
+        features = Fitter(job.data, sample, images, self.cache).features(candidate.networks)
         summaries = unknown.summarised([f for kind, f in features.items() if kind in SUMMARY_KINDS])
         known = known._replace(rows=sample.rows, summaries=summaries)
         return Graph(file, HEAD_NAMES, known, tuple(weights.sure_thresholds))

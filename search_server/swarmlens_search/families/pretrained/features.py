@@ -4,12 +4,10 @@ import hashlib
 import json
 import random
 import sqlite3
-import zlib
 from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
 
-import cv2
 import filelock
 import numpy as np
 from numpy.typing import NDArray
@@ -23,32 +21,26 @@ from swarmlens_search.families.pretrained.graph import feature_graph, kinds_of
 
 Features = dict[str, NDArray[np.float16]]
 
-# A picture's first view is itself, its second is a crop, and its third is a mirrored crop.
-MOST_VIEWS = 3
-
-# This is part of every key, so raise it when a kind of feature or a view changes.
-_VERSION = 2
+# This is part of every key, so raise it when a kind of feature changes.
+_VERSION = 3
 # A row takes up to 40 kB. The oldest go first.
 _MOST_ROWS = 30_000
 _BUSY_SECONDS = 60
-_CROP_SIDES = (0.75, 0.92)
 
 
 def features_of(
-    network: Network, images: Pixels, rows: NDArray[np.integer], views: int, folder: Path
+    network: Network, images: Pixels, rows: NDArray[np.integer], folder: Path
 ) -> Features:
-    """Gives each kind for these rows, one view after another. The cache is a file in `folder`."""
+    """Gives each kind for these rows. The cache is a file in `folder`."""
     prefix = f"{_VERSION}-{network.backbone.sha256[:16]}-{network.side}"
-    digests = [hashlib.sha256(images[row].data).hexdigest() for row in rows]
-    wanted = [(view, *pair) for view in range(views) for pair in zip(rows, digests, strict=True)]
     found: dict[int, tuple[str, bytes]] = {}
     with closing(_open(folder)) as cache:
         # Workers that want the same features take them in different orders, and so share the work.
-        for place in random.SystemRandom().sample(range(len(wanted)), len(wanted)):
-            view, row, digest = wanted[place]
-            key = f"{prefix}-{view}-{digest}"
+        for place in random.SystemRandom().sample(range(len(rows)), len(rows)):
+            image = images[rows[place]]
+            key = f"{prefix}-{hashlib.sha256(image.data).hexdigest()}"
             kept = cache.execute("SELECT ends, row FROM kept WHERE key = ?", [key]).fetchone()
-            found[place] = kept or _computed(network, _view(images[row], view))
+            found[place] = kept or _computed(network, image)
             if not kept:
                 cache.execute("INSERT OR IGNORE INTO kept VALUES (?, ?, ?)", [key, *found[place]])
         oldest = "SELECT max(rowid) - ? FROM kept"
@@ -67,16 +59,6 @@ def _open(folder: Path) -> sqlite3.Connection:
             "CREATE TABLE IF NOT EXISTS kept (key TEXT UNIQUE, ends TEXT, row BLOB)"
         )
     return cache
-
-
-def _view(image: Pixels, view: int) -> Pixels:
-    if not view:
-        return image
-    rng, side = np.random.default_rng([view, zlib.crc32(image.data)]), len(image)
-    size = round(side * rng.uniform(*_CROP_SIDES))
-    top, left = rng.integers(0, side - size + 1, 2)
-    crop = image[top : top + size, left : left + size][:, :: -1 if view == 2 else 1]
-    return np.asarray(cv2.resize(crop, (side, side), interpolation=cv2.INTER_CUBIC), np.uint8)
 
 
 def _computed(network: Network, image: Pixels) -> tuple[str, bytes]:

@@ -35,7 +35,6 @@ def learnable(data: TrainingData, most: int = MOST_IMAGES) -> Examples:
 
 class Fitted(NamedTuple):
     candidate: Pretrained
-    # These are the rows of the kernel that it learnt from, with those of further views.
     learnt: Places
     fit: ridge.Fit
     logit_scale: float
@@ -53,20 +52,29 @@ class Fitter:
     images: Pixels
     cache: Path
 
-    def features(self, body: Body, views: int) -> Features:
+    def features(self, body: Body) -> Features:
         return {
             kind: table
             for network in body
             for kind, table in features_of(
-                network, self.images, self.examples.rows, views, self.cache / "features"
+                network, self.images, self.examples.rows, self.cache / "features"
             ).items()
         }
 
     def fit(self, candidate: Pretrained, places: Places | None = None) -> Fitted:
-        """Crops and mirror images can change a label, so it learns them only if they help."""
         places = np.arange(len(self.examples)) if places is None else places
-        fits = (self._fit(candidate, places, views + 1) for views in range(candidate.views))
-        return min(fits, key=lambda fitted: fitted.loss)
+        classes = self.examples.classes[places]
+        fit = ridge.fit(
+            self._kernel(candidate, places, places),
+            np.eye(len(self.data.labels))[classes],
+            ridge.balanced_penalties(classes, candidate.ridge),
+            self.groups(places),
+        )
+        logits = (_SCORES_TO_LOGITS * fit.held_out).astype(np.float32)
+        scale = calibration.logit_scale(logits, classes)
+        logits *= scale
+        loss = calibration.balanced_loss(logits, classes)
+        return Fitted(candidate, places, fit, scale * _SCORES_TO_LOGITS, logits, loss)
 
     def logits(self, fitted: Fitted, places: Places) -> Logits:
         scores = self._kernel(fitted.candidate, places, fitted.learnt) @ fitted.fit.duals
@@ -89,7 +97,6 @@ class Fitter:
         key = (
             self.data.decoding,
             candidate.networks,
-            candidate.views,
             self.examples.rows.tobytes(),
         )
         if key not in _kept:
@@ -97,7 +104,7 @@ class Fitter:
                 _MOST_KEPT_IMAGES
             ):
                 del _kept[next(iter(_kept))]
-            features = self.features(candidate.networks, candidate.views)
+            features = self.features(candidate.networks)
             _kept[key] = {kind: ridge.Standardised.of(one) for kind, one in features.items()}
         return _kept[key]
 
@@ -108,21 +115,6 @@ class Fitter:
         pairs = np.unique(groups * len(self.data.labels) + classes) % len(self.data.labels)
         is_lone = np.bincount(pairs)[classes] == 1
         return np.where(is_lone, groups.max() + 1 + rows, groups)
-
-    def _fit(self, candidate: Pretrained, places: Places, views: int) -> Fitted:
-        learnt = np.concatenate([places + view * len(self.examples) for view in range(views)])
-        classes = self.examples.classes[places]
-        fit = ridge.fit(
-            self._kernel(candidate, learnt, learnt),
-            np.eye(len(self.data.labels))[np.tile(classes, views)],
-            ridge.balanced_penalties(np.tile(classes, views), candidate.ridge),
-            np.tile(self.groups(places), views),
-        )
-        logits = (_SCORES_TO_LOGITS * fit.held_out[: len(places)]).astype(np.float32)
-        scale = calibration.logit_scale(logits, classes)
-        logits *= scale
-        loss = calibration.balanced_loss(logits, classes)
-        return Fitted(candidate, learnt, fit, scale * _SCORES_TO_LOGITS, logits, loss)
 
     def _kernel(self, candidate: Pretrained, rows: Places, columns: Places) -> ridge.Matrix:
         kinds = self.kinds(candidate)

@@ -33,7 +33,7 @@ class InnerSearch:
 @dataclass(frozen=True)
 class FoldJob:
     data: TrainingData
-    # With a search, only its input size and its views count.
+    # With a search, only its input size counts.
     candidate: Pretrained
     folds: tuple[int, ...]
     search: InnerSearch | None = None
@@ -45,7 +45,7 @@ def cross_validate(job: FoldJob, images: Pixels, cache: Path) -> Logits:
     assert data.folds is not None
     fitter, folds = Fitter(data, data.train, images, cache), data.folds[data.train.rows]
     logits = np.zeros((len(images), len(data.labels)), np.float32)
-    features = np.hstack([*fitter.features(candidate.networks, 1).values()]) if data.start else None
+    features = np.hstack([*fitter.features(candidate.networks).values()]) if data.start else None
     for fold in job.folds:
         rest, own = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         if data.start and features is not None:
@@ -54,7 +54,7 @@ def cross_validate(job: FoldJob, images: Pixels, cache: Path) -> Logits:
             answers = logits_of(updated(old, *given)[0], features[own])
         else:
             chosen = _searched(job.search, fitter, data.train[rest]) if job.search else candidate
-            answers = fitter.logits(fitter.fit(replace(chosen, views=candidate.views), rest), own)
+            answers = fitter.logits(fitter.fit(chosen, rest), own)
         logits[data.train.rows[own]] = answers
     return logits
 

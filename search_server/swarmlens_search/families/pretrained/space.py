@@ -8,19 +8,18 @@ from pydantic import Field, PlainValidator
 
 from swarmlens_search.families.backbones.catalogue import Backbone, Network, input_side, terms_of
 from swarmlens_search.families.bounds import Interval, between, gene_of, pick
-from swarmlens_search.families.pretrained.features import MOST_VIEWS
 from swarmlens_search.families.pretrained.graph import KINDS, kinds_of
 from swarmlens_search.families.space import Candidate, Shape, Space
 
 # A body is one network, or a convolutional one and a transformer side by side.
 Body = tuple[Network, ...]
 
-# The most accurate come first, as measured by cross-validation on eight sets of 30 images a class.
+# The slowest come first, which are also the most accurate.
 BODIES = (
     "mobilenetv3-small@224+dinov2-small@224",
     "mobilenetv3-small@224+dinov2-small@154",
-    "mobilenetv3-small@224+dinov2-small@112",
     "mobilenetv3-large@224+vit-tiny@160",
+    "mobilenetv3-large@192+vit-tiny@144",
     "mobilenetv3-large@160+vit-tiny@128",
     "mobilenetv3-small@224+vit-tiny@128",
     "mobilenetv3-large@160",
@@ -28,8 +27,14 @@ BODIES = (
     "mobilenetv3-small@160",
     "mobilenetv3-small@96",
 )
+# These three take about the same time.
+_BODIES_OF_A_SWARM = (
+    BODIES[2],
+    "efficientnet-b0@192+vit-tiny@160",
+    "mobilenetv3-small@224+dinov2-small@112",
+)
 # The heaviest kind of feature can weigh this many times as much as the lightest.
-_RANGE_OF_WEIGHTS = 300
+_RANGE_OF_WEIGHTS = 100
 
 
 def bodies_in(text: Any) -> tuple[Body, ...]:
@@ -56,8 +61,6 @@ class Pretrained(Candidate):
     # Each of the networks' kinds has a weight. They add up to 1.
     weights: tuple[float, ...]
     ridge: float
-    # The head may learn from up to this many views of each image.
-    views: int = 1
 
     runs_singly = True
 
@@ -96,12 +99,11 @@ class Pretrained(Candidate):
 
 class PretrainedSpace(Space):
     class Settings(Space.Settings):
-        networks: Bodies = ",".join(BODIES[2:4])
+        networks: Bodies = ",".join(_BODIES_OF_A_SWARM)
         image_size: int = Field(224, ge=8, le=512)
         # It is exact, where `image_size` is only the most.
         input_side: int | None = Field(None, ge=8, le=512)
         ridge: Annotated[Interval, between(1e-5, 1000)] = Interval(0.003, 3)
-        views: int = Field(1, ge=1, le=MOST_VIEWS)
 
     candidate_type = Pretrained
     most_images_at_default_share = 10_000
@@ -136,7 +138,6 @@ class PretrainedSpace(Space):
             networks=body,
             weights=tuple(round(weight / sum(weights), 4) for weight in weights),
             ridge=self.settings.ridge.logarithmic(genes["ridge"]),
-            views=self.settings.views,
         )
 
     def even_points(self) -> list[list[float]]:

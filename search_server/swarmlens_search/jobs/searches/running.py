@@ -121,6 +121,7 @@ class SearchRun:
         else:
             costs, export_seconds = Costs(len(data.labels), 0, 0), _SECONDS_OF_AN_EXPORT
             costs.assume(_SECONDS_OF_A_FIT)
+            tracked.expected_end = None  # It stops early, so its deadline says nothing of its end.
         deadline = self.deadline and self.deadline - max(export_seconds, reserve) - GRACE_SECONDS
         forecast = Forecast(space, data, self.pool, costs, deadline)
         evaluator = TrainingEvaluator(tracked, space, data, self.pool, forecast, limits)

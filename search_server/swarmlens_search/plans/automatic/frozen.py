@@ -7,13 +7,15 @@ import numpy as np
 
 from swarmlens_search.evaluators.evaluator import Allowance, Proposal
 from swarmlens_search.families.pretrained.folds import InnerSearch
-from swarmlens_search.families.pretrained.space import PretrainedSpace
+from swarmlens_search.families.pretrained.space import Pretrained, PretrainedSpace
+from swarmlens_search.families.worker_jobs import TrainJob
 from swarmlens_search.methods.method import Method
 from swarmlens_search.plans.automatic.contenders import Contender, cross_validated, kept_arrays
 from swarmlens_search.plans.automatic.frozen_budget import FrozenBudget, fit_budget
 from swarmlens_search.plans.plan import Context
 from swarmlens_search.plans.stages import run_method
 from swarmlens_search.store.ranking import EVEN, SEARCH, ranked
+from swarmlens_search.workers import worker
 
 FIT = "fit"
 
@@ -23,54 +25,60 @@ _SHARE_OF_TIME_FOR_SEARCHING = 0.7
 
 
 async def search_frozen(
-    context: Context, space: PretrainedSpace, method: type[Method], points: int, seed: int
+    context: Context,
+    space: PretrainedSpace,
+    method: type[Method],
+    points: int,
+    seed: int,
+    *,
+    has_rivals: bool,
 ) -> Contender | None:
     """Gives nothing if no pretrained network can be had within the limits."""
     tracked, data = context.tracked, context.data
     fitted = (
-        None if tracked.has_schedule(FrozenBudget) else await fit_budget(context, space, points)
+        None
+        if tracked.has_schedule(FrozenBudget)
+        else await fit_budget(context, space, points, has_rivals=has_rivals)
     )
     budget = await tracked.schedule(FrozenBudget, lambda: fitted or FrozenBudget(""))
-    if not budget.bodies:
+    if not budget.body:
         return None
-    space = space.with_settings(networks=budget.bodies)
+    space = space.with_settings(networks=budget.body)
     testing = context.search.test_images * budget.seconds_per_image / context.forecast.workers
     closing = _SECONDS_OF_AN_EXPORT + _TESTING_MARGIN * testing
     deadline = context.search.deadline and context.search.deadline - closing
     context = context._replace(evaluator=context.evaluator.within(space))
-    images, starts = len(data.train) + len(data.validation), space.even_points()[:points]
-    points = max(0, budget.points - len(starts))
+    images, (start,) = len(data.train) + len(data.validation), space.even_points()
+    points, effort = max(0, budget.points - 2), budget.sampled / images
 
-    tracked.update(activity="computing features", planned_trials=len(starts) + points + 1)
-    proposals = [Proposal(point, budget.sampled / images, seed) for point in starts]
-    trials = await context.evaluator.evaluate(EVEN, 0, proposals, Allowance())
+    tracked.update(activity="computing features", planned_trials=points + 2)
+    await _compute_features(context, space.decode(start), budget.fitted / images)
+    trials = await context.evaluator.evaluate(EVEN, 0, [Proposal(start, effort, seed)], Allowance())
     if not ranked(trials):
         return None
 
     now = time.monotonic()
     until = deadline and now + _SHARE_OF_TIME_FOR_SEARCHING * (deadline - now)
-    final_space = space.with_settings(views=budget.views)
     held_out = None
     if data.folds is not None:
         tracked.update(activity="cross-validating")
         inner = InnerSearch(
             space, method, points, budget.sampled, seed, until and (now + until) / 2
         )
-        held_out = await cross_validated(context, final_space.decode(starts[0]), inner)
+        held_out = await cross_validated(context, space.decode(start), inner)
     tracked.update(activity="searching")
     trials += await run_method(
         context,
         SEARCH,
         method(len(space.genes), np.random.default_rng(seed)),
         points=points,
-        effort=budget.sampled / images,
+        effort=effort,
         seeds=[seed],
         allowance=Allowance(until, may_overstay=False),
     )
 
     tracked.update(activity="fitting the best")
-    evaluator = context.evaluator.within(final_space)
-    evaluator = evaluator if held_out is None else evaluator.with_held_out(held_out)
+    evaluator = context.evaluator if held_out is None else context.evaluator.with_held_out(held_out)
     best = Proposal(ranked(trials)[0].point, budget.fitted / images, seed)
     fits = ranked(await evaluator.evaluate(FIT, 0, [best], Allowance()))
     if held_out is None:
@@ -81,3 +89,15 @@ async def search_frozen(
             *_, rows, logits = await kept_arrays(context, fit)
             held_out[rows.astype(np.intp)] = logits
     return Contender((fits or ranked(trials))[0], held_out, closing)
+
+
+async def _compute_features(context: Context, candidate: Pretrained, effort: float) -> None:
+    """Workers that are given the same job share out its images through their cache."""
+    pool, images = context.search.pool, context.forecast.images(candidate, effort)
+    job = TrainJob(context.data, candidate, images, 0, needs_weights=False)
+
+    async def compute() -> None:
+        async with pool.lend(context.tracked.name):
+            await pool.run(worker.train, job)
+
+    await asyncio.gather(*(compute() for _ in range(context.forecast.most_threads)))

@@ -40,7 +40,7 @@ def _checked_rivals(text: str) -> str:
 
 class Automatic(Plan):
     class Settings(settings.Settings):
-        swarm: str = "pso"
+        swarm: str = "gwo"
         rivals: Annotated[str, AfterValidator(_checked_rivals)] = ",".join(RIVALS)
 
     rehearses = False
@@ -59,10 +59,11 @@ class Automatic(Plan):
 
     async def run(self, context: Context) -> Trial | None:
         search, outcome = context.search, context.search.outcome
-        frozen = await search_frozen(
-            context, self._space, self._method, self.planned_trials, self.seed
-        )
         names = [name for name in RIVALS if name in self.settings.rivals.split(",")]
+        points, has_rivals = self.planned_trials, bool(names and search.deadline)
+        frozen = await search_frozen(
+            context, self._space, self._method, points, self.seed, has_rivals=has_rivals
+        )
         if search.fetcher.failure:
             lacking = (
                 "a weaker pretrained network was used" if frozen else "it was trained from scratch"
@@ -82,9 +83,8 @@ class Automatic(Plan):
             return await self._choose(context, [], frozen)
         if not self._may_be_beaten(context, frozen):
             names = []
-        is_open = self.settings.rivals != "none" and search.deadline is not None
         advice = asyncio.create_task(
-            advice_on_limits(context, self._space, frozen) if is_open else asyncio.sleep(0, "")
+            advice_on_limits(context, self._space, frozen) if has_rivals else asyncio.sleep(0, "")
         )
         try:
             winner = await self._choose(context, names, frozen)
