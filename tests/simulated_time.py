@@ -14,11 +14,11 @@ from swarmlens_search.families.training.trainer import Trainer
 
 # isort: split
 from swarmlens.datasets import list_dataset
+from swarmlens_search.families.family import Family
 from swarmlens_search.jobs.searches.coordinator import DATASETS, Coordinator
 from swarmlens_search.plans.catalogue import PlanCatalogue
 from swarmlens_search.store.database import open_storage
 from swarmlens_search.store.store import Store
-from swarmlens_search.workers import worker
 from swarmlens_search.workers.executor import Executor, threads_of
 from swarmlens_search.workers.pool import WorkerPool
 
@@ -99,5 +99,5 @@ def search_on(machine, data, spec, home, monkeypatch):
     ):
         patch.setattr(time, "monotonic", lambda: machine.now)
         patch.setattr(Trainer, "train", timed)
-        patch.setattr(worker, "_datasets", home / DATASETS)
+        patch.setattr(Family, "datasets", home / DATASETS, raising=False)
         return loop.run_until_complete(search(store))

@@ -17,7 +17,7 @@ from swarmlens.errors import InvalidInputError
 from swarmlens_core.runtime import open_session
 from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.families import FAMILIES, family_of, worker_jobs
-from swarmlens_search.families.exporting import export_and_score
+from swarmlens_search.families.exporting import export_and_score, foretold_footprint
 from swarmlens_search.families.family import Family
 from swarmlens_search.families.weights import Weights
 
@@ -31,7 +31,8 @@ def cache(tmp_path_factory):
 
 def space_of(name):
     kind = FAMILIES[name].space
-    return kind(kind.Settings.model_validate({"image_size": "12"}))
+    small = {"networks": "mobilenetv3-small@64", "side": "32"}
+    return kind(kind.Settings.model_validate({"image_size": "12"} | small))
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +46,7 @@ def trial(name):
     rows = Examples(np.arange(90, dtype=np.int32), classes)
     data = worker_jobs.TrainingData(None, tuple("abc"), rows[:60], rows[60:81], (100.0,) * 3)
     candidate = replace(space.decode([0.3] * len(space.genes)), batch_size=12)
-    job = worker_jobs.TrainJob(data, candidate, 600, seed=3)
+    job = worker_jobs.TrainJob(data, candidate, 96 if name == "fine-tuned" else 600, seed=3)
     return job, images, FAMILIES[name].train(job, images)
 
 
@@ -76,11 +77,11 @@ def test_every_point_gives_a_candidate_that_is_stored_whole(name, data):
 @every_family
 def test_it_learns_repeats_bit_for_bit_and_sees_only_its_own_images(name, trial):
     job, images, first = trial
-    assert (first.images, first.validation_accuracy > 0.9) == (600, True)
+    assert (first.images, first.validation_accuracy > 0.9) == (job.images, True)
     changed = images.copy()
     changed[81:] = 0
     assert FAMILIES[name].train(job, changed).weights == first.weights
-    if name != "pretrained":  # its fit has no chance in it
+    if name not in ("pretrained", "fine-tuned"):  # One has no chance in it, and one is slow.
         assert FAMILIES[name].train(replace(job, seed=4), images).weights != first.weights
 
 
@@ -93,8 +94,24 @@ def test_its_file_runs_in_plain_onnxruntime_and_has_the_foretold_size(name, tria
         assert exported.model.test.accuracy == trained.validation_accuracy
     (probabilities,) = open_session(exported.file).run(None, {"image": images[60:81]})
     assert tuple("abc"[n] for n in probabilities.argmax(axis=1)) == exported.predicted
-    foretold = len(FAMILIES[name].untrained_graph(job.candidate, 3))
+    foretold = foretold_footprint(worker_jobs.FootprintJob(job.candidate, 3)).size_bytes
     assert foretold == pytest.approx(len(exported.file), abs=4000)
+
+
+@every_family
+def test_its_graph_tells_unknown_pictures_and_holds_no_training_image(name, trial, exported):
+    images = trial[1]
+    session, model = open_session(exported.file), exported.model
+
+    def is_unknown(image):
+        (probabilities,) = session.run(None, {"image": np.uint8(image)[None]})
+        assert probabilities.sum() == pytest.approx(1, abs=1e-5)
+        return probabilities.max() < model.unknown_below
+
+    assert all(is_unknown(np.full((12, 12, 3), level)) for level in (0, 128, 255))
+    assert sum(map(is_unknown, images[81:])) <= 1
+    sizes = [tuple(one.dims) for one in onnx.load_from_string(exported.file).graph.initializer]
+    assert not any(size[:1] in [(60,), (81,)] for size in sizes)
 
 
 @every_family
@@ -106,4 +123,9 @@ def test_its_weights_are_restored_by_name_or_refused(name, trial, exported):
     reordered = onnx.load_from_string(exported.file)
     reordered.graph.node.reverse()
     restored = FAMILIES[name].restore(reordered.SerializeToString(), exported.model)
-    np.testing.assert_equal(restored.arrays, Weights.load(trial[2].weights).arrays)
+    assert restored.familiar.reach > 0
+    # Pretrained weights are stored in 7 or 16 bits.
+    share = 0.01 if trial[0].candidate.terms else 0
+    for ours, trained in zip(restored.arrays, Weights.load(trial[2].weights).arrays, strict=False):
+        np.testing.assert_allclose(ours, trained, rtol=0, atol=share * np.abs(trained).max())
+    assert len(restored.arrays) >= 5

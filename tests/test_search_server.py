@@ -221,7 +221,7 @@ def test_one_class_or_two_spellings_of_it_are_refused(searches, tmp_path):
     (tmp_path / "only").mkdir()
     (tmp_path / "only/1.jpg").write_bytes(plain("red"))
     with pytest.raises(errors.InvalidInputError, match="only the class 'only'"):
-        searches.upload_dataset(tmp_path)
+        searches.start_search(tmp_path, SearchSpec())
     (tmp_path / "manifest.csv").write_text("path,label\nonly/1.jpg,mask\nonly/1.jpg,Mask")
     with pytest.raises(errors.InvalidInputError, match="differ only in case"):
         searches.upload_dataset(tmp_path)

@@ -45,7 +45,14 @@ def evaluate(
     with InferenceClient(server, model=model, connection=connection) as client:
         served = client.get_model()
         chosen = [image for image in listed if image.record.part == TEST] or listed
-        if not test_of and chosen is listed and served.dataset == name_of(listed):
+        if served.folds and test_of:
+            raise InvalidInputError(
+                f"{test_of} was cross-validated, so its model has learnt from all of its images: "
+                "score it on new ones, or search again with --test-share"
+            )
+        if served.folds and served.dataset == name_of(listed):
+            say("note: the model has learnt from all of these images, so this score flatters it")
+        elif not test_of and chosen is listed and served.dataset == name_of(listed):
             say(
                 "note: the model was trained on most of these images, so this score flatters it; "
                 f"add --test-of {id_of(served.search)} to score its test images alone"

@@ -105,7 +105,8 @@ def _print_tuning(search: Search) -> None:
     for role in filter(scores.get, ("before", "after")):
         print(
             f"{role} fine-tuning, on images that neither model saw: "
-            f"accuracy {scores[role].test_accuracy:.2%}, balanced {scores[role].test_balanced_accuracy:.2%}"
+            f"accuracy {scores[role].test_accuracy:.2%}, "
+            f"balanced {scores[role].test_balanced_accuracy:.2%}"
         )
     if search.best and "before" in scores and scores["before"].trial == search.best.number:
         print("the old model is kept: fine-tuning did no better on the validation recordings")

@@ -175,7 +175,7 @@ def compare(
     datasets.tell_of(images)
     _pass_detector_to_server(face_detector)
     with inputs.search_client(server, home, connection) as client:
-        checked = client.comparisons.create(spec, name=name, validate_only=True)
+        client.comparisons.create(spec, name=name, validate_only=True)
         with counting("uploading", len(images)) as shown:
             shared = replace(shared, dataset=client.upload_dataset(images, shown).name)
         created = client.comparisons.create(replace(spec, search=shared), name=name)

@@ -10,6 +10,7 @@ from swarmlens.api.records import Image, Prediction, Scores, Verdict
 from swarmlens.datasets import ListedImage, Record
 from swarmlens.datasets.overlap import in_pixels, match
 from swarmlens.errors import InvalidInputError
+from swarmlens.scoring.box_crops import box_crops
 from swarmlens.scoring.scores import score
 
 _FACELESS = "faceless: no face was found"
@@ -39,7 +40,8 @@ def evaluate(
 ) -> Evaluation:
     """Compares each label with the prediction for its box, its largest face, or all of its image.
 
-    Boxes with a side under `least_box` pixels are passed over.
+    For a model that finds no faces, each box is cut out. Boxes with a side under
+    `least_box` pixels are passed over.
     """
     model = client.get_model()
     if unknown := sorted({image.record.label for image in images} - set(model.labels)):
@@ -47,18 +49,19 @@ def evaluate(
             f"the model has no class {unknown[0]!r}: give --label {unknown[0]}=NEW, "
             f"with one of {', '.join(model.labels)}"
         )
-    if any(image.record.box for image in images) and (cropped or not model.crop.faces):
-        raise InvalidInputError(
-            "boxes are matched to faces: use a --faces model, without --cropped"
-        )
+    is_cut = any(image.record.box for image in images) and not model.crop.faces
+    if any(image.record.box for image in images) and model.crop.faces and cropped:
+        raise InvalidInputError("boxes are matched to faces: leave out --cropped")
     photos = [(file, [i.record for i in own]) for file, own in groupby(images, lambda i: i.file)]
+    if is_cut:
+        photos = [(crop, [record]) for record, crop in box_crops(images, least_box, model.crop)]
     results, sure, done = list[Image](), Counter[tuple[str, str]](), 0
     groups: list[str] = []
-    verdicts = client.classify_many((file for file, _ in photos), cropped=cropped)
+    verdicts = client.classify_many((file for file, _ in photos), cropped=cropped or is_cut)
     for (_, records), verdict in zip(photos, verdicts, strict=True):
         if verdict.error and not isinstance(verdict.error, InvalidInputError):
             raise verdict.error
-        for record, prediction in _answers(records, verdict, least_box):
+        for record, prediction in _answers(records, verdict, least_box, is_cut):
             problem = f"unreadable: {verdict.error}" if verdict.error else _FACELESS
             outcome = ("", prediction.label) if prediction else (problem, "")
             results.append(Image(record.path, record.label, record.part, *outcome, record.box))
@@ -85,9 +88,9 @@ def evaluate(
 
 
 def _answers(
-    records: Sequence[Record], verdict: Verdict, least_box: float
+    records: Sequence[Record], verdict: Verdict, least_box: float, is_cut: bool
 ) -> list[tuple[Record, Prediction | None]]:
-    if verdict.error or not records[0].box:
+    if verdict.error or is_cut or not records[0].box:
         return [(record, next(iter(verdict.predictions), None)) for record in records]
     boxes = [in_pixels(record.box, verdict.width, verdict.height) for record in records]
     found = match(boxes, [prediction.box or () for prediction in verdict.predictions])

@@ -177,11 +177,6 @@ def _summarise(files: list[StoredFile]) -> Dataset:
         )
     if not size:
         raise InvalidInputError("every file of the dataset is empty or missing: check its paths")
-    if len(labels) < 2:
-        raise InvalidInputError(
-            f"the dataset has only the class {labels[0]!r}, and a classifier needs two or more: "
-            "give the folder that holds the class folders"
-        )
     spellings: dict[str, str] = {}
     for label in labels:
         if (other := spellings.setdefault(_plain_spelling(label), label)) != label:

@@ -29,6 +29,7 @@ _MOST_AXES, _MOST_AXES_AFTER_UPDATES, _IMAGES_FOR_AN_AXIS = 16, 48, 5
 _FOLDS, _KNOWN_SHARE = 5, 0.97
 _SAMPLES_ALONG_A_SIDE = 16
 _SHARE_OF_LEAST_CONTRAST = 0.4
+_NO_LIMITS = np.array([np.inf, 0], np.float32)
 
 
 class Known(NamedTuple):
@@ -61,24 +62,32 @@ class Familiar(NamedTuple):
         numbers = np.unique(groups, return_inverse=True)[1]
         folds = (numbers if numbers.max() >= _FOLDS else np.arange(len(groups))) % _FOLDS
         distances = [
-            _distances(*_subspace(summaries[folds != fold]), summaries[folds == fold])
+            cls(*_subspace(summaries[folds != fold]), *_NO_LIMITS).distances(
+                summaries[folds == fold]
+            )
             for fold in np.unique(folds)
         ]
-        reach = max(least_reach, np.quantile(np.concatenate(distances), _KNOWN_SHARE))
+        whole = cls(*_subspace(summaries), *_NO_LIMITS)
+        both = np.concatenate(distances), whole.distances(summaries)
+        reach = max(least_reach, *(np.quantile(some, _KNOWN_SHARE) for some in both))
         contrast = _SHARE_OF_LEAST_CONTRAST * np.quantile(contrasts, 0.005)
-        return cls(*_subspace(summaries), *np.array([reach, contrast], np.float32))
+        return cls(whole.centre, whole.axes, *np.array([reach, contrast], np.float32))
 
     @classmethod
     def blank(cls, width: int) -> Self:
         """It has the size of a fitted one, and knows every picture."""
         axes = np.zeros((_MOST_AXES, width), np.float32)
-        return cls(axes[0], axes, *np.array([np.inf, 0], np.float32))
+        return cls(axes[0], axes, *_NO_LIMITS)
 
     @classmethod
     def read(cls, graph: onnx.GraphProto) -> Self | None:
         own = {t.name: t for t in graph.initializer if t.name.startswith(_PREFIX)}
         arrays = (onnx.numpy_helper.to_array(own[_PREFIX + name]) for name in cls._fields)
         return cls(*(array.astype(np.float32) for array in arrays)) if own else None
+
+    def distances(self, summaries: Floats) -> Floats:
+        offsets = summaries - self.centre
+        return np.asarray(np.linalg.norm(offsets - offsets @ self.axes.T @ self.axes, axis=1))
 
     def joined(self, old: "Familiar") -> "Familiar":
         """Knows what either knew. Once there is no more room, the least axes go."""
@@ -182,8 +191,3 @@ def _subspace(summaries: Floats) -> tuple[Floats, Floats]:
     offsets = summaries - centre
     mixes = np.linalg.eigh(offsets @ offsets.T)[1][:, ::-1][:, : max(1, count)]
     return centre, np.linalg.qr(offsets.T @ mixes)[0].T * np.float32(count > 0)
-
-
-def _distances(centre: Floats, axes: Floats, summaries: Floats) -> Floats:
-    offsets = summaries - centre
-    return np.asarray(np.linalg.norm(offsets - offsets @ axes.T @ axes, axis=1))

@@ -23,7 +23,7 @@ from swarmlens_search.plans.plan import Plan, Rival
 from swarmlens_search.plans.single import SingleMethod
 from swarmlens_search.plans.taguchi import Taguchi
 from swarmlens_search.plans.updating import Updating
-from swarmlens_search.recipes.presets import LADDER_BOUNDS
+from swarmlens_search.recipes.presets import LADDER_BOUNDS, has_tight_limits
 from swarmlens_search.settings import Settings, default_texts, read_settings
 
 T = TypeVar("T")
@@ -118,6 +118,8 @@ def _space(spec: SearchSpec, data: DataSummary | None) -> Space:
 
 
 def _rival(spec: SearchSpec, data: DataSummary | None, name: str, own: dict[str, str]) -> Rival:
+    if name == COMPACT and not has_tight_limits(spec):  # Only those would need smaller inputs.
+        own = {"image_size": "28..128"} | own
     shared = {key: spec.settings[key] for key in Space.Settings.model_fields}
     space: Any = _space(
         replace(spec, space=name, settings=_RIVAL_SETTINGS[name] | shared | own), data

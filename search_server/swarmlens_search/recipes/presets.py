@@ -1,6 +1,9 @@
 """Named choices of method, space and settings."""
 
+import math
 from dataclasses import dataclass
+
+from swarmlens.api.records import SearchSpec
 
 DEFAULT_SECONDS = 300
 # By default, a model is small and quick enough for a Raspberry Pi.
@@ -49,3 +52,8 @@ PRESETS = {
         {"epochs": "60", "batch_size": "256", "flip": "true", "image_size": "32"},
     ),
 }
+
+
+def has_tight_limits(spec: SearchSpec) -> bool:
+    size, latency = spec.max_size_bytes or math.inf, spec.max_latency_ms or math.inf
+    return size < DEFAULT_MOST_BYTES or latency < DEFAULT_MOST_MILLISECONDS

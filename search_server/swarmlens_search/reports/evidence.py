@@ -6,43 +6,57 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from swarmlens.api.records import PARTS, TEST, FrontModel, Image, Scores
+from swarmlens.api.records import TRAIN, VALIDATION, FrontModel, Image, Scores, Search
 from swarmlens.scoring.scores import score
 from swarmlens_core.model_file import Classifier
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.decoded import in_pieces
 from swarmlens_search.reports.document import Photo
 
-_MISTAKES = 24
+_MOST_PHOTOS = 24
 _PHOTO_SIDE = 120
+# A slow model is run on only as many images of a part as take this long.
+_MILLISECONDS_FOR_A_PART = 5000
 
 
 @dataclass(frozen=True)
 class Evidence:
     scores: Mapping[str, Scores] = field(default_factory=dict)
-    mistakes: Sequence[Photo] = ()
+    # The worst mistakes come first, and the first few have photos.
+    mistakes: Sequence[Image] = ()
+    photos: Sequence[Photo] = ()
     front: Sequence[FrontModel] = ()
 
 
-def examine(classifier: Classifier, decoded: Pixels, images: Sequence[Image]) -> Evidence:
-    labels, scores, wrong = classifier.model.labels, {}, []
-    for part in PARTS:
-        rows = [row for row, image in enumerate(images) if image.part == part]
-        probabilities = in_pieces(classifier.probabilities, decoded, np.array(rows))
-        given = [labels[number] for number in probabilities.argmax(axis=1)]
-        scores[part] = score(labels, zip((images[row].label for row in rows), given, strict=True))
-        if part == TEST:
-            answers = zip(probabilities.max(axis=1).tolist(), rows, given, strict=True)
-            wrong = sorted((a for a in answers if a[2] != images[a[1]].label), reverse=True)
+def examine(
+    search: Search, classifier: Classifier, decoded: Pixels, images: Sequence[Image]
+) -> Evidence:
+    labels, scores = classifier.model.labels, {}
+    most = max(_MOST_PHOTOS, int(_MILLISECONDS_FOR_A_PART / max(search.latency_ms, 1e-3)))
+    wrong = [row for row, image in enumerate(images) if image.predicted not in ("", image.label)]
+    confidences: dict[int, float] = {}
+    # After cross-validation the model has learnt every image, so its own answers show nothing.
+    if not search.folds:
+        for part in (TRAIN, VALIDATION):
+            rows = [row for row, image in enumerate(images) if image.part == part][:most]
+            numbers = in_pieces(classifier.probabilities, decoded, np.array(rows)).argmax(axis=1)
+            pairs = ((images[row].label, labels[n]) for row, n in zip(rows, numbers, strict=True))
+            scores[part] = score(labels, pairs)
+        if wrong:
+            highest = in_pieces(classifier.probabilities, decoded, np.array(wrong[:most])).max(1)
+            confidences = dict(zip(wrong, highest.tolist(), strict=False))
+    wrong.sort(key=lambda row: (not images[row].suspected, -confidences.get(row, 0)))
     photos = [
         Photo(
             _jpeg(decoded[row]),
-            f"{images[row].label}, taken for {label} at {confidence:.0%}",
+            f"{images[row].label}, taken for {images[row].predicted}"
+            + (f" at {confidences[row]:.0%}" if row in confidences else "")
+            + "; it may be mislabelled" * bool(images[row].suspected),
             images[row].path,
         )
-        for confidence, row, label in wrong[:_MISTAKES]
+        for row in wrong[:_MOST_PHOTOS]
     ]
-    return Evidence(scores, photos)
+    return Evidence(scores, [images[row] for row in wrong], photos)
 
 
 def _jpeg(rgb: Pixels) -> bytes:

@@ -50,7 +50,9 @@ async def _evidence(
     )
     pixels = decoded.images(space.candidate_of(winner).shape)
     classifier = await asyncio.to_thread(lambda: Classifier(tracked.files.model.read_bytes()))
-    evidence = await asyncio.to_thread(lambda: examine(classifier, pixels, tracked.files.images()))
+    evidence = await asyncio.to_thread(
+        lambda: examine(tracked.search, classifier, pixels, tracked.files.images())
+    )
     return replace(evidence, front=await list_front(coordinator, tracked.name))
 
 

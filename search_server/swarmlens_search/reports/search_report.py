@@ -4,41 +4,45 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from swarmlens.api.names import id_of, method_label
-from swarmlens.api.records import TEST, Scores, Search, Trial, TrialState
+from swarmlens.api.records import Search, Trial, TrialState
 from swarmlens_search.families.space import Space
 from swarmlens_search.reports.document import Chart, Line, Report, Section, Table
 from swarmlens_search.reports.evidence import Evidence
 from swarmlens_search.reports.paper_sections import hybrid_section, screening_section
+from swarmlens_search.reports.result_sections import (
+    judgement,
+    mistakes_section,
+    score_kind,
+    scores_section,
+)
 from swarmlens_search.store.ranking import can_win, ranked
 
 _CURVES = 4
-_MOST_CLASSES_SHOWN = 20
+_MOST_LABELS = 6
 
 
 def search_report(
     search: Search, trials: Sequence[Trial], space: Space, evidence: Evidence
 ) -> Report:
     spec, best, test = search.spec, search.best, search.test
-    headlines = [("trials", f"{search.trials:,}"), ("minutes", f"{search.seconds / 60:.1f}")]
-    warnings = [f"{text[0].upper()}{text[1:]}." for text in search.warnings]
-    sections = [Section("Before you trust it", warnings)] if warnings else []
-    sections += [_scores(search, test, evidence)] if test else []
+    headlines = [(f"{score_kind(search)} accuracy", f"{test.accuracy:.2%}")] if test else []
+    sections = [judgement(search)]
+    if test:
+        sections += [scores_section(search, test, evidence), mistakes_section(evidence)]
     sections += [s for s in (hybrid_section(search, trials), screening_section(trials)) if s]
     if best:
-        headlines[:0] = [
-            ("validation accuracy", f"{best.validation_accuracy:.2%}"),
-            ("parameters", f"{best.parameters:,}"),
-        ]
+        if not search.folds:
+            headlines.append(("validation accuracy", f"{best.validation_accuracy:.2%}"))
+        headlines.append(("parameters", f"{best.parameters:,}"))
         sections += [_progress(trials, best), _size(trials, best, evidence), _winner(best, space)]
-    if test:
-        headlines.insert(0, ("test accuracy", f"{test.accuracy:.2%}"))
-    if evidence.mistakes:
-        text = "Test images as the network saw them, with their label and the one that it gave."
-        sections.append(Section("The most confident mistakes", [text], photos=evidence.mistakes))
-    subtitle = (
-        f"{method_label(spec.method)} on {spec.space}, seed {spec.seed}, {spec.dataset}; "
-        f"{search.state.lower()}"
-    )
+    if search.size_bytes:
+        headlines.append(("model file", f"{search.size_bytes / 1e6:.3g} MB"))
+    headlines += [("trials", f"{search.trials:,}"), ("minutes", f"{search.seconds / 60:.1f}")]
+    subtitle = f"{method_label(spec.method)} on {spec.space}, seed {spec.seed}"
+    if data := search.data:
+        more = f" and {len(data.labels) - _MOST_LABELS} more" * (len(data.labels) > _MOST_LABELS)
+        images, labels = data.train + data.validation + data.test, data.labels[:_MOST_LABELS]
+        subtitle = f"{images:,} images of {', '.join(labels)}{more}; {subtitle}"
     return Report(
         f"Search {id_of(search.name)}", subtitle, headlines, [*sections, _setup(search, trials)]
     )
@@ -54,46 +58,6 @@ def convergence(trials: Sequence[Trial]) -> list[float]:
     return list(accumulate((trial.score for trial in trials if can_win(trial)), max))
 
 
-def _scores(search: Search, test: Scores, evidence: Evidence) -> Section:
-    text = (
-        f"The winner has {test.accuracy:.2%} accuracy on {test.images:,} test images that had no "
-        f"part in the search (95% interval {test.accuracy_low:.2%} to {test.accuracy_high:.2%}). "
-        "Its validation score won the search, and so is optimistic."
-    )
-    parts = {**evidence.scores, TEST: test}
-    names = ("accuracy", "balanced accuracy", "precision", "recall", "F1")
-    overall = Table(
-        "scores",
-        "By part",
-        [("part", ""), ("images", ","), *((name, ".2%") for name in names)],
-        [
-            [p, s.images, s.accuracy, s.balanced_accuracy, s.precision, s.recall, s.f1]
-            for p, s in parts.items()
-        ],
-    )
-    many = len(test.classes) > _MOST_CLASSES_SHOWN
-    classes = Table(
-        "classes",
-        "By class, on test data",
-        [("class", ""), ("images", ","), *((name, ".2%") for name in names[2:])],
-        [[c.label, c.images, c.precision, c.recall, c.f1] for c in test.classes],
-        long=many,
-    )
-    matrices = [
-        Table(
-            f"confusion-{part}",
-            f"Confusion matrix, {part}: labels down, predictions across",
-            [("true label", ""), *((c.label, ",") for c in scores.classes)],
-            [[c.label, *c.predicted] for c in scores.classes],
-            long=many,
-            matrix=True,
-        )
-        for part, scores in parts.items()
-    ]
-    cuts = [f"Note: {'; '.join(search.cuts)}."] if search.cuts else []
-    return Section("Scores", [text, *cuts], tables=[overall, classes, *matrices])
-
-
 def _progress(trials: Sequence[Trial], best: Trial) -> Section:
     scored = [trial for trial in trials if trial.state is TrialState.SUCCEEDED]
     lines = []
@@ -105,7 +69,7 @@ def _progress(trials: Sequence[Trial], best: Trial) -> Section:
         Line("best so far", [t.number for t in contenders], convergence(contenders), "steps")
     )
 
-    others = (trial for trial in ranked(trials) if trial.same_as is None and trial != best)
+    others = (t for t in ranked(trials) if t.same_as is None and t != best and t.curve)
     shown = {"winner": best} | {f"trial {t.number}": t for t in list(others)[: _CURVES - 1]}
     losses, accuracies = [], []
     for name, trial in shown.items():
@@ -128,7 +92,7 @@ def _progress(trials: Sequence[Trial], best: Trial) -> Section:
         ),
         Chart(sampled, "epoch", "validation accuracy", accuracies),
     ]
-    return Section("The search", charts=charts)
+    return Section("The search", charts=charts if any(t.curve for t in scored) else charts[:1])
 
 
 def _size(trials: Sequence[Trial], best: Trial, evidence: Evidence) -> Section:
@@ -192,14 +156,15 @@ def _setup(search: Search, trials: Sequence[Trial]) -> Section:
     if data := search.data:
         skipped = "".join(f"; {count:,} {why}" for why, count in data.skipped.items())
         texts.append(
-            f"Images: {data.train:,} train, {data.validation:,} validation, "
-            f"{data.test:,} test{skipped}."
+            f"Images of {search.spec.dataset}: {data.train:,} train, "
+            f"{data.validation:,} validation, {data.test:,} test{skipped}."
         )
     return Section("Set-up and trials", texts, tables=[trials_table(trials)])
 
 
 def trials_table(trials: Sequence[Trial]) -> Table:
     genes = sorted({name for trial in trials for name in trial.hyperparameters})
+    skipped = sum(trial.state is TrialState.SKIPPED for trial in trials)
     fields = {
         "name": "",
         "stage": "",
@@ -216,7 +181,8 @@ def trials_table(trials: Sequence[Trial]) -> Table:
     }
     return Table(
         "trials",
-        f"All {len(trials):,} trials",
+        f"All {len(trials) - skipped:,} trials"
+        + f", and {skipped:,} that were skipped" * bool(skipped),
         [*fields.items(), *((name, ".6g") for name in genes)],
         [
             [*(getattr(t, name) for name in fields), *map(t.hyperparameters.get, genes)]

@@ -1,13 +1,12 @@
 """One search from start to end: read, rehearse, run the plan, then export and score the winner."""
 
 import asyncio
-import math
 import time
 from dataclasses import replace
 from functools import cached_property
 
 from swarmlens.api.limits import UNMEASURED_SEARCH_SECONDS
-from swarmlens.api.records import Search, SearchSpec
+from swarmlens.api.records import Search
 from swarmlens.errors import SwarmlensError
 from swarmlens_search.evaluators.costs import Costs, TypicalCost, too_little_time
 from swarmlens_search.evaluators.fetcher import Fetcher
@@ -29,7 +28,7 @@ from swarmlens_search.jobs.searches.exporter import Exporter
 from swarmlens_search.jobs.searches.preparation import Preparation
 from swarmlens_search.plans.catalogue import PlanCatalogue
 from swarmlens_search.plans.plan import Context, Outcome, Plan
-from swarmlens_search.recipes.presets import DEFAULT_MOST_BYTES, DEFAULT_MOST_MILLISECONDS
+from swarmlens_search.recipes.presets import has_tight_limits
 from swarmlens_search.store.tracking import TrackedSearch
 from swarmlens_search.workers import worker
 from swarmlens_search.workers.local import FORKS_WORKERS
@@ -110,7 +109,7 @@ class SearchRun:
         tracked, space, spec = self._tracked, plan.space, self._spec
         name = spec.space if plan is self._plan else space_name(space)
         self._examples[name], self.test_images = (space, data, test), len(test)
-        if plan is not self._plan and _has_default_limits(spec):  # A rival is within them anyway.
+        if plan is not self._plan and not has_tight_limits(spec):  # A rival keeps the others.
             spec = replace(spec, max_size_bytes=None, max_latency_ms=None)
         limits = ModelLimits(spec, data.labels, len(test), self.pool, tracked.name, len(test.seen))
         if plan.rehearses:
@@ -172,8 +171,3 @@ class SearchRun:
         restarting = 0 if FORKS_WORKERS else began - asked - trained.seconds
         exports = 1 + plan.most_references
         return costs, restarting + measured + exports * (measured + testing)
-
-
-def _has_default_limits(spec: SearchSpec) -> bool:
-    size, latency = spec.max_size_bytes or math.inf, spec.max_latency_ms or math.inf
-    return size >= DEFAULT_MOST_BYTES and latency >= DEFAULT_MOST_MILLISECONDS

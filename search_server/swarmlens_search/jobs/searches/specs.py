@@ -133,6 +133,11 @@ def for_dataset(
             )
         return None
 
+    if len(dataset.labels) < 2 and not (start and spec.space == PRETRAINED):
+        raise InvalidInputError(
+            f"the dataset has only the class {dataset.labels[0]!r}, and a classifier needs two or "
+            "more: give the folder that holds the class folders"
+        )
     new = sorted(set(dataset.labels) - set(start.labels)) if start else []
     is_whole = not start or set(start.labels) <= set(dataset.labels)
     if start and new and (space.recipe.locator or not (is_whole or spec.space == PRETRAINED)):

@@ -1,0 +1,32 @@
+"""How the default search chooses between frozen networks and trained ones."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.families.worker_jobs import TrainingData
+from swarmlens_search.plans.automatic.by_folds import chosen, honest_logits
+from swarmlens_search.plans.automatic.contenders import Contender
+
+ROWS = np.arange(120, dtype=np.int32)
+EXAMPLES, FOLDS = Examples(ROWS, ROWS // 60), ROWS % 12 + 1
+
+
+def contender(name, wrong):
+    return Contender(name, np.eye(2)[EXAMPLES.classes ^ np.isin(ROWS, wrong)])
+
+
+def test_a_trained_network_must_lead_by_more_than_luck():
+    frozen = contender("frozen", ROWS[:10])
+    assert chosen([frozen, contender("lucky", ROWS[20:29])], EXAMPLES).trial == "frozen"
+    assert chosen([frozen, contender("better", ROWS[20:22])], EXAMPLES).trial == "better"
+
+
+def test_the_winners_own_luck_does_not_raise_the_score():
+    # The rival's whole lead lies in one quarter, where the other quarters would not choose it.
+    contenders = [contender("frozen", ROWS[FOLDS == 1]), contender("rival", [])]
+    data = TrainingData(None, ("a", "b"), EXAMPLES, EXAMPLES[:0], (), folds=FOLDS)
+    logits = honest_logits(SimpleNamespace(data=data), contenders)
+    assert chosen(contenders, EXAMPLES).trial == "rival"
+    assert np.sum(logits.argmax(axis=1) != EXAMPLES.classes) == 10

@@ -1,0 +1,185 @@
+"""The search that a user gets without any option, on real photos and real weights."""
+
+import csv
+import io
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from samples import encoded, failure, json_lines, plain, run
+from swarmlens import InferenceClient, SearchClient, SearchSpec
+from swarmlens.launch import ServerProcess
+from swarmlens_core.model_file import Classifier
+
+# With a number of trials and no time, no network is trained, and so a test is quick.
+QUICK = ("--trials=12", "--set=networks=mobilenetv3-large@160")
+
+
+@pytest.fixture(scope="module")
+def there(search_server):
+    return "--server", search_server.address
+
+
+@pytest.fixture(scope="module")
+def flowers(real_data):
+    return real_data("photos") / "flowers"
+
+
+def copied(source, target, labels):
+    for label in labels:
+        shutil.copytree(source / label, target / label)
+    return target
+
+
+def accuracies(model, data):
+    with ServerProcess("inference", model) as server:
+        (result,) = json_lines("evaluate", data, "--server", server.address)
+    return result["accuracy"], {c["label"]: c["recall"] for c in result["classes"]}
+
+
+@pytest.fixture(scope="module")
+def four_flowers(flowers, there, tmp_path_factory):
+    """A search without tulips, in which one daisy is filed under roses."""
+    folder = tmp_path_factory.mktemp("four")
+    labels = ["daisy", "dandelion", "roses", "sunflowers"]
+    data = copied(flowers / "given", folder / "photos", labels)
+    sorted((data / "daisy").iterdir())[0].rename(data / "roses" / "stray.jpg")
+    (search,) = json_lines("search", data, *QUICK, *there, "--out", folder / "m.onnx")
+    return search, folder / "m.onnx", labels
+
+
+def test_few_photos_are_cross_validated_and_all_learnt(four_flowers, flowers, there, tmp_path):
+    search, model, labels = four_flowers
+    test, stored = search["test"], Classifier(model.read_bytes()).model
+    assert (search["folds"], test["images"], search["data"]["train"]) == (12, 120, 120)
+    assert (stored.folds, stored.test.accuracy) == (12, search["test_accuracy"])
+    assert "ImageNet" in stored.terms
+    assert "roses/stray.jpg" in [image["path"] for image in search["suspects"]]
+    assert len(search["suspects"]) < 8
+    unseen, _ = accuracies(model, copied(flowers / "unseen", tmp_path, labels))
+    assert min(unseen, 0.95) > test["accuracy"] > 0.75
+    shown = run("watch", search["name"], *there).stdout
+    assert "cross-validated accuracy" in shown
+    assert "terms: timm/mobilenetv3_large" in shown
+
+
+def test_the_report_lists_the_mistakes_and_says_what_to_do(four_flowers, searches):
+    search = four_flowers[0]
+    page = searches.report(search["name"]).decode()
+    table = searches.report(search["name"], "csv", "mistakes").decode("utf-8-sig")
+    mistakes = list(csv.DictReader(io.StringIO(table)))
+    assert len(mistakes) == round(120 * (1 - search["test_accuracy"]))
+    assert {"path": "roses/stray.jpg", "label": "roses"}.items() <= next(
+        row.items() for row in mistakes if row["suspected"] == "daisy"
+    )
+    for text in ("120 images of daisy", "Next: check the label", f"of {len(mistakes)}, as the"):
+        assert text in page
+
+
+def test_other_things_and_blank_frames_are_unknown(four_flowers, flowers):
+    noise = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
+    blanks = [*(plain((level,) * 3) for level in (0, 128, 255)), encoded(noise)]
+    others = sorted(flowers.parent.glob("[st]*/given/*/*"))[::12]
+    own = sorted((flowers / "unseen" / "daisy").iterdir())
+    with (
+        ServerProcess("inference", four_flowers[1]) as server,
+        InferenceClient(server.address) as client,
+    ):
+        blank, other, daisies = (
+            [verdict.predictions[0] for verdict in client.classify_many(some)]
+            for some in (blanks, others, own)
+        )
+    assert all(one.unknown and not one.sure for one in blank)
+    assert np.mean([one.sure for one in other]) < 0.1
+    assert np.mean([one.unknown for one in daisies]) < 0.15
+    assert sum(daisies[0].probabilities.values()) == pytest.approx(1, abs=1e-4)
+    assert daisies[0].probabilities[daisies[0].label] == daisies[0].confidence
+
+
+def test_a_new_class_is_learnt_from_the_file_alone_and_none_is_forgotten(
+    four_flowers, flowers, there, tmp_path
+):
+    tulips, out = copied(flowers / "given", tmp_path / "new", ["tulips"]), tmp_path / "five.onnx"
+    (search,) = json_lines("search", tulips, "--from", four_flowers[1], *there, "--out", out)
+    before, after = (reference["test_accuracy"] for reference in search["references"])
+    assert (before, search["test_accuracy"]) == (0, None)
+    accuracy, recalls = accuracies(out, flowers / "unseen")
+    assert min(after, accuracy) > 0.75
+    assert min(recalls.values()) > 0.6
+
+
+def test_before_and_after_are_scored_only_on_images_that_neither_model_saw(
+    four_flowers, flowers, searches, tmp_path
+):
+    _, model, labels = four_flowers
+    data = copied(flowers / "given", tmp_path / "data", labels)
+    for label in labels:
+        for file in sorted((flowers / "unseen" / label).iterdir())[:5]:
+            shutil.copy(file, data / label / f"new-{file.name}")
+    (search,) = json_lines("search", data, "--from", model, "--server", searches.address)
+    scored = [image.path for image in searches.list_images(search["name"]) if image.predicted]
+    assert 16 <= len(scored) == search["test"]["images"]
+    assert all("/new-" in path for path in scored)
+    assert [reference["role"] for reference in search["references"]] == ["before", "after"]
+
+
+@pytest.mark.parametrize("options", [(), ("--test-share=0.3",)])
+def test_mirrored_and_cropped_copies_do_not_teach_coin_flips(flowers, there, tmp_path, options):
+    rng = np.random.default_rng(0)
+    for number, file in enumerate(sorted(flowers.glob("given/*/*"))[::2]):
+        photo, folder = Image.open(file), tmp_path / rng.choice(["heads", "tails"])
+        folder.mkdir(exist_ok=True)
+        crop = ImageOps.crop(photo, (photo.width // 7, photo.height // 9, 0, 0))
+        for kind, copy in enumerate((photo, ImageOps.mirror(photo), crop, ImageOps.mirror(crop))):
+            copy.save(folder / f"{rng.integers(1e9)}x{number}y{kind}.jpg")
+    quick = ("--trials=2", "--set=networks=mobilenetv3-small@128")
+    (search,) = json_lines("search", tmp_path, *quick, *options, *there)
+    assert search["test_accuracy"] < 0.72
+    assert len({image["group"] for image in json_lines("images", search["name"], *there)}) == 75
+
+
+def test_boxes_are_learnt_and_scored_as_crops(flowers, there, tmp_path):
+    daisies, roses = (sorted((flowers / "given" / name).iterdir()) for name in ("daisy", "roses"))
+    (tmp_path / "classes.txt").write_text("daisy\nrose\n")
+    for number, pair in enumerate(zip(daisies[:15], roses, strict=False)):
+        photo, sides = Image.new("RGB", (256, 128)), (number % 2, 1 - number % 2)
+        for file, side in zip(pair, sides, strict=True):
+            photo.paste(Image.open(file).resize((128, 128)), (128 * side, 0))
+        photo.save(tmp_path / f"{number}.jpg")
+        boxes = (f"{label} {0.25 + side / 2} 0.5 0.5 1\n" for label, side in enumerate(sides))
+        (tmp_path / f"{number}.txt").write_text("".join(boxes))
+    out = tmp_path / "m.onnx"
+    (search,) = json_lines("search", tmp_path, *QUICK, *there, "--out", out)
+    assert (search["test"]["images"], search["test_accuracy"] > 0.8) == (30, True)
+    assert accuracies(out, tmp_path)[0] == 1
+
+
+def test_without_network_or_cache_it_trains_from_scratch_and_says_why(
+    stripes, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with (
+        ServerProcess("search", "--home", tmp_path, "--workers", "2") as server,
+        SearchClient(server.address) as client,
+    ):
+        refusal = failure("search", stripes, "--space=pretrained", "--server", server.address)
+        search = client.search(stripes, SearchSpec(time_limit_seconds=45), out=tmp_path / "m.onnx")
+        left_out = [trial.folds for trial in client.list_trials(search.name) if trial.folds]
+    assert "could not be fetched" in refusal
+    assert search.warnings[0].startswith("it was trained from scratch, because timm/")
+    assert (search.best.space, search.terms, search.folds) == ("compact", "", 4)
+    assert sorted(fold for folds in left_out for fold in folds) == list(range(1, 13))
+    assert (search.test.images, search.test.accuracy > 0.9) == (80, True)
+
+
+def test_under_a_tight_size_limit_a_small_network_learns_from_a_large_one(
+    stripes, searches, tmp_path
+):
+    spec = SearchSpec(time_limit_seconds=45, max_size_bytes=150_000)
+    search = searches.search(stripes, spec, out=tmp_path / "m.onnx")
+    assert "taught by mobilenetv3" in search.best.description
+    assert "learnt from the answers of other networks" in search.terms
+    assert (search.size_bytes <= 150_000, search.test.accuracy > 0.9) == (True, True)
