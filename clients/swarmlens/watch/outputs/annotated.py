@@ -1,5 +1,6 @@
 """Writes the frames, with their boxes and labels, as a video."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,9 @@ _MOST_SECONDS_OF_A_GAP = 2
 _BGR = {Colour.GREEN: (90, 200, 40), Colour.YELLOW: (20, 200, 250), Colour.RED: (70, 70, 240)}
 _OTHER_BGR, _UNSURE_BGR = (250, 180, 90), (190, 190, 190)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
+_ROWS_FOR_LABELS = 3
+_Box = tuple[int, ...]
+_NO_BOX = (0, 0, 0, 0)
 
 
 class AnnotatedVideo(Output):
@@ -41,8 +45,7 @@ class AnnotatedVideo(Output):
         pixels = cv2.imdecode(np.frombuffer(frame.image, np.uint8), cv2.IMREAD_COLOR)
         if pixels is None:
             return
-        for prediction in verdict.predictions if verdict else ():
-            _draw(pixels, prediction)
+        _draw(pixels, verdict.predictions if verdict else ())
         height, width = pixels.shape[:2]
         self._size = self._size or (width + width % 2, height + height % 2)  # Codecs need it even.
         self._writer.write(cv2.resize(pixels, self._size), repeats)
@@ -58,17 +61,42 @@ class AnnotatedVideo(Output):
         return repeats
 
 
-def _draw(pixels: "cv2.typing.MatLike", prediction: Prediction) -> None:
+def _draw(pixels: "cv2.typing.MatLike", predictions: Sequence[Prediction]) -> None:
+    scale, labels = max(1.0, pixels.shape[1] / 640), list[_Box]()
+    for prediction in predictions:
+        cv2.rectangle(pixels, prediction.box or _NO_BOX, _colour(prediction), round(2 * scale))
+    for prediction in predictions:
+        text = _caption(prediction)
+        (width, height), below = cv2.getTextSize(text, _FONT, 0.5 * scale, round(scale))
+        size = (width + 2 * below, height + 2 * below)
+        if place := _free_place(prediction.box or _NO_BOX, size, pixels.shape[1::-1], labels):
+            labels.append(place)
+            cv2.rectangle(pixels, place, _colour(prediction), cv2.FILLED)
+            at = (place[0] + below, place[1] + height + below // 2)
+            cv2.putText(pixels, text, at, _FONT, 0.5 * scale, (0, 0, 0), round(scale), cv2.LINE_AA)
+
+
+def _colour(prediction: Prediction) -> tuple[int, int, int]:
     known = _BGR.get(MASK_COLOURS.get(prediction.label, Colour.OFF), _OTHER_BGR)
-    colour = known if prediction.sure else _UNSURE_BGR
-    scale = max(1.0, pixels.shape[1] / 640)
-    x, y, width, height = prediction.box or (0, 0, 0, 0)
-    cv2.rectangle(pixels, (x, y), (x + width, y + height), colour, round(2 * scale))
-    text = f"{prediction.label}{'' if prediction.sure else '?'} {prediction.confidence:.0%}"
-    (text_width, text_height), below = cv2.getTextSize(text, _FONT, 0.5 * scale, round(scale))
-    x = max(0, min(x, pixels.shape[1] - text_width - 2 * below))
-    top = max(0, y - text_height - 2 * below)
-    corner = (x + text_width + 2 * below, top + text_height + 2 * below)
-    cv2.rectangle(pixels, (x, top), corner, colour, cv2.FILLED)
-    origin = (x + below, top + text_height + below // 2)
-    cv2.putText(pixels, text, origin, _FONT, 0.5 * scale, (0, 0, 0), round(scale), cv2.LINE_AA)
+    return known if prediction.sure else _UNSURE_BGR
+
+
+def _caption(prediction: Prediction) -> str:
+    if prediction.unknown:
+        return "unknown"
+    return f"{prediction.label}{'' if prediction.sure else '?'} {prediction.confidence:.0%}"
+
+
+def _free_place(box: _Box, size: _Box, picture: _Box, labels: list[_Box]) -> _Box | None:
+    """The nearest row above or below the box in which a label covers no other."""
+    (x, y, _, down), (width, height) = box, size
+    left = max(0, min(x, picture[0] - width))
+    for row in range(_ROWS_FOR_LABELS):
+        for wanted in (y - (row + 1) * height, y + down + row * height):
+            top = max(0, min(wanted, picture[1] - height))
+            if not any(
+                a < left + width and left < a + w and b < top + height and top < b + h
+                for a, b, w, h in labels
+            ):
+                return left, top, width, height
+    return None

@@ -1,90 +1,80 @@
 """A web page on loopback with the live picture. The browser draws the boxes."""
 
-import json
-import threading
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib.resources import files
-from typing import Any
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 
-from swarmlens.errors import UnavailableError
+from aiohttp import web
+
+from swarmlens.errors import InvalidInputError
 from swarmlens.watch.observation import Observation
 from swarmlens.watch.outputs import Output
+from swarmlens.watch.sources.source import Shot, Source
+from swarmlens.web.feed import Feed, open_socket
+from swarmlens.web.server import STATIC, LocalServer, page
 
-_WAIT_SECONDS = 1
-_LOOPBACK_NAMES = ("127.0.0.1", "localhost")
+_SECONDS_TO_OPEN_THE_PAGE = 30
+_SHOWN_BY_BROWSERS = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".bmp")
+_CONVERTED_SIDE = 1600
 
 
-class Preview(Output):
-    def __init__(self, port: int, colours: dict[str, str]) -> None:
-        self._colours = colours
-        self._news = threading.Condition()
-        self._serial = 0
-        self._image, self._facts = b"", dict[str, Any]()
-        try:
-            self._server = _Server(("127.0.0.1", port), _Handler)
-        except OSError as error:
-            raise UnavailableError(
-                f"port {port} cannot be used ({error.strerror}): choose another --preview-port"
-            ) from None
-        self._server.preview = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/"
-        threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
+class FeedOutput(Output):
+    """Puts a source's frames, troubles and end into a feed for web pages."""
+
+    def __init__(self, source: Source, colours: dict[str, str] | None = None) -> None:
+        self.feed = Feed(source.rate)
+        self._source, self._colours = source, colours or {}
 
     def show(self, observation: Observation) -> None:
-        with self._news:
-            self._serial += 1
-            self._image, self._facts = observation.shot.frame.image, observation.as_json()
-            self._news.notify_all()
+        facts, verdict = observation.as_json() | {"colours": self._colours}, observation.verdict
+        if verdict and verdict.width:  # The boxes are in these pixels, however it is converted.
+            facts["size"] = (verdict.width, verdict.height)
+        self.feed.show(facts, _for_browsers(observation.shot), observation.shot.taken)
 
-    def newer_than(self, serial: str) -> bytes:
-        """Gives a line of JSON and then the image, or nothing if no new frame comes soon."""
-        with self._news:
-            if not self._news.wait_for(lambda: str(self._serial) != serial, _WAIT_SECONDS):
-                return b""
-            facts = self._facts | {"serial": self._serial, "colours": self._colours}
-            return json.dumps(facts).encode() + b"\n" + self._image
-
-    def close(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
-
-
-class _Server(ThreadingHTTPServer):
-    preview: Preview
-
-    def handle_error(self, request: object, client_address: object) -> None:
-        """A browser that leaves in the middle of a frame is not an error worth printing."""
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    server: _Server
-
-    def do_GET(self) -> None:
-        path, _, serial = self.path.partition("?after=")
-        # Another site can point its own name at 127.0.0.1; it must not get the picture.
-        if self.headers.get("Host", "").partition(":")[0] not in _LOOPBACK_NAMES:
-            self.send_error(HTTPStatus.FORBIDDEN, "open the preview as 127.0.0.1 or localhost")
-        elif path == "/":
-            page = files(__package__).joinpath("preview.html").read_bytes()
-            self._send("text/html; charset=utf-8", page)
-        elif path == "/frame":
-            self._send("application/octet-stream", self.server.preview.newer_than(serial or "0"))
+    def trouble(self, reason: str) -> None:
+        if problem := self._source.problem:
+            self.feed.interrupt("The camera is lost", problem)
         else:
-            self.send_error(HTTPStatus.NOT_FOUND)
+            self.feed.interrupt("The server is lost", reason)
 
-    def log_message(self, *_: Any) -> None:
-        """Logs nothing, because there is a request for every frame."""
+    def end(self, error: BaseException | None) -> None:
+        """Call it after the last frame was shown, with whatever cut the source short."""
+        if error or self._source.live:
+            self.feed.end("swarmlens has stopped", str(error or ""))
+        else:
+            self.feed.end("The file has finished", keeps_verdict=True)
 
-    def _send(self, kind: str, body: bytes) -> None:
-        self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("Cache-Control", "no-store")
-        self.send_header("X-Content-Type-Options", "nosniff")
-        self.send_header("X-Frame-Options", "DENY")
-        self.send_header("Cross-Origin-Resource-Policy", "same-origin")
-        self.end_headers()
-        self.wfile.write(body)
+
+class Preview(FeedOutput, AbstractContextManager["Preview"]):
+    """Serves the page for the length of a `with` block, which must outlast the outputs."""
+
+    def __init__(self, port: int, colours: dict[str, str], source: Source) -> None:
+        super().__init__(source, colours)
+        app = web.Application()
+        app.router.add_get("/", page(STATIC / "preview.html"))
+        app.router.add_get("/frames", self._frames)
+        self._server = LocalServer(app, port, "--preview-port")
+        self.url = self._server.url
+
+    def wait_for_page(self, say: Callable[[str], None]) -> None:
+        """Holds a file back, which could otherwise be over before anyone has opened the page."""
+        if not self._source.live:
+            say(f"playing once the page is open, or in {_SECONDS_TO_OPEN_THE_PAGE} s")
+            self.feed.wait_for_viewer(_SECONDS_TO_OPEN_THE_PAGE)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.end(error)
+        self._server.close()
+
+    async def _frames(self, request: web.Request) -> web.StreamResponse:
+        await self.feed.send_to(socket := await open_socket(request))
+        return socket
+
+
+def _for_browsers(shot: Shot) -> bytes:
+    if shot.file and not shot.file.lower().endswith(_SHOWN_BY_BROWSERS):
+        # The base install has no Pillow. The page then says that it cannot show the picture.
+        with suppress(ImportError, InvalidInputError):
+            from swarmlens.web.pictures import as_jpeg
+
+            return as_jpeg(shot.frame.image, _CONVERTED_SIDE)
+    return shot.frame.image
