@@ -1,0 +1,30 @@
+"""Writes the `cameras.toml` that runs the studio's model."""
+
+import json
+import re
+import unicodedata
+from pathlib import Path
+
+from swarmlens.datasets.editing import REVIEW
+
+
+def short_name(folder: Path) -> str:
+    """It names the model's file, the camera and the view, so it keeps to what all three allow."""
+    plain = unicodedata.normalize("NFKD", folder.name).encode("ascii", "ignore").decode()
+    return re.sub(r"[^a-z0-9]+", "_", plain.lower())[:40].strip("_") or "camera"
+
+
+def cameras_toml(folder: Path, source: str) -> str:
+    name = short_name(folder)
+    return (
+        f"[cameras.{name}]\n"
+        f"source = {_quoted(source.strip())}\n\n"
+        f"[cameras.{name}.views.{name}]\n"
+        f"model = {_quoted(f'{name}.onnx')}\n"
+        f"keep = {_quoted(str(folder / REVIEW))}\n"
+    )
+
+
+def _quoted(text: str) -> str:
+    """TOML's strings are JSON's, except that they must also escape the delete character."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
