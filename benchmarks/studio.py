@@ -16,12 +16,13 @@ from selenium.webdriver import Keys
 
 from harness import HERE, real_data
 from swarmlens import SearchClient, SearchSpec
+from swarmlens.launch import ServerProcess
 from swarmlens.studio.app import Studio
 from swarmlens.studio.results import saved_result
 
 sys.path.append(str(HERE.parent / "tests"))
 from browsing import chromium
-from samples import eventually
+from samples import SWARMLENS, eventually
 
 LOADED = "e.naturalWidth > 0 || e.getBoundingClientRect().top > innerHeight"
 # Gives the milliseconds between the frames that are drawn while the page scrolls.
@@ -35,7 +36,7 @@ const step = time => {
 requestAnimationFrame(step);"""
 # Gives how many pictures were drawn, and how many verdicts came, in five seconds.
 LIVE = """const done = arguments[0];
-const pen = document.querySelector("#camera canvas").getContext("2d");
+const pen = document.querySelector("#camera canvas, .preview canvas").getContext("2d");
 const draw = CanvasRenderingContext2D.prototype.drawImage;
 let drawn = 0, answered = 0;
 pen.drawImage = (...all) => { drawn++; draw.apply(pen, all); };
@@ -46,8 +47,7 @@ setTimeout(() => done([drawn, answered]), 5000);"""
 
 @contextmanager
 def studio(folder):
-    command = [sys.executable, "-m", "swarmlens", "studio", folder, "--no-browser"]
-    command += ["--home", folder.parent / "home"]
+    command = [*SWARMLENS, "studio", folder, "--no-browser", "--home", folder.parent / "home"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as running:
         try:
             yield running.stderr.readline().removeprefix("studio: ").strip()
@@ -112,8 +112,20 @@ def live(page, folder, film):
             print(f"  {name}: {drawn / 5:.1f} pictures and {answered / 5:.1f} verdicts a second")
 
 
+def preview(page, model, film):
+    with ServerProcess("inference", model) as server:
+        command = [*SWARMLENS, "camera", film, "--server", server.address, "--preview"]
+        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        with subprocess.Popen([*command, "--preview-port=0"], **pipes, text=True) as running:
+            page.open(running.stderr.readline().removeprefix("preview: "))
+            page.says("#pace", "frames/s")
+            drawn, _ = page.driver.execute_async_script(LIVE)
+            running.terminate()
+    print(f"  the video file in the preview: {drawn / 5:.1f} pictures a second")
+
+
 def write_film(file, photo):
-    """It pans over a photo, at 640×480."""
+    """It pans over a photo at 640×480. As a video file, it plays at 25 frames a second."""
     picture, frames = ImageOps.fit(Image.open(photo), (700, 480)), io.BytesIO()
     for number in range(600):
         picture.crop((number % 60, 0, 640 + number % 60, 480)).save(frames, "JPEG", quality=90)
@@ -135,6 +147,7 @@ def main():
             if "live" in parts:
                 print("a pretrained model of 150 flowers, at 640×480")
                 live(page, shutil.copytree(flowers / "given", scratch / "flowers"), film)
+                preview(page, scratch / "flowers/.studio/model.onnx", film)
 
 
 if __name__ == "__main__":

@@ -141,7 +141,7 @@ def test_loose_photos_and_empty_folders_can_be_sorted_out(tmp_path):
     (tmp_path / "spare").mkdir()
     folder = folder_with(tmp_path, "1.jpg", "2.jpg", "a/3.jpg", "a/3.mov", "a/.DS_Store")
     assert [lack.text for lack in lacks_of(folder) if lack.blocks] == [
-        "Move 2 unsorted photos into classes.",
+        "Move 2 unsorted photos to a class.",
         "“spare” has no photos: add some, or remove it.",
     ]
     folder.remove_class("spare")

@@ -23,14 +23,15 @@ from selenium.webdriver import Keys
 
 from browsing import DESKTOP, PHONE, chromium
 from network_cameras import Camera
-from samples import BLUE, GREEN, RED, SWARMLENS, encoded, eventually, plain, write_colour_model
+from samples import BLUE, GREEN, GREY, RED, SWARMLENS, colour_graph, encoded, eventually, plain
 from swarmlens import Search, SearchClient, SearchSpec, SearchState
-from swarmlens.api.records import Image
+from swarmlens.api.records import CropRule, Image, Model
 from swarmlens.datasets import list_dataset, name_of
 from swarmlens.studio.app import Studio
 from swarmlens.studio.results import fingerprint_of, result_of, save_result, saved_result
 from swarmlens.studio.setup_file import cameras_toml
 from swarmlens.system.opencv import cv2
+from swarmlens_core.model_file import with_metadata
 from swarmlens_core.pictures import Picture as Decoded
 
 QUICK = SearchSpec(space="pretrained", trials=1, settings={"backbone": "mobilenetv3-small"})
@@ -206,6 +207,9 @@ def test_photos_are_sorted_by_keyboard_and_brought_back(page, tmp_path):
         page.actions().key_down(Keys.CONTROL).send_keys("z").key_up(Keys.CONTROL).perform()
         page.says("#toast", "Undone")
         assert "a/0.jpg" in labels_in(folder)
+        tile = page.find(".tile[title='a/0.jpg']")
+        page.actions().drag_and_drop(tile, page.find("[name='bin b']")).perform()
+        page.says("#toast", "Moved 1 photo to “b”")
 
         page.click("[name='Rename the class']")
         page.press("b", Keys.ENTER)
@@ -252,11 +256,12 @@ def test_suspects_and_kept_frames_are_corrected_on_a_phone(page, tmp_path):
     long = "blue" + "_and_more" * 6
     folder = with_photos(tmp_path, red=[RED, BLUE], green=[GREEN], **{long: [BLUE]})
     (folder / ".review").mkdir()
-    for number, colour in enumerate((GREEN, BLUE, RED)):
+    for number, colour in enumerate((GREEN, BLUE, GREY)):
         (file := folder / f".review/{number}_gate_gate.jpg").write_bytes(plain(colour))
         os.utime(file, (0, 0))
     with Studio(folder, no_server) as studio, Camera("http", GREEN) as camera:
-        write_colour_model(studio.folder.own_file("model.onnx"), ("red", "green", long))
+        model = Model(2, ("red", "green", long), CropRule(16, 16), (0.8,) * 3, unknown_below=0.5)
+        studio.folder.own_file("model.onnx").write_bytes(with_metadata(colour_graph(), model))
         suspect = Image("red/1.jpg", "red", predicted=long, suspected=long)
         facts = {"state": SearchState.SUCCEEDED, "create_time": datetime.now(), "spec": QUICK}
         search = Search(name="s", suspects=(suspect,), warnings=("record more",), **facts)
@@ -272,7 +277,7 @@ def test_suspects_and_kept_frames_are_corrected_on_a_phone(page, tmp_path):
 
         page.click("nav [href='#try']")
         page.click("#show-review")
-        for said, key in (("green", "2"), (long, Keys.ARROW_RIGHT), ("red", Keys.DELETE)):
+        for said, key in (("green", "2"), (long, Keys.ARROW_RIGHT), ("unknown", Keys.DELETE)):
             page.says("#verdict", said)
             page.press(key)
         page.says("#toast", "Removed 1 photo")

@@ -22,13 +22,15 @@ from swarmlens.system.files import write_whole
 def studio(
     folder: Annotated[
         Path,
-        typer.Argument(metavar="[FOLDER]", help="A folder for each class. It is made if need be."),
+        typer.Argument(metavar="FOLDER", help="It holds a folder for each class, or is made."),
     ] = Path("photos"),
     source: Annotated[
         list[str] | None,
-        typer.Option("--source", metavar="SOURCE", help=f"Offer this too. {options.SOURCES}"),
+        typer.Option("--source", metavar="SOURCE", help=f"A camera to offer. {options.SOURCES}"),
     ] = None,
-    port: options.PreviewPort = 0,
+    port: Annotated[
+        int, typer.Option("--port", metavar="PORT", min=0, max=65535, help="0 picks a free one.")
+    ] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page, or only print its address.")] = True,
     server: options.SearchServer = None,
     home: options.HomeFolder = None,

@@ -27,7 +27,7 @@ def lacks_of(folder: EditableFolder) -> list[Lack]:
         by_label[photo.label].append(photo)
     lacks = [Lack(inventory.problem, blocks=True)] if inventory.problem else []
     if loose := by_label.pop("", None):
-        text = f"Move {counted(len(loose), 'unsorted photo')} into classes."
+        text = f"Move {counted(len(loose), 'unsorted photo')} to a class."
         lacks.append(Lack(text, blocks=True))
     if len(folder.labels) < 2:
         text = "Add a second class." if folder.labels else "Add two classes or more."

@@ -24,11 +24,11 @@ export const camera = {
   onFrame: listener => listeners.push(listener),
   get source() { return this.choice.startsWith("source:") ? this.choice.slice(7) : null; },
 
-  moveTo(section) {
+  moveTo(section, region) {
     const place = section.querySelector(".camera-place");
     if (panel.parentNode !== place) place.append(panel);
     Object.assign(panel, { hidden: false, className: this.choice ? "" : "off" });
-    this.stage.showRegion(state.region);
+    this.stage.showRegion(region);
     const sources = [...new Set([...state.sources, ...typed])];
     const options = [
       ["", "Camera off"],

@@ -30,7 +30,7 @@ export function render() {
   const photos = bins.get(current) ?? [];
   recordings = new Map([...new Set(photos.map(photo => photo.group).filter(Boolean).reverse())].map((group, n) => [group, n + 1]));
 
-  camera.moveTo(section);
+  camera.moveTo(section, state.region);
   fill($("#classes"), [...bins].map(([bin, own]) => binButton(bin, own.length)));
   $("#new-class").hidden = Boolean(state.read_only);
   grid.show(photos);
@@ -51,6 +51,7 @@ function open(bin) {
   current = bin;
   grid.cursor = 0;
   grid.choose([]);
+  $(".bin[aria-current=true]").scrollIntoView({ block: "nearest" });
   if ($("#photos").getBoundingClientRect().top < 0) scrollTo(0, 0);
 }
 

@@ -8,10 +8,9 @@ const TOAST_MS = 6000;
 
 export const state = {};
 const listeners = [];
-let queue = Promise.resolve(), toastTimer, lastSeen;
+let queue = Promise.resolve(), toastTimer, lastSeen, offered;
 
 export const onChange = listener => listeners.push(listener);
-export const changed = () => listeners.forEach(listener => listener());
 export const colourOf = label => COLOURS[state.labels.indexOf(label) % COLOURS.length] ?? "var(--quiet)";
 export const dot = label => h("span.dot", { style: { "--colour": colourOf(label) } });
 // The keys 1 to 9 stand for the first classes.
@@ -19,6 +18,11 @@ export const labelForKey = key => /^[1-9]$/.test(key) ? state.labels[key - 1] : 
 export const newKey = () => crypto.randomUUID();
 export const largeUrl = (id, frame) => `pictures/${id}?large&frame=${frame ?? 0}`;
 export const thumbnailUrl = (id, frame) => `pictures/${id}?region=${state.region}&frame=${frame ?? 0}`;
+
+export function changed() {
+  if (offered && offered !== state.last_edit) closeToast();  // Its button would now undo another edit.
+  listeners.forEach(listener => listener());
+}
 
 export async function request(path, body) {
   const response = await fetch(path, body === undefined ? {} : { method: "POST", body }).catch(() => null);
@@ -85,15 +89,24 @@ export function addPhotos(blob, parameters) {
 }
 
 export function toast(text, { action, run, kind = "", stays = false } = {}) {
-  clearTimeout(toastTimer);
+  closeToast();
   fill($("#toast"), h(kind ? `.${kind}` : "div", h("span", text), action && h("button", { onclick: run }, action)));
-  if (!stays) toastTimer = setTimeout(() => fill($("#toast")), TOAST_MS);
+  if (!stays) toastTimer = setTimeout(closeToast, TOAST_MS);
 }
 
-export const offerUndo = (text = state.last_edit) => toast(text, { action: "Undo", run: undo });
+function closeToast() {
+  clearTimeout(toastTimer);
+  offered = null;
+  fill($("#toast"));
+}
+
+export function offerUndo(text = state.last_edit) {
+  toast(text, { action: "Undo", run: undo });
+  offered = state.last_edit;
+}
 
 export function complain(error) {
-  toast(sentence(error.message), { kind: "error", action: "Close", run: () => fill($("#toast")), stays: true });
+  toast(sentence(error.message), { kind: "error", action: "Close", run: closeToast, stays: true });
 }
 
 export function classPicker(name, title, first, onPick) {

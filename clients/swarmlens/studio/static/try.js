@@ -23,7 +23,8 @@ export function render() {
   const queue = waiting();
   position = Math.max(0, Math.min(position, queue.length - 1));
   if (camera.choice) tried = null;
-  camera.moveTo(section);
+  const { region } = state.result ?? state;  // The model keeps the region that it was trained with.
+  camera.moveTo(section, region);
   camera.stage.notice.append(Object.assign(startButton, { hidden: !camera.needsStart }));
   setText(startButton, camera.choice ? "Start it again" : "Turn the camera on");
   section.querySelector(".camera-place").hidden = $("#try-photo").hidden = isReviewing;
@@ -31,7 +32,7 @@ export function render() {
   $("#show-live").ariaPressed = !isReviewing;
   $("#show-review").ariaPressed = isReviewing;
   setText($("#review-count"), String(queue.length)).hidden = !queue.length;
-  reviewStage.showRegion(state.region);
+  reviewStage.showRegion(region);
   fill($("#review-bar"), reviewBar(queue)).hidden = !queue.length;
   fill($("#labels"), labelRows());
   fill($("#retrain"), retraining());
@@ -129,7 +130,7 @@ function labelRows() {
       h("span.named", dot(label), h(label === null ? "em.one-line" : "span.one-line", label ?? "unknown")), number, h(".meter"), button);
     return [label, { row, number, button }];
   }));
-  const hint = isReviewing ? "File each frame under its right class, or discard it." : "If it is wrong, file the picture under its right class.";
+  const hint = isReviewing ? "File each frame under its right class, or discard it." : "File a picture under its right class, and the next training learns from it.";
   return [[...rows.values()].map(({ row }) => row), state.labels.length > 0 && h("p.quiet.small", hint)];
 }
 
