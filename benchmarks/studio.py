@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,9 +14,8 @@ from PIL import Image, ImageOps
 from selenium.webdriver import Keys
 
 from harness import HERE, real_data
-from swarmlens import SearchClient, SearchSpec
+from swarmlens.datasets.editing import EditableFolder
 from swarmlens.launch import ServerProcess
-from swarmlens.studio.app import Studio
 from swarmlens.studio.results import saved_result
 
 sys.path.append(str(HERE.parent / "tests"))
@@ -46,9 +44,9 @@ setTimeout(() => done([drawn, answered]), 5000);"""
 
 
 @contextmanager
-def studio(folder):
+def studio(folder, *options):
     command = [*SWARMLENS, "studio", folder, "--no-browser", "--home", folder.parent / "home"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as running:
+    with subprocess.Popen([*command, *options], stderr=subprocess.PIPE, text=True) as running:
         try:
             yield running.stderr.readline().removeprefix("studio: ").strip()
         finally:
@@ -97,13 +95,13 @@ def with_large_photos(folder, flowers):
 
 
 def live(page, folder, film):
-    connect = partial(SearchClient.at_home, folder.parent / "home")
-    with Studio(folder, connect, SearchSpec(space="pretrained"), sources=[str(film)]) as running:
-        page.open(running.url + "#train")
+    with studio(folder, "--source", film) as url:
+        page.open(url + "#train")
         with timed("training"):
             page.click("#start")
             page.says("#trainer", "up to date")
-        print(f"  the model takes {saved_result(running.folder).latency_ms:.1f} ms a picture")
+        result = saved_result(EditableFolder(folder))
+        print(f"  the model takes {result.latency_ms:.1f} ms a picture")
         page.click("nav [href='#try']")
         for name, choice in (("webcam", "webcam:"), ("video file", f"source:{film}")):
             page.choose("#sources", choice)
@@ -145,7 +143,7 @@ def main():
                 print("10,000 photos of 12 megapixels")
                 many_photos(page, with_large_photos(scratch / "large", flowers / "given"))
             if "live" in parts:
-                print("a pretrained model of 150 flowers, at 640×480")
+                print("the default model of 150 flowers, at 640×480")
                 live(page, shutil.copytree(flowers / "given", scratch / "flowers"), film)
                 preview(page, scratch / "flowers/.studio/model.onnx", film)
 

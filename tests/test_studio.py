@@ -34,7 +34,7 @@ from swarmlens.system.opencv import cv2
 from swarmlens_core.model_file import with_metadata
 from swarmlens_core.pictures import Picture as Decoded
 
-QUICK = SearchSpec(space="pretrained", trials=1, settings={"backbone": "mobilenetv3-small"})
+QUICK = SearchSpec(space="pretrained", trials=1, settings={"image_size": "160"})
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
@@ -132,8 +132,8 @@ def test_from_an_empty_folder_to_a_verdict_and_through_a_correction(
 
         page.click("nav [href='#train']")
         page.click("#start")
-        page.says("#trainer", "up to date")
-        assert "Right on" in page.text("#result")
+        eventually(lambda: re.search("up to date|failed", page.text("#trainer")))
+        assert "Right on" in page.text("#result"), page.text("#train")
         images = list_dataset(folder)
         assert len({image.record.group for image in images} - {""}) == 6
         first = searches.get_search(saved_result(studio.folder).search)

@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 
 from swarmlens.api.records import Search, SearchSpec
 from swarmlens.api.search_client import SearchClient
-from swarmlens.datasets import list_dataset
-from swarmlens.datasets.boxes import as_whole_photos
 from swarmlens.datasets.editing import EditableFolder
 from swarmlens.errors import NotReadyError, SwarmlensError
 from swarmlens.studio.advice import lacks_of
@@ -91,11 +89,8 @@ class Training:
         with folder.held():
             self._tell("reading the photos")
             photos, fingerprint = folder.inventory.photos.copy(), fingerprint_of(folder)
-            images = list_dataset(folder.root)
-            if any(image.record.box for image in images):
-                images = as_whole_photos(images) or images
             search = client.start_search(
-                images,
+                folder.root,
                 replace(self._spec, region=folder.settings.region),
                 on_progress=lambda sent: self._tell("reading the photos"),
             )
