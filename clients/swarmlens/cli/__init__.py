@@ -2,7 +2,7 @@
 
 import typer
 
-from swarmlens.cli import camera, classify, evaluate, manage, pair, pi, search
+from swarmlens.cli import camera, classify, evaluate, manage, pair, pi, search, studio
 from swarmlens.cli.running import VERSION_HELP, run
 
 app = typer.Typer(
@@ -13,6 +13,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(studio.studio)
 app.command()(search.search)
 app.command()(search.compare)
 app.command("list")(manage.list_jobs)

@@ -57,7 +57,7 @@ def camera(
             require_writable(video)
             outputs.add(AnnotatedVideo(video, opened.rate))
         port = preview_port if preview else None
-        add_outputs(outputs, stack, FramePrinter(as_json), port, MASK_COLOURS, save, label)
+        add_outputs(outputs, opened, stack, FramePrinter(as_json), port, MASK_COLOURS, save, label)
         client = None
         if server or connection or not save:
             client = stack.enter_context(InferenceClient(server, connection=connection))

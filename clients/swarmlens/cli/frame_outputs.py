@@ -8,12 +8,13 @@ from swarmlens.cli.frame_printer import FramePrinter
 from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError
 from swarmlens.watch import Outputs
-from swarmlens.watch.outputs.preview import Preview
 from swarmlens.watch.outputs.recorder import Recorder
+from swarmlens.watch.sources.source import Source
 
 
 def add_outputs(
     outputs: Outputs,
+    source: Source,
     afterwards: ExitStack,
     printer: FramePrinter,
     preview_port: int | None,
@@ -28,8 +29,12 @@ def add_outputs(
     afterwards.callback(printer.say_summary)
     afterwards.callback(_say_losses, outputs)
     if preview_port is not None:
-        outputs.add(preview := Preview(preview_port, dict(colours)))
+        from swarmlens.watch.outputs.preview import Preview
+
+        preview = afterwards.enter_context(Preview(preview_port, dict(colours), source))
+        outputs.add(preview)
         say(f"preview: {preview.url}")
+        preview.wait_for_page(say)
     if save and label is not None:  # This comes last, because it writes the manifest.
         outputs.add(recorder := Recorder(save, label))
         afterwards.callback(lambda: say(f"saved {recorder.saved} frames in {save / label}"))

@@ -84,7 +84,7 @@ def pi(
             opened = stack.enter_context(open_source(source, fps=fps))
             client = stack.enter_context(InferenceClient(server, connection=connection))
             printer, port = FramePrinter(as_json, terminal), preview_port if preview else None
-            add_outputs(outputs, stack, printer, port, colours, save, label)
+            add_outputs(outputs, opened, stack, printer, port, colours, save, label)
             CameraLoop(
                 opened,
                 client,
