@@ -100,9 +100,15 @@ def test_classify_gives_a_line_for_each_file(colour_server, tmp_path):
     arguments = ("classify", tmp_path, tmp_path / "missing.jpg", "--server", colour_server.address)
     done = run(*arguments, "--json")
     first, broken, third, missing = map(json.loads, done.stdout.splitlines())
-    assert first["predictions"] == [
-        {"label": "no_mask", "confidence": pytest.approx(1, abs=0.01), "sure": True}
-    ]
+    (prediction,) = first["predictions"]
+    confidence = prediction.pop("probabilities")["no_mask"]
+    assert confidence == pytest.approx(1, abs=0.01)
+    assert prediction == {
+        "label": "no_mask",
+        "confidence": confidence,
+        "sure": True,
+        "unknown": False,
+    }
     assert third["predictions"][0]["label"] == "mask"
     assert set(broken) == set(missing) == {"file", "error"}
     assert (done.returncode, done.stderr) == (1, "error: 2 of 4 files could not be classified\n")

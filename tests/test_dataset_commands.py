@@ -51,7 +51,7 @@ def test_a_pipe_holds_up_neither_classify_nor_camera(colour_server, tmp_path):
         assert "is a pipe" in run(command, pipe, *server).stdout
 
 
-def test_a_model_of_whole_images_takes_photos_whose_boxes_agree(colour_server, tmp_path):
+def test_a_model_of_whole_images_is_scored_on_each_box(colour_server, tmp_path):
     box = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 5, 5]}
     coco = {
         "images": [{"id": 1, "file_name": "1.jpg"}],
@@ -60,8 +60,7 @@ def test_a_model_of_whole_images_takes_photos_whose_boxes_agree(colour_server, t
     }
     folder_of(tmp_path, {"1.jpg": plain(RED), "labels.json": json.dumps(coco)})
     done = run("evaluate", tmp_path, "--json", "--server", colour_server.address)
-    assert "used whole" in done.stderr
-    assert json.loads(done.stdout)["images"] == 1
+    assert json.loads(done.stdout)["images"] == 2
 
 
 def upload(folder, labels):

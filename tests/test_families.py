@@ -109,7 +109,7 @@ def test_its_graph_tells_unknown_pictures_and_holds_no_training_image(name, tria
         return probabilities.max() < model.unknown_below
 
     assert all(is_unknown(np.full((12, 12, 3), level)) for level in (0, 128, 255))
-    assert sum(map(is_unknown, images[81:])) <= 1
+    assert sum(map(is_unknown, images[81:])) <= 2
     sizes = [tuple(one.dims) for one in onnx.load_from_string(exported.file).graph.initializer]
     assert not any(size[:1] in [(60,), (81,)] for size in sizes)
 

@@ -124,7 +124,7 @@ def test_fine_tuning_on_some_classes_claims_no_score(searches, old):
 )
 def test_a_gain_is_doubted_unless_the_data_shows_it(before, expected):
     truth = "a" * 20 + "b" * 20
-    warning = warning_on_gain([Image("", label, "test") for label in truth], before, truth)
+    warning = warning_on_gain([Image("", label, "test") for label in truth], before, truth, "ab")
     assert expected in warning if expected else not warning
 
 

@@ -102,14 +102,16 @@ def test_a_swarm_runs_on_compact_and_an_oversized_candidate_fails_alone(slopes, 
 def test_much_data_for_the_time_leaves_more_of_it_to_the_final(images, side, scouts, promoted):
     plans = PlanCatalogue()
     data = DataSummary((), images, 0, 0, {}, (), side, side)
-    ladder = plans.plan_for(specs.completed(SearchSpec(), plans), data)
+    ladder = plans.plan_for(specs.completed(SearchSpec(space="compact"), plans), data)
     forecast = SimpleNamespace(
         deadline=time.monotonic() + 300,
         workers=2,
         train_images=images,
         costs=SimpleNamespace(work_per_second=3e10, overhead=lambda candidate: 1),
     )
-    budget = ladder._fit_budget(Context(None, forecast, SimpleNamespace(are_set=False), None))
+    budget = ladder._fit_budget(
+        Context(None, forecast, SimpleNamespace(are_set=False), *[None] * 3)
+    )
     assert (budget.short_trials, budget.promoted) == (scouts, promoted)
 
 

@@ -116,7 +116,9 @@ def test_folds_keep_groups_whole_and_leave_some_of_every_class(sizes):
 def test_what_was_familiar_stays_so_after_an_update():
     rng, contrasts = np.random.default_rng(0), np.ones(60, np.float32)
     old, new, other = np.float32(rng.normal(size=(3, 1, 90)) + rng.normal(0, 0.1, (3, 60, 90)))
-    first, second = (Familiar.fit(some, np.arange(60), contrasts, 0) for some in (old, new))
+    first, second = (
+        Familiar.fit(some, np.zeros(60), np.arange(60), contrasts, 0) for some in (old, new)
+    )
 
     def known(familiar, summaries):
         return np.mean(familiar.distances(summaries) <= familiar.reach)

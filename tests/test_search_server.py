@@ -235,7 +235,7 @@ def test_two_servers_share_neither_a_home_nor_a_port(search_server, search_home,
 
 
 def test_a_search_whose_trials_all_failed_says_why_and_resumes_afresh(searches, stripes):
-    name, ends = start(searches, stripes, trials=1, max_size_bytes=15_000, seed=1), set()
+    name, ends = start(searches, stripes, trials=1, max_size_bytes=19_000, seed=1), set()
     for _ in range(2):
         searches.resume_search(name)
         with pytest.raises(SwarmlensError, match=r"every trial failed.*over the limits"):

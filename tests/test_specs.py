@@ -140,20 +140,28 @@ def test_sizes_and_latencies():
                 parse(text)
 
 
-def test_the_default_is_the_ladder_and_every_other_method_gets_its_space():
-    asked = (SearchSpec(), SearchSpec(method="gwo"), SearchSpec(space="sections"))
-    assert [(spec.method, spec.space) for spec in map(completed, asked)] == [
-        ("ladder", "compact"),
-        ("gwo", "compact"),
-        ("pso", "sections"),
+def test_the_default_chooses_and_every_other_method_gets_its_space():
+    cases = [
+        ({}, "auto", "pretrained"),
+        ({"settings": {"face_scale": "1.2"}}, "auto", "pretrained"),
+        ({"settings": {"image_size": "32"}}, "ladder", "compact"),
+        ({"space": "compact"}, "ladder", "compact"),
+        ({"method": "gwo"}, "gwo", "compact"),
+        ({"space": "sections"}, "pso", "sections"),
+        ({"space": "fine-tuned", "method": "bayes-bees"}, "bayes-bees", "fine-tuned"),
     ]
+    for fields, *expected in cases:
+        spec = completed(SearchSpec(**fields))
+        assert [spec.method, spec.space] == expected
+    spec = completed(SearchSpec(max_latency_ms=40))
+    assert (spec.max_latency_ms, spec.max_size_bytes) == (40, 25_000_000)
 
 
 @given(
     st.lists(st.floats(0, 1), min_size=10, max_size=10), st.integers(4, 600), st.integers(4, 600)
 )
 def test_every_point_of_compact_is_a_network_on_one_of_its_views(point, height, width):
-    space = CompactSpace(recipe().space.settings, (height, width))
+    space = CompactSpace(recipe(space="compact").space.settings, (height, width))
     candidate = space.decode(point)
     assert candidate.shape in space.shapes()
     assert candidate.image_size <= max(16, round((height * width) ** 0.5))
@@ -163,7 +171,9 @@ def test_every_point_of_compact_is_a_network_on_one_of_its_views(point, height, 
 def test_a_large_dataset_gives_a_smaller_share_to_validation_but_not_in_the_papers_spaces():
     dataset = Dataset("datasets/a", 100_000, 9, ("a", "b"), ())
     specs = (SearchSpec(), SearchSpec(preset="mask-paper"), SearchSpec(validation_share=0.3))
-    assert [for_dataset(completed(s), dataset).validation_share for s in specs] == [0.05, 0.2, 0.3]
+    assert [for_dataset(completed(s), dataset).validation_share for s in specs] == pytest.approx(
+        [0.02, 0.2, 0.3]
+    )
 
 
 @pytest.mark.parametrize("methods", [("pso", "bayes-bees"), ("bayes-bees", "pso")])
@@ -186,7 +196,7 @@ def test_widths_stay_within_their_bounds():
 @pytest.mark.parametrize("method", ["ladder", "bayes-bees", "taguchi", *METHODS])
 def test_a_search_stores_every_default(method):
     plans, spec = PlanCatalogue(), completed(SearchSpec(method=method))
-    assert set(plans.keys(spec)) - set(spec.settings) <= {"aspect"}
+    assert set(plans.keys(spec)) - set(spec.settings) <= {"aspect", "teacher"}
     bare = replace(spec, settings=LADDER_BOUNDS if method == "ladder" else {})
     stored, unstored = plans.plan_for(spec), plans.plan_for(bare)
     assert stored.planned_trials == unstored.planned_trials

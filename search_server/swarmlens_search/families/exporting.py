@@ -55,12 +55,13 @@ def foretold_footprint(job: FootprintJob) -> Footprint:
 
 def _guarded(graph: Graph, job: ExportJob, decoded: Pixels) -> bytes:
     data, known = job.data, graph.known
-    guard, rows, summaries = unknown.Guard(graph.file, known), known.rows, known.summaries
-    if rows is None or summaries is None:
-        rows = data.train.joined(data.validation).evenly(unknown.MOST_IMAGES).rows
-        summaries = guard.summaries([decoded[row] for row in rows])
-    contrasts = np.array([unknown.contrast_of(decoded[row]) for row in rows], np.float32)
-    familiar = unknown.Familiar.fit(summaries, data.groups_of(rows), contrasts, known.least_reach)
+    guard, sample, summaries = unknown.Guard(graph.file, known), known.examples, known.summaries
+    if sample is None or summaries is None:
+        sample = data.train.joined(data.validation).evenly(unknown.MOST_IMAGES)
+        summaries = guard.summaries([decoded[row] for row in sample.rows])
+    contrasts = np.array([unknown.contrast_of(decoded[row]) for row in sample.rows], np.float32)
+    groups = data.groups_of(sample.rows)
+    familiar = unknown.Familiar.fit(summaries, sample.classes, groups, contrasts, known.least_reach)
     if data.start and data.start.familiar:
         familiar = familiar.joined(data.start.familiar)
     elif data.start:  # What the old model knew is not on record, so only blank pictures are told.

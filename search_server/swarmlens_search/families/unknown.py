@@ -16,6 +16,7 @@ from onnx import TensorProto, helper
 from swarmlens_core.model_file import INPUT, OUTPUT
 from swarmlens_core.pictures import Pixels
 from swarmlens_core.runtime import open_session
+from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.families.graph_builder import GraphBuilder
 
 Floats = NDArray[np.float32]
@@ -26,7 +27,7 @@ MOST_IMAGES = 500
 _KEPT = 1e-3
 _PREFIX = "unknown."
 _MOST_AXES, _MOST_AXES_AFTER_UPDATES, _IMAGES_FOR_AN_AXIS = 16, 48, 5
-_FOLDS, _KNOWN_SHARE = 5, 0.97
+_FOLDS, _KNOWN_SHARE, _KNOWN_SHARE_OF_A_CLASS = 5, 0.97, 0.9
 _SAMPLES_ALONG_A_SIDE = 16
 _SHARE_OF_LEAST_CONTRAST = 0.4
 _NO_LIMITS = np.array([np.inf, 0], np.float32)
@@ -42,7 +43,7 @@ class Known(NamedTuple):
     # Hand signs in their own light lie within 0.13, and photos of other things beyond that.
     least_reach: float = 0.15
     # These two are set if the family has some training images' summaries at hand.
-    rows: NDArray[np.int32] | None = None
+    examples: Examples | None = None
     summaries: Floats | None = None
 
 
@@ -56,20 +57,26 @@ class Familiar(NamedTuple):
 
     @classmethod
     def fit(
-        cls, summaries: Floats, groups: NDArray[np.integer], contrasts: Floats, least_reach: float
+        cls,
+        summaries: Floats,
+        classes: NDArray[np.integer],
+        groups: NDArray[np.integer],
+        contrasts: Floats,
+        least_reach: float,
     ) -> Self:
         """The reach is measured on groups that the subspace was not fitted on."""
         numbers = np.unique(groups, return_inverse=True)[1]
         folds = (numbers if numbers.max() >= _FOLDS else np.arange(len(groups))) % _FOLDS
-        distances = [
-            cls(*_subspace(summaries[folds != fold]), *_NO_LIMITS).distances(
-                summaries[folds == fold]
-            )
-            for fold in np.unique(folds)
-        ]
         whole = cls(*_subspace(summaries), *_NO_LIMITS)
-        both = np.concatenate(distances), whole.distances(summaries)
-        reach = max(least_reach, *(np.quantile(some, _KNOWN_SHARE) for some in both))
+        distances = whole.distances(summaries)
+        for own in (folds == fold for fold in np.unique(folds)):
+            held_out = cls(*_subspace(summaries[~own]), *_NO_LIMITS).distances(summaries[own])
+            distances[own] = np.maximum(distances[own], held_out)
+        # A class that is more varied than the others must not bear all the loss.
+        by_class = (
+            np.quantile(distances[classes == n], _KNOWN_SHARE_OF_A_CLASS) for n in set(classes)
+        )
+        reach = max(least_reach, np.quantile(distances, _KNOWN_SHARE), *by_class)
         contrast = _SHARE_OF_LEAST_CONTRAST * np.quantile(contrasts, 0.005)
         return cls(whole.centre, whole.axes, *np.array([reach, contrast], np.float32))
 

@@ -20,6 +20,7 @@ from swarmlens_search.families.bounds import (
     within,
 )
 from swarmlens_search.families.pretrained.space import Bodies, bodies_in
+from swarmlens_search.families.pretrained.teaching import USES_OF_A_LESSON
 from swarmlens_search.families.space import LANES, Candidate, Shape, Space
 from swarmlens_search.recipes import RECIPES, recipe_named
 from swarmlens_search.recipes.recipe import TaskRecipe
@@ -28,9 +29,6 @@ from swarmlens_search.recipes.recipe import TaskRecipe
 MIRROR, ROTATE, RECOLOUR = TRANSFORMS = ("mirror", "rotate", "recolour")
 # The validation images on which each is tried.
 PROBE_IMAGES, LEAST_PROBED_IN_A_CLASS = 300, 12
-
-# A picture that a teacher has labelled stands for this many training images.
-USES_OF_A_LESSON = 16
 
 _SIZES = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
 _MOST_SIDE_FOR_A_TEACHER = 224

@@ -11,7 +11,7 @@ from swarmlens_search.datasets.examples import Classes
 from swarmlens_search.families.compact import network
 from swarmlens_search.families.compact.augmentation import Augmentation
 from swarmlens_search.families.compact.muon import Muon
-from swarmlens_search.families.compact.space import USES_OF_A_LESSON, Compact
+from swarmlens_search.families.compact.space import Compact
 from swarmlens_search.families.compact.tolerance import tolerated_transforms
 from swarmlens_search.families.family import Family
 from swarmlens_search.families.pretrained.fitting import Fitter
@@ -82,7 +82,7 @@ class Training(Regimen):
             for chunk in sampling.balanced_stream(self.job):
                 images, classes = self.images[chunk.rows], chunk.classes.copy()
                 if self._lessons:
-                    taught = self.rng.random(len(chunk)) < _SHARE_OF_LESSONS
+                    taught = self.rng.permutation(len(chunk)) < _SHARE_OF_LESSONS * len(chunk)
                     images[taught], classes[taught] = self._lessons.draw(int(taught.sum()))
                 yield augment(images, chunk.rows), classes
 
@@ -93,7 +93,7 @@ class Training(Regimen):
             (largest.height, largest.width)
         )
         fitter = Fitter(data, data.train.evenly(_MOST_IMAGES_OF_A_TEACHER), images, Family.cache)
-        return Lessons(teacher, fitter, shape, 1 + self.job.images // USES_OF_A_LESSON, self.rng)
+        return Lessons(teacher, fitter, shape, self.rng)
 
     def after_chunk(self, span: tuple[float, float]) -> None:
         if (covered := span[1] - max(span[0], _AVERAGED_FROM)) > 0:

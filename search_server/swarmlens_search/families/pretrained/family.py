@@ -82,7 +82,7 @@ class PretrainedFamily(Family):
         sample = learnable(job.data, min(len(rows), unknown.MOST_IMAGES))
         features = Fitter(job.data, sample, images, self.cache).features(candidate.networks)
         summaries = unknown.summarised([f for kind, f in features.items() if kind in SUMMARY_KINDS])
-        known = known._replace(rows=sample.rows, summaries=summaries)
+        known = known._replace(examples=sample, summaries=summaries)
         return Graph(file, HEAD_NAMES, known, tuple(weights.sure_thresholds))
 
     def untrained_graph(self, candidate: Candidate, classes: int) -> Graph:

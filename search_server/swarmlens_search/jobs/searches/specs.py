@@ -19,14 +19,12 @@ from swarmlens.api.records import (
 )
 from swarmlens.errors import InvalidInputError
 from swarmlens_core.locators import LOCATORS
-from swarmlens_search.families.compact.space import CompactSpace
 from swarmlens_search.families.pretrained.fitting import MOST_IMAGES
-from swarmlens_search.families.pretrained.space import BODIES
+from swarmlens_search.families.pretrained.space import BODIES, PretrainedSpace
 from swarmlens_search.families.space import Space
-from swarmlens_search.plans.automatic.plan import AUTO
+from swarmlens_search.plans.automatic.plan import AUTO, Automatic
 from swarmlens_search.plans.catalogue import LADDER, PRETRAINED, PlanCatalogue, named, own_space
 from swarmlens_search.plans.fine_tuning import FINE_TUNE, tuning_spec
-from swarmlens_search.plans.ladder import Ladder
 from swarmlens_search.recipes.presets import (
     DEFAULT,
     DEFAULT_MOST_BYTES,
@@ -80,9 +78,9 @@ def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None
 
 
 def _leaves_the_choice(spec: SearchSpec) -> bool:
-    """A setting of the space `compact` asks for that space, unless another is named."""
-    of_scratch = {*CompactSpace.Settings.model_fields, *Ladder.Settings.model_fields}
-    asks_for_scratch = of_scratch.difference(Space.Settings.model_fields) & set(spec.settings)
+    """Any setting but those of the default search asks for `compact`, unless a space is named."""
+    of_auto = {*PretrainedSpace.Settings.model_fields, *Automatic.Settings.model_fields}
+    asks_for_scratch = set(spec.settings) - (of_auto - {"image_size"})
     is_open = not (spec.space or asks_for_scratch)
     return not spec.preset and (is_open or spec.space.lower() == PRETRAINED)
 
