@@ -23,7 +23,7 @@ Region = Annotated[
 ]
 Space = Annotated[
     str,
-    typer.Option(metavar="S", help="compact (the default), pretrained, conv-dense or sections."),
+    typer.Option(metavar="S", help="pretrained, fine-tuned, compact, conv-dense or sections."),
 ]
 Preset = Annotated[str, typer.Option(metavar="P", help="masks, mask-paper or bees-paper.")]
 Trials = Annotated[
@@ -60,7 +60,7 @@ def search(
     faces: Faces = False,
     region: Region = "",
     method: Annotated[
-        str, typer.Option(metavar="M", help=f"ladder (the default), taguchi, {_METHODS}")
+        str, typer.Option(metavar="M", help=f"auto (the default), ladder, taguchi, {_METHODS}")
     ] = "",
     space: Space = "",
     preset: Preset = "",

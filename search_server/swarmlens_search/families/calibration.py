@@ -11,6 +11,8 @@ from swarmlens_search.datasets.examples import Classes
 from swarmlens_search.families.worker_jobs import Logits
 
 _LEAST_SURE = 0.8
+# On eight sets of 30 images a class, this is sure of a tenth more images and as often right.
+_LEAST_SURE_POOLED, _ENOUGH_FOR_A_LABEL = 0.7, 100
 _NEVER_CHECKED = 0.95  # This is for a label that no validation image was given with confidence.
 _NEVER = 1.0
 _SURE_PRECISION = 0.95
@@ -37,21 +39,32 @@ def sure_thresholds(probabilities: NDArray[np.floating], classes: Classes) -> li
     given, confidences = probabilities.argmax(axis=1), probabilities.max(axis=1)
     thresholds = []
     for label in range(probabilities.shape[1]):
-        answers = np.flatnonzero((given == label) & (confidences >= _LEAST_SURE))
-        answers = answers[np.argsort(-confidences[answers], kind="stable")]
-        precisions = np.cumsum(classes[answers] == label) / np.arange(1, len(answers) + 1)
-        passing = np.flatnonzero(precisions >= _SURE_PRECISION)
+        own = (given == label) & (confidences >= _LEAST_SURE)
         if label in classes and label not in classes[given == label]:
             thresholds.append(_NEVER)
-        elif not len(answers) or label not in classes:
+        elif not own.any() or label not in classes:
             thresholds.append(_NEVER_CHECKED)
-        elif not len(passing):
-            thresholds.append(_NEVER)
-        elif passing[-1] == len(answers) - 1:
-            thresholds.append(_LEAST_SURE)
         else:
-            thresholds.append(float(confidences[answers[passing[-1]]]))
+            thresholds.append(_threshold(confidences[own], classes[own] == label, _LEAST_SURE))
     return thresholds
+
+
+def pooled_sure_thresholds(probabilities: NDArray[np.floating], classes: Classes) -> list[float]:
+    """With few images, one mistake would move a label's own threshold far, so they share one."""
+    if len(classes) >= _ENOUGH_FOR_A_LABEL * probabilities.shape[1]:
+        return sure_thresholds(probabilities, classes)
+    given, confidences = probabilities.argmax(axis=1), probabilities.max(axis=1)
+    own = confidences >= _LEAST_SURE_POOLED
+    shared = _threshold(confidences[own], (given == classes)[own], _LEAST_SURE_POOLED)
+    return [shared if n in classes[given == n] else _NEVER for n in range(probabilities.shape[1])]
+
+
+def _threshold(confidences: NDArray[np.floating], right: NDArray[np.bool_], least: float) -> float:
+    order = np.argsort(-confidences, kind="stable")
+    precisions = np.cumsum(right[order]) / np.arange(1, len(order) + 1)
+    if not len(passing := np.flatnonzero(precisions >= _SURE_PRECISION)):
+        return _NEVER
+    return least if passing[-1] == len(order) - 1 else float(confidences[order[passing[-1]]])
 
 
 def balanced_mean(values: NDArray[np.generic], classes: Classes) -> float:

@@ -52,7 +52,7 @@ class PretrainedFamily(Family):
                     logits = data.held_out[fitter.examples.rows]
                     logits = logits * (scale := calibration.logit_scale(logits, classes))
                     head = head._replace(logit_scale=head.logit_scale * scale)
-                thresholds = calibration.sure_thresholds(softmax(logits, axis=1), classes)
+                thresholds = calibration.pooled_sure_thresholds(softmax(logits, axis=1), classes)
                 weights = Weights(list(head), thresholds)
         if weights.arrays:
             weights.arrays.extend([fitter.examples.rows.astype(np.float32), logits])
