@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -50,10 +51,19 @@ class Access:
         pair = (self.keys.private_key.read_bytes(), self.keys.certificate.read_bytes())
         return grpc.ssl_server_credentials([pair])
 
+    def server_context(self) -> ssl.SSLContext | None:
+        """The same certificate, for HTTP."""
+        if self.keys is None:
+            return None
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(self.keys.certificate, self.keys.private_key)
+        return context
+
     def require(self, call: str, authorization: str) -> None:
         if call in _OPEN_CALLS:
             return
-        token = authorization.removeprefix("Bearer ")
+        # An HTTP header may hold bytes that are not text.
+        token = authorization.removeprefix("Bearer ").encode(errors="replace").decode()
         if self.keys is None:
             if not hmac.compare_digest(token.encode(), self.home_token.encode()):
                 raise UnauthenticatedError("this server needs its token: connect through its home")

@@ -45,9 +45,7 @@ class Host:
             else:
                 port = self.server.add_insecure_port(f"{host}:{port}")
         except RuntimeError:
-            raise UnavailableError(
-                f"cannot listen on {listen}: it is in use, or not an address of this machine"
-            ) from None
+            raise cannot_listen(listen) from None
         self.address = f"{host}:{port}"
 
     async def start(self, services: Sequence[str], pool: DescriptorPool | None = None) -> None:
@@ -77,6 +75,12 @@ class Host:
     async def stop(self, grace_seconds: float) -> None:
         await self._health.enter_graceful_shutdown()
         await self.server.stop(grace_seconds)
+
+
+def cannot_listen(address: str) -> UnavailableError:
+    return UnavailableError(
+        f"cannot listen on {address}: it is in use, or not an address of this machine"
+    )
 
 
 def split_address(address: str) -> tuple[str, int]:

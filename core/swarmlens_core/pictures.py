@@ -1,6 +1,7 @@
 """Decodes image files to upright RGB, no larger than the caller needs."""
 
 import io
+import re
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -35,6 +36,7 @@ _JPEG_REDUCTIONS = {
     2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
     1: 0,
 }
+_BARE_HEADER = re.compile(rb"P6\s(\d{1,9}) (\d{1,9})\s255\n")
 _SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 # These hold at the peak of decoding with transparency, which takes the most copies.
 _BYTES_PER_PIXEL, _DEEP_BYTES_PER_PIXEL = 20, 40
@@ -61,6 +63,8 @@ class Picture:
         if size := deep_size(data):
             before_decoding(_DEEP_BYTES_PER_PIXEL * _checked_area(*size))
             self._decoded = _decode_deep(data, levels)
+        elif (bare := _bare_pixels(data)) is not None:
+            self._decoded = bare
         elif (header := _open(data)).format in ("JPEG", "MPO"):
             _checked_area(*header.size)
             self._data, orientation = without_padding(data), _orientation(header)
@@ -157,11 +161,22 @@ def _span(start: float, length: float, pixels: int) -> slice:
     return slice(first, max(first + 1, round((start + length) * pixels)))
 
 
+def _bare_pixels(data: bytes) -> Pixels | None:
+    """Clients send an array as a plain PPM, whose pixels need no decoding and no copy."""
+    if not (header := _BARE_HEADER.match(data)):
+        return None
+    pixels = np.frombuffer(data, np.uint8, offset=header.end())
+    width, height = int(header[1]), int(header[2])
+    return pixels.reshape(height, width, 3) if 0 < len(pixels) == height * width * 3 else None
+
+
 def _open(data: bytes) -> Image.Image:
     if not data:
         raise InvalidInputError("the file is empty, missing or not readable")
     try:
         return Image.open(io.BytesIO(data), formats=_FORMATS)
+    except Image.DecompressionBombError as error:  # A program with a `LocalModel` keeps its limit.
+        raise InvalidInputError(str(error)) from None
     except Exception:  # Pillow's readers raise many kinds on bad bytes
         raise InvalidInputError(
             "not a JPEG, PNG, BMP, GIF, WebP, TIFF, HEIC, AVIF or PGM/PPM image"

@@ -1,3 +1,5 @@
-"""The inference server: classifies images and streams of frames with onnxruntime."""
+"""The inference server, and `LocalModel`, which runs its pipeline inside another program."""
 
-import swarmlens_core  # noqa: F401 (its settings must come before numpy's import)
+from swarmlens_inference.local_model import LocalModel
+
+__all__ = ["LocalModel"]

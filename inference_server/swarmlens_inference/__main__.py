@@ -27,6 +27,9 @@ def inference_server(
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Port 0 picks a free one.")
     ] = INFERENCE_ADDRESS,
+    http: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Also answer HTTP here, as for curl.")
+    ] = None,
     threads: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Images at once. Default: one a core.")
     ] = None,
@@ -64,7 +67,9 @@ def inference_server(
         drop_native_output()
     log_to_stderr()
     require_provider(provider)
-    access = Access.for_host(split_address(listen)[0], keys, insecure=insecure)
+    # Both ports have the same rules, which are those of the one that more people can reach.
+    hosts = [split_address(address)[0] for address in (listen, http) if address]
+    access = Access.for_host(min(hosts, key=is_loopback), keys, insecure=insecure)
     if metrics and not (insecure_metrics or is_loopback(split_address(metrics)[0])):
         raise InvalidInputError(
             "metrics have no TLS or token: keep them on loopback, or add --insecure-metrics"
@@ -81,6 +86,7 @@ def inference_server(
             serve(
                 models or MASK_MODEL,
                 listen=listen,
+                http=http,
                 access=access,
                 thread_count=threads or usable_cores(),
                 metrics=metrics,

@@ -10,7 +10,6 @@ import numpy as np
 from swarmlens.api.records import Prediction
 from swarmlens.errors import InvalidInputError, NotFoundError, SwarmlensError
 from swarmlens.v1 import open_inference_pb2 as pb
-from swarmlens_core.calls import Context
 from swarmlens_core.model_file import INPUT
 from swarmlens_core.pictures import Pixels
 from swarmlens_core.visibility import can_be_judged
@@ -28,19 +27,21 @@ _MOST_IN_A_STREAMED_BATCH = 64  # it is one job, which runs on one core
 
 
 class OpenInferenceServicer:
+    """It needs no gRPC context, so the REST form makes the same calls."""
+
     def __init__(self, registry: Registry, threads: Threads, streams: Streams) -> None:
         self._registry = registry
         self._threads = threads
         self._streams = streams
 
-    async def ServerLive(self, request: object, context: Context) -> pb.ServerLiveResponse:
+    async def ServerLive(self, request: object, context: object = None) -> pb.ServerLiveResponse:
         return pb.ServerLiveResponse(live=True)
 
-    async def ServerReady(self, request: object, context: Context) -> pb.ServerReadyResponse:
+    async def ServerReady(self, request: object, context: object = None) -> pb.ServerReadyResponse:
         return pb.ServerReadyResponse(ready=bool(self._registry.all()))
 
     async def ModelReady(
-        self, request: pb.ModelReadyRequest, context: Context
+        self, request: pb.ModelReadyRequest, context: object = None
     ) -> pb.ModelReadyResponse:
         try:
             _pipeline(self._registry, request.name, request.version)
@@ -48,16 +49,18 @@ class OpenInferenceServicer:
             return pb.ModelReadyResponse(ready=False)
         return pb.ModelReadyResponse(ready=True)
 
-    async def ServerMetadata(self, request: object, context: Context) -> pb.ServerMetadataResponse:
+    async def ServerMetadata(
+        self, request: object, context: object = None
+    ) -> pb.ServerMetadataResponse:
         return pb.ServerMetadataResponse(name="swarmlens", version=version("swarmlens"))
 
     async def ModelMetadata(
-        self, request: pb.ModelMetadataRequest, context: Context
+        self, request: pb.ModelMetadataRequest, context: object = None
     ) -> pb.ModelMetadataResponse:
         return tensors.metadata(_pipeline(self._registry, request.name, request.version).model)
 
     async def ModelInfer(
-        self, request: pb.ModelInferRequest, context: Context
+        self, request: pb.ModelInferRequest, context: object = None
     ) -> pb.ModelInferResponse:
         pipeline = _pipeline(self._registry, request.model_name, request.model_version)
         given = tensors.read_input(request, pipeline.model)
@@ -71,7 +74,7 @@ class OpenInferenceServicer:
         return tensors.response(request, pipeline.model, rows)
 
     async def ModelStreamInfer(
-        self, requests: AsyncIterator[pb.ModelInferRequest], context: Context
+        self, requests: AsyncIterator[pb.ModelInferRequest], context: object = None
     ) -> AsyncIterator[pb.ModelStreamInferResponse]:
         async with aclosing(self._streams.answer(requests, _Requests(self._registry))) as answers:
             async for answer in answers:
@@ -103,11 +106,12 @@ class _Requests:
         if not isinstance(given, list):
             rows = _rows_of_crops(pipeline, given)
         else:
-            if len(given) == 1 and "capture_time" in request.parameters and not _cropped(request):
+            cropped = _cropped(request)
+            if len(given) == 1 and "capture_time" in request.parameters:
                 time = request.parameters["capture_time"].double_param
-                answers = [pipeline.frame(given[0], time, self._tracker, turn)]
+                answers = [pipeline.frame(given[0], time, self._tracker, turn, cropped=cropped)]
             else:
-                answers = pipeline.stills(given, cropped=_cropped(request))
+                answers = pipeline.stills(given, cropped=cropped)
             try:
                 rows = _rows(pipeline, answers)
             # The error is not raised on, since it would then be counted twice.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from swarmlens.api.limits import MIB
 from swarmlens.api.names import model_name
-from swarmlens.api.records import Prediction, locator_name
+from swarmlens.api.records import Prediction, Verdict, locator_name
 from swarmlens.errors import InvalidInputError, NotReadyError, OverloadedError, SwarmlensError
 from swarmlens_core.faces import Face
 from swarmlens_core.locators import LOCATORS, FaceLocator, Locator
@@ -47,6 +47,9 @@ class Answer(NamedTuple):
     predictions: Sequence[Prediction]
     probabilities: NDArray[np.float32]
     blank: bool
+
+    def verdict(self, frame: int) -> Verdict:
+        return Verdict(frame, tuple(self.predictions), None, self.width, self.height, self.blank)
 
 
 class _Crops(NamedTuple):
@@ -86,8 +89,11 @@ class Pipeline:
         return self._answer(images, locator, locator.find, Claim(_STILLS_ALLOWANCE))
 
     def frame(
-        self, image: bytes, time: float, tracker: FaceTracker, turn: Turn
+        self, image: bytes, time: float | None, tracker: FaceTracker, turn: Turn, *, cropped: bool
     ) -> Answer | SwarmlensError:
+        """A frame that is cropped already, or has no capture time, is taken as a still."""
+        if cropped or time is None:
+            return self.stills([image], cropped=cropped)[0]
         locator, rule = self._locator_for(cropped=False), self.model.crop
 
         def follow(picture: Picture) -> Sequence[Face]:

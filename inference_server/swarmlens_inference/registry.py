@@ -45,7 +45,8 @@ class Registry:
     def all(self) -> list[Pipeline]:
         return [pipeline for _, pipeline in sorted(self._pipelines.items())]
 
-    def get(self, name: str) -> Pipeline:
+    def get(self, name: str, option: str = "--model") -> Pipeline:
+        """`option` is how the caller's user would name a model."""
         pipelines = self._pipelines
         if name and model_name(name) in pipelines:
             return pipelines[model_name(name)]
@@ -59,7 +60,7 @@ class Registry:
         if name:
             raise NotFoundError(f"the server has no model {name[:100]!r}: choose from {known}")
         raise InvalidInputError(
-            f"the server has several models: choose one of {known} with --model"
+            f"the server has several models: choose one of {known} with {option}"
         )
 
     async def follow_files(self, after_look: Callable[[], Awaitable[None]]) -> None:

@@ -29,6 +29,7 @@ async def serve(
     models: Path,
     *,
     listen: str,
+    http: str | None,
     access: Access,
     thread_count: int,
     metrics: str | None,
@@ -50,9 +51,8 @@ async def serve(
             host.calls.around(InferenceServicer(registry, threads, streams)),
             host.server,
         )
-        registration.add_open_inference(
-            host.calls.around(OpenInferenceServicer(registry, threads, streams)), host.server
-        )
+        open_inference = OpenInferenceServicer(registry, threads, streams)
+        registration.add_open_inference(host.calls.around(open_inference), host.server)
         own = inference_pb2.DESCRIPTOR.services_by_name["InferenceService"].full_name
         services = [own, registration.SERVICE]
 
@@ -62,8 +62,21 @@ async def serve(
         await report_health()
         stack.callback(asyncio.create_task(registry.follow_files(report_health)).cancel)
         await host.start(services, registration.reflection_pool())
-        stack.push_async_callback(host.stop, _GRACE_SECONDS)
-        stack.callback(streams.stop)
+        web = AsyncExitStack()
+
+        async def stop() -> None:
+            streams.stop()
+            await asyncio.gather(host.stop(_GRACE_SECONDS), web.aclose())
+
+        stack.push_async_callback(stop)
+        if http:
+            # aiohttp takes a while to import, so a server without HTTP does not.
+            from swarmlens_inference import rest
+
+            routes = rest.classifying_routes(registry, threads)
+            routes += rest.open_inference_routes(open_inference, threads)
+            site = rest.serving_http(http, access, routes, _GRACE_SECONDS)
+            _log.info("HTTP at %s", await web.enter_async_context(site))
         gc.freeze()  # Otherwise each full collection would stall every stream to walk the imports.
         _log.info("listening on %s", host.address)
         await stopping.wait()

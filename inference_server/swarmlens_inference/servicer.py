@@ -69,10 +69,8 @@ class _Frames:
         pipeline = self._registry.get(request.model or self._only_model)
         if not request.model:  # a second model in the folder must not break this stream
             self._only_model = pipeline.model.name
-        if request.cropped or not request.HasField("capture_time"):
-            (answer,) = pipeline.stills([request.image], cropped=request.cropped)
-        else:
-            answer = pipeline.frame(request.image, request.capture_time, self._tracker, turn)
+        time = request.capture_time if request.HasField("capture_time") else None
+        answer = pipeline.frame(request.image, time, self._tracker, turn, cropped=request.cropped)
         return _verdict(request.frame, answer)
 
     def refusal(self, request: pb.StreamFramesRequest, error: SwarmlensError) -> pb.Verdict:

@@ -12,8 +12,8 @@ from swarmlens_inference.pipeline import Answer, Pipeline
 from swarmlens_inference.threads import Threads
 
 # Enough small images to batch well, and few enough not to hold up a camera.
-_BYTES_PER_JOB = 64 * 1024
-_IMAGES_PER_JOB = 16
+BYTES_PER_JOB = 64 * 1024
+IMAGES_PER_JOB = 16
 
 
 def require_batch_size(images: int) -> None:
@@ -24,7 +24,9 @@ def require_batch_size(images: int) -> None:
 async def answer_stills(
     threads: Threads, pipeline: Pipeline, images: Sequence[bytes], *, cropped: bool
 ) -> list[Answer | SwarmlensError]:
-    jobs = list(batches(images, len, _IMAGES_PER_JOB, _BYTES_PER_JOB))
+    if len(images) == 1:  # This is the commonest call, and it needs no task of its own.
+        return await threads.run(partial(pipeline.stills, images, cropped=cropped))
+    jobs = list(batches(images, len, IMAGES_PER_JOB, BYTES_PER_JOB))
     answers: list[list[Answer | SwarmlensError]] = [[] for _ in jobs]
     untaken = deque(enumerate(jobs))
 

@@ -1,7 +1,7 @@
 """The Open Inference Protocol's tensors, to and from images and predictions."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -32,8 +32,7 @@ class Rows(NamedTuple):
 
 
 def _labels(rows: Rows) -> bytes:
-    texts = (prediction.label.encode() for prediction in rows.predictions)
-    return b"".join(_LENGTH.pack(len(text)) + text for text in texts)
+    return join_elements(prediction.label.encode() for prediction in rows.predictions)
 
 
 def _boxes(rows: Rows) -> bytes:
@@ -78,7 +77,8 @@ def read_input(request: pb.ModelInferRequest, model: Model) -> Pixels | list[byt
         raise InvalidInputError("give raw or typed contents, not both")
     shape = tuple(tensor.shape)
     if (tensor.name, tensor.datatype) == (ENCODED, "BYTES"):
-        files = list(tensor.contents.bytes_contents) if raw is None else _split(raw)
+        typed, too_many = tensor.contents.bytes_contents, MAX_BATCH_IMAGES + 1
+        files = list(typed) if raw is None else split_elements(raw, too_many)
         require_batch_size(len(files))
         _require_count(len(files), shape)
         return files
@@ -117,10 +117,14 @@ def _require_count(count: int, shape: tuple[int, ...]) -> None:
         raise InvalidInputError(f"the input has {count} values, which does not fit its shape")
 
 
-def _split(raw: bytes) -> list[bytes]:
+def join_elements(elements: Iterable[bytes]) -> bytes:
+    return b"".join(_LENGTH.pack(len(element)) + element for element in elements)
+
+
+def split_elements(raw: bytes, most: int) -> list[bytes]:
     files: list[bytes] = []
     start = 0
-    while start < len(raw) and len(files) <= MAX_BATCH_IMAGES:
+    while start < len(raw) and len(files) < most:
         end = start + _LENGTH.size + int.from_bytes(raw[start : start + _LENGTH.size], "little")
         if end > len(raw):
             raise InvalidInputError("each BYTES element must follow its length, in four bytes")

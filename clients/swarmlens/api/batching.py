@@ -1,11 +1,15 @@
-"""Groups files into messages."""
+"""Groups files into messages or jobs."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from swarmlens.api.limits import MIB
+from swarmlens.api.records import Verdict
+from swarmlens.errors import InvalidInputError
 
 T = TypeVar("T")
+# An image's number, and its file or the reason that it has none.
+Numbered = tuple[int, bytes | InvalidInputError]
 
 
 def batches(
@@ -23,3 +27,20 @@ def batches(
         total += size
     if batch:
         yield batch
+
+
+def bytes_in(image: Numbered) -> int:
+    return len(image[1]) if isinstance(image[1], bytes) else 0
+
+
+def files_in(batch: list[Numbered]) -> list[bytes]:
+    return [data for _, data in batch if isinstance(data, bytes)]
+
+
+def verdicts_of(
+    batch: list[Numbered], answers: Iterable[T], verdict: Callable[[int, T], Verdict]
+) -> Iterator[Verdict]:
+    """Puts the answers to a batch's files in line with the images that had no file."""
+    left = iter(answers)
+    for index, data in batch:
+        yield verdict(index, next(left)) if isinstance(data, bytes) else Verdict(index, error=data)

@@ -9,20 +9,19 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from swarmlens.api.batching import batches
+from swarmlens.api.batching import Numbered, batches, bytes_in, files_in, verdicts_of
 from swarmlens.api.connection import Connection
 from swarmlens.api.conversion import from_message
+from swarmlens.api.given_images import AnyImage, files_or_errors, with_file
 from swarmlens.api.limits import INFERENCE_ADDRESS
 from swarmlens.api.outbox import Outbox
 from swarmlens.api.records import Frame, Model, Prediction, Verdict
 from swarmlens.api.status import error_of
-from swarmlens.datasets.image_files import ImageOrFile, image_or_error
-from swarmlens.errors import NOT_EQUIPPED, RETRYABLE, InvalidInputError
+from swarmlens.errors import NOT_EQUIPPED, RETRYABLE
 from swarmlens.v1 import inference_pb2 as pb
 from swarmlens.v1.inference_pb2_grpc import InferenceServiceStub
 
 T = TypeVar("T")
-_Loaded = tuple[int, bytes | InvalidInputError]
 
 _IMAGES_PER_BATCH = 64
 _BATCHES_IN_FLIGHT = 3
@@ -99,18 +98,21 @@ class InferenceClient(Connection):
             self._pass_over(replica)
         return call(self._replicas[0])
 
-    def classify(self, image: ImageOrFile, *, cropped: bool = False) -> tuple[Prediction, ...]:
-        """Gives one prediction for each face, largest first, or one for the whole image."""
+    def classify(self, image: AnyImage, *, cropped: bool = False) -> tuple[Prediction, ...]:
+        """Gives one prediction for each face, largest first, or one for the whole image.
+
+        The image is a path, a file's bytes, an open file, a PIL image, or an array in RGB order.
+        """
         (verdict,) = self.classify_many([image], cropped=cropped)
         if verdict.error:
             raise verdict.error
         return verdict.predictions
 
     def classify_many(
-        self, images: Iterable[ImageOrFile], *, cropped: bool = False
+        self, images: Iterable[AnyImage], *, cropped: bool = False
     ) -> Iterator[Verdict]:
         """Gives a verdict for each image, in order. A bad image's verdict carries its error."""
-        in_flight: deque[tuple[list[_Loaded], pb.ClassifyRequest, _Replica, Any]] = deque()
+        in_flight: deque[tuple[list[Numbered], pb.ClassifyRequest, _Replica, Any]] = deque()
 
         def oldest_verdicts() -> Iterator[Verdict]:
             batch, request, replica, call = in_flight.popleft()
@@ -120,17 +122,10 @@ class InferenceClient(Connection):
             except RETRYABLE:
                 self._pass_over(replica)
                 response = self._anywhere(lambda r: self._call(r.for_batches.Classify, request))
-            answers = iter(response.verdicts)
-            for index, data in batch:
-                if isinstance(data, bytes):
-                    yield _verdict(index, next(answers))
-                else:
-                    yield Verdict(index, error=data)
+            return verdicts_of(batch, response.verdicts, _verdict)
 
-        loaded = enumerate(map(image_or_error, images))
-        for batch in batches(loaded, _bytes_sent, _IMAGES_PER_BATCH):
-            sent = [data for _, data in batch if isinstance(data, bytes)]
-            request = pb.ClassifyRequest(model=self.model, images=sent, cropped=cropped)
+        for batch in batches(enumerate(files_or_errors(images)), bytes_in, _IMAGES_PER_BATCH):
+            request = pb.ClassifyRequest(model=self.model, images=files_in(batch), cropped=cropped)
             replica = self._replicas[0]
             call = replica.for_batches.Classify.future(request, metadata=self._metadata)
             in_flight.append((batch, request, replica, call))
@@ -147,7 +142,7 @@ class InferenceClient(Connection):
         `frames` is read in another thread, and only while fewer than `in_flight` frames are
         unanswered, so a live source can hand over its newest frame.
         """
-        outbox = Outbox(frames, lambda frame: frame)
+        outbox = Outbox(map(with_file, frames), lambda frame: frame)
         return (verdict for _, verdict in self.stream_from(outbox, self.model, cropped, in_flight))
 
     def stream_from(
@@ -201,10 +196,6 @@ def _request(frame: Frame, model: str, cropped: bool) -> pb.StreamFramesRequest:
         capture_time=frame.capture_time,
         live=frame.live,
     )
-
-
-def _bytes_sent(item: _Loaded) -> int:
-    return len(item[1]) if isinstance(item[1], bytes) else 0
 
 
 def _verdict(frame: int, message: pb.Verdict) -> Verdict:
