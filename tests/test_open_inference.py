@@ -1,9 +1,11 @@
 """The Open Inference Protocol, with Triton's own client."""
 
+import os
 import queue
 
 import grpc
 import numpy as np
+import psutil
 import pytest
 import tritonclient.grpc as triton
 from google.protobuf.descriptor_pool import DescriptorPool
@@ -14,8 +16,9 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
-from samples import BLUE, GREEN, GREY, RED, plain, scene
+from samples import BLUE, COLOUR_LABELS, GREEN, GREY, RED, plain, scene, write_colour_model
 from swarmlens import InferenceClient
+from swarmlens.launch import ServerProcess
 
 
 @pytest.fixture
@@ -136,6 +139,34 @@ def test_many_requests_at_once_get_their_own_answers(client):
     for result in in_order + [single.get() for _ in range(100)]:
         given = result.as_numpy("probabilities").argmax(axis=1)
         assert given.tolist() == wanted[int(result.get_response().id)].tolist()
+
+
+@pytest.mark.parametrize("options", [(), ("--network-core", "0")])
+def test_batches_keep_models_apart_and_leave_no_request_behind(tmp_path, options):
+    write_colour_model(tmp_path / "a.onnx")
+    write_colour_model(tmp_path / "b.onnx", labels=("r", "g", "b"))
+    labels, rng = {"a": COLOUR_LABELS, "b": "rgb"}, np.random.default_rng(0)
+    answers = queue.Queue()
+    with (
+        ServerProcess("inference", tmp_path, *options) as server,
+        triton.InferenceServerClient(server.address) as client,
+    ):
+        client.start_stream(lambda result, error: answers.put(result or error))
+        for burst in rng.integers(1, 12, 40):
+            wanted = [
+                (str(rng.choice(["a", "b"])), rng.integers(0, 3, rng.integers(1, 4)))
+                for _ in range(burst)
+            ]
+            for model, colours in wanted:
+                client.async_stream_infer(model, crops(*[(RED, GREEN, BLUE)[c] for c in colours]))
+            for model, colours in wanted:
+                given = answers.get().as_numpy("label").tolist()
+                assert given == [labels[model][colour].encode() for colour in colours]
+        # Only the network's threads are held on that core.
+        threads = psutil.Process(server.process.pid).threads()
+        cores = [os.sched_getaffinity(thread.id) for thread in threads]
+        assert cores[0] == ({0} if options else os.sched_getaffinity(0))
+        assert cores.count(os.sched_getaffinity(0)) >= len(os.sched_getaffinity(0))
 
 
 def test_typed_contents_and_lengths_that_lie(colour_server):

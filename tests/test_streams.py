@@ -15,10 +15,11 @@ class Recording:
     def __init__(self, gate):
         self.gate, self.order = gate, []
 
-    def is_quick(self, request):
+    def take_quickly(self, request, done):
         return False
 
-    is_live = is_quick
+    def is_live(self, request):
+        return False
 
     def answer(self, request, turn):
         self.gate.wait()

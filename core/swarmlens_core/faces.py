@@ -1,9 +1,9 @@
 """Finds faces with YuNet in onnxruntime."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import cv2
 import numpy as np
@@ -95,12 +95,13 @@ class FaceDetector:
         cells, offsets = _cells(*pixels.shape[:2])[hits], offsets[0].T[hits]
         sizes = np.exp(offsets[:, 2:4]) * cells[:, 2:]
         corners = (cells[:, :2] + offsets[:, :2]) * cells[:, 2:] - sizes / 2
-        rows = np.concatenate([corners, sizes, scores[0].T[hits]], axis=1).tolist()
-        marks = (offsets[:, 4:].reshape(-1, 5, 2) - offsets[:, None, :2]) * (cells[:, 2:] / sizes)[
-            :, None
-        ]
-        found = zip(rows, marks.reshape(-1, 10).tolist(), strict=True)
-        return distinct([Face._make([*row, tuple(own)]) for row, own in found])
+        rows = np.concatenate([corners, sizes, scores[0].T[hits]], axis=1)
+        # Each face has several hits, and only the one that is kept is worth building.
+        kept = _surest(rows[:, :4].astype(np.int32), rows[:, 4])
+        offsets, shares = offsets[kept], (cells[:, 2:] / sizes)[kept]
+        marks = (offsets[:, 4:].reshape(-1, 5, 2) - offsets[:, None, :2]) * shares[:, None]
+        found = zip(rows[kept].tolist(), marks.reshape(-1, 10).tolist(), strict=True)
+        return _largest_first(Face._make([*row, tuple(own)]) for row, own in found)
 
 
 def full_scale(picture: Picture) -> float:
@@ -111,8 +112,15 @@ def full_scale(picture: Picture) -> float:
 def distinct(faces: Sequence[Face]) -> list[Face]:
     """Keeps the surest of faces that overlap, and sorts them largest first."""
     boxes = [(int(f.x), int(f.y), int(f.width), int(f.height)) for f in faces]
-    kept = cv2.dnn.NMSBoxes(boxes, [face.score for face in faces], 0, OVERLAP_THRESHOLD)
-    return sorted((faces[index] for index in kept), key=lambda f: -f.width * f.height)
+    return _largest_first(faces[index] for index in _surest(boxes, [f.score for f in faces]))
+
+
+def _surest(boxes: Any, scores: Any) -> NDArray[np.intp]:
+    return np.array(cv2.dnn.NMSBoxes(boxes, scores, 0, OVERLAP_THRESHOLD), np.intp)
+
+
+def _largest_first(faces: Iterable[Face]) -> list[Face]:
+    return sorted(faces, key=lambda face: -face.width * face.height)
 
 
 @cache

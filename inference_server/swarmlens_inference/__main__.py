@@ -33,6 +33,10 @@ def inference_server(
     threads: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Images at once. Default: one a core.")
     ] = None,
+    network_core: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Handle all calls on this core, which speeds up tiny ones."),
+    ] = None,
     metrics: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Offer Prometheus metrics here.")
     ] = None,
@@ -53,12 +57,11 @@ def inference_server(
 ) -> None:
     """Classify images and camera streams with swarmlens models."""
     require_extra("serve", "the inference server")
-    import asyncio
-
     from swarmlens_core.access import Access, is_loopback
     from swarmlens_core.hosting import log_to_stderr, split_address
     from swarmlens_core.native_output import drop_native_output
     from swarmlens_core.runtime import CPU, require_provider
+    from swarmlens_inference.process import run_event_loop
     from swarmlens_inference.server import serve
 
     if connection and not follow:
@@ -82,13 +85,14 @@ def inference_server(
             models = models or default_folder(follow)
             connect = partial(SearchClient, follow, connection=connection)
             stack.callback(Follower(connect, models).close)
-        asyncio.run(
+        run_event_loop(
             serve(
                 models or MASK_MODEL,
                 listen=listen,
                 http=http,
                 access=access,
                 thread_count=threads or usable_cores(),
+                network_core=network_core,
                 metrics=metrics,
                 detector_file=face_detector,
                 provider=provider,

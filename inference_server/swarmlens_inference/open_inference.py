@@ -1,6 +1,7 @@
 """The Open Inference Protocol, as Triton's and KServe's clients speak it."""
 
-from collections.abc import AsyncIterator, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from functools import partial
 from importlib.metadata import version
@@ -10,29 +11,34 @@ import numpy as np
 from swarmlens.api.records import Prediction
 from swarmlens.errors import InvalidInputError, NotFoundError, SwarmlensError
 from swarmlens.v1 import open_inference_pb2 as pb
-from swarmlens_core.model_file import INPUT
+from swarmlens_core.faults import for_client
+from swarmlens_core.model_file import INPUT, OUTPUT
 from swarmlens_core.pictures import Pixels
 from swarmlens_core.visibility import can_be_judged
 from swarmlens_inference import metrics, tensors
+from swarmlens_inference.crop_batches import CropBatches, Probabilities, is_quick
 from swarmlens_inference.pipeline import Answer, Pipeline
 from swarmlens_inference.registry import Registry
 from swarmlens_inference.stills import answer_stills
 from swarmlens_inference.streams import Streams
-from swarmlens_inference.threads import Threads
+from swarmlens_inference.threads import Threads, settle
 from swarmlens_inference.tracker import FaceTracker
 from swarmlens_inference.turns import Turn
 
-_QUICK_SECONDS = 0.001
 _MOST_IN_A_STREAMED_BATCH = 64  # it is one job, which runs on one core
 
 
 class OpenInferenceServicer:
     """It needs no gRPC context, so the REST form makes the same calls."""
 
-    def __init__(self, registry: Registry, threads: Threads, streams: Streams) -> None:
+    def __init__(
+        self, registry: Registry, threads: Threads, streams: Streams, batches: CropBatches
+    ) -> None:
         self._registry = registry
         self._threads = threads
         self._streams = streams
+        self._batches = batches
+        self._loop = asyncio.get_running_loop()
 
     async def ServerLive(self, request: object, context: object = None) -> pb.ServerLiveResponse:
         return pb.ServerLiveResponse(live=True)
@@ -66,57 +72,70 @@ class OpenInferenceServicer:
         given = tensors.read_input(request, pipeline.model)
         if isinstance(given, list):
             answers = await answer_stills(self._threads, pipeline, given, cropped=_cropped(request))
-            rows = _rows(pipeline, answers)
-        elif _is_quick(pipeline, len(given)):
-            rows = _rows_of_crops(pipeline, given)
-        else:
-            rows = await self._threads.run(partial(_rows_of_crops, pipeline, given))
-        return tensors.response(request, pipeline.model, rows)
+            return tensors.response(request, pipeline.model, _rows(pipeline, answers))
+        if not is_quick(pipeline, len(given)):
+            return await self._threads.run(partial(_classify_crops, request, pipeline, given))
+        probabilities: asyncio.Future[Probabilities] = self._loop.create_future()
+        self._batches.add(pipeline, given, partial(settle, probabilities))
+        return _answer_crops(request, pipeline, given, await probabilities)
 
     async def ModelStreamInfer(
         self, requests: AsyncIterator[pb.ModelInferRequest], context: object = None
     ) -> AsyncIterator[pb.ModelStreamInferResponse]:
-        async with aclosing(self._streams.answer(requests, _Requests(self._registry))) as answers:
+        conversation = _Requests(self._registry, self._batches)
+        async with aclosing(self._streams.answer(requests, conversation)) as answers:
             async for answer in answers:
                 yield answer
 
 
 class _Requests:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, batches: CropBatches) -> None:
         self._registry = registry
+        self._batches = batches
         self._tracker = FaceTracker()
 
-    def is_quick(self, request: pb.ModelInferRequest) -> bool:
+    def take_quickly(
+        self, request: pb.ModelInferRequest, done: Callable[[pb.ModelStreamInferResponse], None]
+    ) -> bool:
+        if not request.inputs or request.inputs[0].name != INPUT:
+            return False
         try:
-            tensor, pipeline = request.inputs[0], self._registry.get(request.model_name)
-            return tensor.name == INPUT and _is_quick(pipeline, tensor.shape[0])
-        except (IndexError, SwarmlensError):
-            return True  # to refuse
+            pipeline, crops = self._read(request)
+        except SwarmlensError:
+            return False  # `answer` refuses it.
+        if isinstance(crops, list) or not is_quick(pipeline, len(crops)):
+            return False
+
+        def classified(outcome: Probabilities | Exception) -> None:
+            if isinstance(outcome, Exception):
+                metrics.REFUSED.inc()
+                done(self.refusal(request, for_client(outcome)))
+            else:
+                answer = _answer_crops(request, pipeline, crops, outcome)
+                done(pb.ModelStreamInferResponse(infer_response=answer))
+
+        self._batches.add(pipeline, crops, classified)
+        return True
 
     def is_live(self, request: pb.ModelInferRequest) -> bool:
         return False
 
     def answer(self, request: pb.ModelInferRequest, turn: Turn) -> pb.ModelStreamInferResponse:
-        pipeline = _pipeline(self._registry, request.model_name, request.model_version)
-        given = tensors.read_input(request, pipeline.model)
-        if len(given) > _MOST_IN_A_STREAMED_BATCH:
-            raise InvalidInputError(
-                f"in a stream, a batch takes at most {_MOST_IN_A_STREAMED_BATCH} images: split it"
-            )
+        pipeline, given = self._read(request)
         if not isinstance(given, list):
-            rows = _rows_of_crops(pipeline, given)
+            answer = _classify_crops(request, pipeline, given)
+            return pb.ModelStreamInferResponse(infer_response=answer)
+        cropped = _cropped(request)
+        if len(given) == 1 and "capture_time" in request.parameters:
+            time = request.parameters["capture_time"].double_param
+            answers = [pipeline.frame(given[0], time, self._tracker, turn, cropped=cropped)]
         else:
-            cropped = _cropped(request)
-            if len(given) == 1 and "capture_time" in request.parameters:
-                time = request.parameters["capture_time"].double_param
-                answers = [pipeline.frame(given[0], time, self._tracker, turn, cropped=cropped)]
-            else:
-                answers = pipeline.stills(given, cropped=cropped)
-            try:
-                rows = _rows(pipeline, answers)
-            # The error is not raised on, since it would then be counted twice.
-            except SwarmlensError as error:
-                return self.refusal(request, error)
+            answers = pipeline.stills(given, cropped=cropped)
+        try:
+            rows = _rows(pipeline, answers)
+        # The error is not raised on, since it would then be counted twice.
+        except SwarmlensError as error:
+            return self.refusal(request, error)
         return pb.ModelStreamInferResponse(
             infer_response=tensors.response(request, pipeline.model, rows)
         )
@@ -126,6 +145,15 @@ class _Requests:
     ) -> pb.ModelStreamInferResponse:
         empty = pb.ModelInferResponse(id=request.id)
         return pb.ModelStreamInferResponse(error_message=str(error), infer_response=empty)
+
+    def _read(self, request: pb.ModelInferRequest) -> tuple[Pipeline, Pixels | list[bytes]]:
+        pipeline = _pipeline(self._registry, request.model_name, request.model_version)
+        given = tensors.read_input(request, pipeline.model)
+        if len(given) > _MOST_IN_A_STREAMED_BATCH:
+            raise InvalidInputError(
+                f"in a stream, a batch takes at most {_MOST_IN_A_STREAMED_BATCH} images: split it"
+            )
+        return pipeline, given
 
 
 def _pipeline(registry: Registry, name: str, model_version: str) -> Pipeline:
@@ -138,16 +166,22 @@ def _cropped(request: pb.ModelInferRequest) -> bool:
     return "cropped" in request.parameters and request.parameters["cropped"].bool_param
 
 
-def _is_quick(pipeline: Pipeline, crops: int) -> bool:
-    return crops * pipeline.seconds_per_crop < _QUICK_SECONDS
+def _classify_crops(
+    request: pb.ModelInferRequest, pipeline: Pipeline, crops: Pixels
+) -> pb.ModelInferResponse:
+    return _answer_crops(request, pipeline, crops, pipeline.probabilities(crops))
 
 
-def _rows_of_crops(pipeline: Pipeline, crops: Pixels) -> tensors.Rows:
-    probabilities = pipeline.probabilities(crops)
+def _answer_crops(
+    request: pb.ModelInferRequest, pipeline: Pipeline, crops: Pixels, probabilities: Probabilities
+) -> pb.ModelInferResponse:
     metrics.ANSWERED.inc(len(crops))
-    judgeable = [can_be_judged(one, None, pipeline.model.visibility) for one in crops]
-    predictions = pipeline.predictions(probabilities, [None] * len(crops), judgeable)
-    return tensors.Rows(probabilities, predictions, range(len(crops)))
+    predictions: list[Prediction] = []
+    if [output.name for output in request.outputs] != [OUTPUT]:
+        judgeable = [can_be_judged(one, None, pipeline.model.visibility) for one in crops]
+        predictions = pipeline.predictions(probabilities, [None] * len(crops), judgeable)
+    rows = tensors.Rows(probabilities, predictions, range(len(crops)))
+    return tensors.response(request, pipeline.model, rows)
 
 
 def _rows(pipeline: Pipeline, answers: Sequence[Answer | SwarmlensError]) -> tensors.Rows:

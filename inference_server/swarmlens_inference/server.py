@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -14,7 +15,9 @@ from swarmlens_core.access import Access
 from swarmlens_core.hosting import Host, split_address, stop_signal
 from swarmlens_core.plugins import load_plugins
 from swarmlens_inference import open_inference_registration as registration
+from swarmlens_inference.crop_batches import CropBatches
 from swarmlens_inference.open_inference import OpenInferenceServicer
+from swarmlens_inference.process import pin_to_core, reuse_freed_frames
 from swarmlens_inference.registry import Registry
 from swarmlens_inference.servicer import InferenceServicer
 from swarmlens_inference.streams import Streams
@@ -32,16 +35,20 @@ async def serve(
     http: str | None,
     access: Access,
     thread_count: int,
+    network_core: int | None,
     metrics: str | None,
     detector_file: Path | None,
     provider: str,
 ) -> None:
     stopping = stop_signal()
     load_plugins()
+    reuse_freed_frames()
+    unpin = (lambda: None) if network_core is None else pin_to_core(network_core)
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(initializer=unpin))
     async with AsyncExitStack() as stack:
         host = Host(listen, access)
         registry = Registry(models, detector_file, provider)
-        threads = Threads(thread_count)
+        threads = Threads(thread_count, unpin)
         stack.callback(threads.close)
         streams = Streams(threads)
         if metrics:
@@ -51,7 +58,8 @@ async def serve(
             host.calls.around(InferenceServicer(registry, threads, streams)),
             host.server,
         )
-        open_inference = OpenInferenceServicer(registry, threads, streams)
+        batches = CropBatches(threads, loop_has_core=network_core is not None)
+        open_inference = OpenInferenceServicer(registry, threads, streams, batches)
         registration.add_open_inference(host.calls.around(open_inference), host.server)
         own = inference_pb2.DESCRIPTOR.services_by_name["InferenceService"].full_name
         services = [own, registration.SERVICE]

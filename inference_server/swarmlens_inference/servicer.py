@@ -59,7 +59,7 @@ class _Frames:
         self._tracker = FaceTracker()
         self._only_model = ""
 
-    def is_quick(self, request: pb.StreamFramesRequest) -> bool:
+    def take_quickly(self, request: pb.StreamFramesRequest, done: object) -> bool:
         return False
 
     def is_live(self, request: pb.StreamFramesRequest) -> bool:

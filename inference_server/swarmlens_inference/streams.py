@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
@@ -25,8 +25,8 @@ _LIVE_WAIT_SECONDS = 0.5
 class Conversation(Protocol[Request, Response]):
     """What one protocol does with the requests of one stream."""
 
-    def is_quick(self, request: Request) -> bool:
-        """Says whether handing the request to a thread would cost more than answering it."""
+    def take_quickly(self, request: Request, done: Callable[[Response], None]) -> bool:
+        """Takes a request that is too small for a job of its own, and says whether it did."""
 
     def is_live(self, request: Request) -> bool: ...
 
@@ -112,10 +112,7 @@ class _Stream(Generic[Request, Response]):
         async for request in requests:
             entry = _Entry(request, perf_counter())
             self._unsent.append(entry)
-            if self._conversation.is_quick(request):
-                entry.response = self._respond(entry, Turn())
-                self._news.set()
-            else:
+            if not self._conversation.take_quickly(request, partial(self._answered, entry)):
                 self._unstarted.append(entry)
                 self._start_jobs()
             if self._room.locked():
@@ -128,8 +125,7 @@ class _Stream(Generic[Request, Response]):
             self._shed_now(self._unstarted.popleft())
 
     def _shed_now(self, entry: _Entry) -> None:
-        entry.response = self._shed(entry)
-        self._news.set()
+        self._answered(entry, self._shed(entry))
 
     def _start_jobs(self) -> None:
         # A stream runs one job at a time, so that streams take turns, or more while threads idle.
@@ -157,9 +153,12 @@ class _Stream(Generic[Request, Response]):
             turn.end()
 
     def _done(self, entry: _Entry, response: object) -> None:
-        entry.request, entry.response = None, response
+        self._answered(entry, response)
         self._running -= 1
         self._start_jobs()
+
+    def _answered(self, entry: _Entry, response: object) -> None:
+        entry.request, entry.response = None, response
         self._news.set()
 
     def _is_stale(self, entry: _Entry) -> bool:

@@ -68,7 +68,9 @@ def metadata(model: Model) -> pb.ModelMetadataResponse:
 
 
 def read_input(request: pb.ModelInferRequest, model: Model) -> Pixels | list[bytes]:
-    """Crops, or image files."""
+    """Checks the whole request, and gives its crops or its image files."""
+    if any(output.name not in _OUTPUTS or output.parameters for output in request.outputs):
+        raise InvalidInputError(f"the outputs are {', '.join(_OUTPUTS)}, and take no parameters")
     if len(request.inputs) != 1 or len(request.raw_input_contents) > 1:
         raise InvalidInputError(f"give exactly one input: {INPUT!r} or {ENCODED!r}")
     tensor = request.inputs[0]
@@ -99,14 +101,12 @@ def read_input(request: pb.ModelInferRequest, model: Model) -> Pixels | list[byt
 
 
 def response(request: pb.ModelInferRequest, model: Model, rows: Rows) -> pb.ModelInferResponse:
-    if any(output.name not in _OUTPUTS or output.parameters for output in request.outputs):
-        raise InvalidInputError(f"the outputs are {', '.join(_OUTPUTS)}, and take no parameters")
     answer = pb.ModelInferResponse(
         model_name=id_of(model.name), model_version=VERSION, id=request.id
     )
     for name in dict.fromkeys(output.name for output in request.outputs) or _OUTPUTS:
         datatype, encode = _OUTPUTS[name]
-        shape = _shape(name, len(rows.predictions), model)
+        shape = _shape(name, len(rows.probabilities), model)
         answer.outputs.add(name=name, datatype=datatype, shape=shape)
         answer.raw_output_contents.append(encode(rows))
     return answer

@@ -4,6 +4,7 @@ import asyncio
 import queue
 import threading
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -29,14 +30,31 @@ def step_aside() -> None:
         _place.among = None
 
 
+def outcome_of(work: Callable[[], T]) -> T | Exception:
+    try:
+        return work()
+    except Exception as error:
+        return error
+
+
+def settle(future: asyncio.Future[T], outcome: T | Exception) -> None:
+    if future.cancelled():
+        return
+    if isinstance(outcome, Exception):
+        future.set_exception(outcome)
+    else:
+        future.set_result(outcome)
+
+
 class Threads:
     """Runs jobs in the order they come. That is fair because no caller may queue more than a few.
 
     It is leaner than `run_in_executor`, whose two futures cost a tenth of a small frame's time.
     """
 
-    def __init__(self, count: int) -> None:
-        self.count = count
+    def __init__(self, count: int, prepare: Callable[[], None] = lambda: None) -> None:
+        """Each thread calls `prepare` first."""
+        self.count, self._prepare = count, prepare
         self._loop = asyncio.get_running_loop()
         self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._unfinished = self._calls = 0
@@ -67,18 +85,10 @@ class Threads:
             metrics.QUEUE.observe(perf_counter() - queued)
             return work()
 
-        def done(outcome: T | Exception) -> None:
-            if future.cancelled():
-                return
-            if isinstance(outcome, Exception):
-                future.set_exception(outcome)
-            else:
-                future.set_result(outcome)
-
         self._calls += 1
         try:
             async with self._admitted:
-                self.start(timed, done)
+                self.start(timed, partial(settle, future))
                 return await future
         finally:
             self._calls -= 1
@@ -95,15 +105,12 @@ class Threads:
         thread.start()
 
     def _work(self) -> None:
+        self._prepare()
         _place.among = self
         while _place.among and (job := self._jobs.get()):
             work, done = job
-            try:
-                outcome = work()
-            except Exception as error:
-                outcome = error
-            self._loop.call_soon_threadsafe(self._finish, done, outcome)
-            del job, work, done, outcome  # An idle thread must keep no frame in memory.
+            self._loop.call_soon_threadsafe(self._finish, done, outcome_of(work))
+            del job, work, done  # An idle thread must keep no frame in memory.
         self._threads.remove(threading.current_thread())
 
     def _finish(self, done: Callable[[object], None], outcome: object) -> None:
