@@ -21,6 +21,10 @@ class TritonPythonModel:
         options.intra_op_num_threads = 1  # more only spin, on a model this small
         self._session = onnxruntime.InferenceSession(os.environ["MODEL"], options)
         self._pipeline = OpenCvPipeline()
+        self._crop = json.loads(self._session.get_modelmeta().custom_metadata_map["swarmlens"])[
+            "crop"
+        ]
+        bytes(8 << 20)  # Our server does this too, so that glibc keeps freed frames for reuse.
 
     def execute(self, requests: list[object]) -> list[object]:
         inputs = [triton.get_input_tensor_by_name(r, self._input).as_numpy() for r in requests]
@@ -29,7 +33,16 @@ class TritonPythonModel:
     def _answer(self, given: np.ndarray) -> list[object]:
         if self._input == "image":
             return [triton.Tensor("probabilities", self._session.run(None, {"image": given})[0])]
-        boxes, crops = self._pipeline.faces(given.data)
+        find = self._pipeline.faces if self._crop["faces"] else self._region
+        boxes, crops = find(given.data)
         none = np.empty((0, 3), np.float32)
         probabilities = self._session.run(None, {"image": crops})[0] if len(crops) else none
         return [triton.Tensor("probabilities", probabilities), triton.Tensor("box", boxes)]
+
+    def _region(self, image: bytes) -> tuple[np.ndarray, np.ndarray]:
+        rgb = cv2.imdecode(np.frombuffer(image, np.uint8), cv2.IMREAD_COLOR_RGB)
+        box = np.multiply(self._crop["region"] or (0, 0, 1, 1), rgb.shape[1::-1] * 2)
+        x, y, width, height = box.astype(int)
+        size = (self._crop["width"], self._crop["height"])
+        crop = cv2.resize(rgb[y : y + height, x : x + width], size)
+        return box[None].astype(np.float32), crop[None]

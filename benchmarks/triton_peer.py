@@ -8,7 +8,7 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -45,8 +45,8 @@ def _site_packages() -> Path:
 
 
 @contextmanager
-def triton(model: Path, instances: int) -> Iterator[str]:
-    """The address of a Triton with the models `frames`, `crops` and `batched_crops`."""
+def triton(model: Path, instances: int, names: Sequence[str] = tuple(_MODELS)) -> Iterator[str]:
+    """The address of a Triton with these of the models `frames`, `crops` and `batched_crops`."""
     packages = _site_packages()
     server = packages / "pytriton/tritonserver"
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -55,13 +55,13 @@ def triton(model: Path, instances: int) -> Iterator[str]:
         backend = shutil.copytree(server / "backends/python", Path(scratch, "backends/python"))
         stubs = server / "python_backend_stubs" / sysconfig.get_python_version()
         Path(shutil.copy(stubs / "triton_python_backend_stub", backend)).chmod(0o755)
-        for name, configuration in _MODELS.items():
+        for name in names:
             folder = Path(scratch, "models", name)
             (folder / "1").mkdir(parents=True)
             shutil.copy(HERE / "triton_model.py", folder / "1/model.py")
             shutil.copy(HERE / "opencv_pipeline.py", folder / "1")
             group = f"instance_group {{count: {instances} kind: KIND_CPU}}"
-            (folder / "config.pbtxt").write_text(f'backend: "python" {configuration} {group}')
+            (folder / "config.pbtxt").write_text(f'backend: "python" {_MODELS[name]} {group}')
         libraries = (
             Path(sys.base_prefix, "lib"),
             packages / "nvidia_pytriton.libs",

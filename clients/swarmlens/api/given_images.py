@@ -74,17 +74,18 @@ def _path_or_bytes(image: Any) -> str | bytes:
     if (pillow := sys.modules.get("PIL.Image")) and isinstance(image, pillow.Image):
         return _from_pillow(image)
     try:
-        values = memoryview(image.__array__() if hasattr(image, "__array__") else image)
+        source = image.__array__() if hasattr(image, "__array__") else image
+        values = memoryview(source)
     except TypeError:
         raise InvalidInputError(
             f"a {type(image).__name__} is not an image: "
             "give a path, bytes, an open file, an array or a PIL image"
         ) from None
     is_file = values.ndim == 1 and values.format == "B"  # as `cv2.imencode` gives it
-    return values.tobytes() if is_file else _from_array(values)
+    return values.tobytes() if is_file else _from_array(source, values)
 
 
-def _from_array(values: memoryview) -> bytes:
+def _from_array(source: Any, values: memoryview) -> bytes:
     shape = values.shape or ()
     if values.format not in _PNM_WHITES:
         raise InvalidInputError(
@@ -96,7 +97,7 @@ def _from_array(values: memoryview) -> bytes:
         )
     kind, white = _PNM_KINDS[shape[2:]], _PNM_WHITES[values.format]
     # A view such as `bgr[..., ::-1]` is copied many times faster by its own library.
-    pixels: Any = values if values.c_contiguous else getattr(values, "obj").tobytes()  # noqa: B009
+    pixels: Any = values if values.c_contiguous else source.tobytes()
     if values.itemsize == 2 and sys.byteorder == "little":
         pixels = array.array("H", bytes(pixels))
         pixels.byteswap()
@@ -104,9 +105,12 @@ def _from_array(values: memoryview) -> bytes:
 
 
 def _from_pillow(image: Any) -> bytes:
-    from PIL import ImageOps
+    from PIL import ExifTags, ImageOps
 
-    image, file = ImageOps.exif_transpose(image), io.BytesIO()
+    image.load()  # This turns a TIFF upright.
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    file = io.BytesIO()
     if image.mode.startswith(("I", "F")):  # These have more than 8 bits.
         image.save(file, "TIFF")
     elif image.has_transparency_data:
@@ -114,5 +118,5 @@ def _from_pillow(image: Any) -> bytes:
     elif 3 * image.width * image.height > MAX_IMAGE_BYTES:
         image.convert("RGB").save(file, "PNG", compress_level=1)
     else:
-        image.convert("RGB").save(file, "PPM")
+        (image if image.mode == "RGB" else image.convert("RGB")).save(file, "PPM")
     return file.getvalue()
