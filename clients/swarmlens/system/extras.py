@@ -1,5 +1,6 @@
 """Turns a missing optional dependency into one line that says how to install it."""
 
+import os
 from importlib.util import find_spec
 
 from swarmlens.errors import NotReadyError
@@ -7,7 +8,7 @@ from swarmlens.errors import NotReadyError
 _MODULES = {
     "camera": ("cv2",),
     "pi": ("gpiozero",),
-    "serve": ("cv2", "onnxruntime", "grpc_health", "cryptography"),
+    "serve": ("cv2", "onnxruntime", "grpc_health", "cryptography", *["uvloop"] * (os.name != "nt")),
     "search": (
         "cv2",
         "onnxruntime",
