@@ -27,8 +27,15 @@ def inference_server(
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Port 0 picks a free one.")
     ] = INFERENCE_ADDRESS,
+    http: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Also answer HTTP here, as for curl.")
+    ] = None,
     threads: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Images at once. Default: one a core.")
+    ] = None,
+    network_core: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Handle all calls on this core, which speeds up tiny ones."),
     ] = None,
     metrics: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Offer Prometheus metrics here.")
@@ -50,12 +57,11 @@ def inference_server(
 ) -> None:
     """Classify images and camera streams with swarmlens models."""
     require_extra("serve", "the inference server")
-    import asyncio
-
     from swarmlens_core.access import Access, is_loopback
     from swarmlens_core.hosting import log_to_stderr, split_address
     from swarmlens_core.native_output import drop_native_output
     from swarmlens_core.runtime import CPU, require_provider
+    from swarmlens_inference.process import run_event_loop
     from swarmlens_inference.server import serve
 
     if connection and not follow:
@@ -64,7 +70,9 @@ def inference_server(
         drop_native_output()
     log_to_stderr()
     require_provider(provider)
-    access = Access.for_host(split_address(listen)[0], keys, insecure=insecure)
+    # Both ports have the same rules, which are those of the one that more people can reach.
+    hosts = [split_address(address)[0] for address in (listen, http) if address]
+    access = Access.for_host(min(hosts, key=is_loopback), keys, insecure=insecure)
     if metrics and not (insecure_metrics or is_loopback(split_address(metrics)[0])):
         raise InvalidInputError(
             "metrics have no TLS or token: keep them on loopback, or add --insecure-metrics"
@@ -77,12 +85,14 @@ def inference_server(
             models = models or default_folder(follow)
             connect = partial(SearchClient, follow, connection=connection)
             stack.callback(Follower(connect, models).close)
-        asyncio.run(
+        run_event_loop(
             serve(
                 models or MASK_MODEL,
                 listen=listen,
+                http=http,
                 access=access,
                 thread_count=threads or usable_cores(),
+                network_core=network_core,
                 metrics=metrics,
                 detector_file=face_detector,
                 provider=provider,
