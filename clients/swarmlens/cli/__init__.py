@@ -2,7 +2,7 @@
 
 import typer
 
-from swarmlens.cli import camera, classify, evaluate, manage, pair, pi, search
+from swarmlens.cli import camera, classify, compare, evaluate, manage, pair, pi, search
 from swarmlens.cli.running import VERSION_HELP, run
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(search.search)
-app.command()(search.compare)
+app.command()(compare.compare)
 app.command("list")(manage.list_jobs)
 app.command()(manage.watch)
 app.command()(manage.trials)

@@ -1,4 +1,4 @@
-"""The commands that start work on the search server: search and compare."""
+"""The command that starts a search, and the options that it shares with a comparison."""
 
 import os
 from dataclasses import replace
@@ -9,13 +9,13 @@ import typer
 
 from swarmlens.api.limits import MAX_IMAGE_BYTES
 from swarmlens.api.names import method_file
-from swarmlens.api.records import ComparisonSpec, SearchSpec
+from swarmlens.api.records import SearchSpec
 from swarmlens.cli import datasets, inputs, options, outputs, parsing
 from swarmlens.cli.running import STARTED
 from swarmlens.errors import InvalidInputError
 from swarmlens.models import MASK_MODEL
 
-_METHODS = "pso, gwo, woa, bat, bees, bayes, bayes-bees, tpe, random, or FILE.py:CLASS."
+METHODS = "pso, gwo, woa, bat, bees, bayes, bayes-bees, tpe, random, or FILE.py:CLASS."
 
 Faces = Annotated[bool, typer.Option("--faces", help="Train on the largest face of each image.")]
 Region = Annotated[
@@ -60,7 +60,7 @@ def search(
     faces: Faces = False,
     region: Region = "",
     method: Annotated[
-        str, typer.Option(metavar="M", help=f"ladder (the default), taguchi, {_METHODS}")
+        str, typer.Option(metavar="M", help=f"ladder (the default), taguchi, {METHODS}")
     ] = "",
     space: Space = "",
     preset: Preset = "",
@@ -98,10 +98,12 @@ def search(
     from swarmlens.cli.progress import counting
     from swarmlens.cli.watching import JobWatcher
 
-    spec = _spec(faces, region, space, preset, time_limit, trials, seed, validation_share, settings)
+    spec = shared_spec(
+        faces, region, space, preset, time_limit, trials, seed, validation_share, settings
+    )
     spec = replace(
         spec,
-        method=_found_from_anywhere(method),
+        method=found_from_anywhere(method),
         test_share=test_share,
         max_size_bytes=None if max_size is None else parsing.parse_size(max_size),
         max_latency_ms=None if max_latency is None else parsing.parse_latency(max_latency),
@@ -111,7 +113,7 @@ def search(
     deadline = spec.time_limit_seconds and STARTED + spec.time_limit_seconds
     images = datasets.list_data(labels, data, train, validation, test, deadline=deadline)
     datasets.tell_of(images)
-    _pass_detector_to_server(face_detector)
+    pass_detector_to_server(face_detector)
     with inputs.search_client(server, home, connection) as client:
         # A preset, or the model to fine-tune, may ask for faces too.
         if (
@@ -130,71 +132,7 @@ def search(
             watcher.see_through(out, server, home, connection)
 
 
-def compare(
-    method: Annotated[list[str], typer.Option(metavar="M", help=f"Once for each: {_METHODS}")],
-    data: options.Datasets = None,
-    train: options.InRole = None,
-    validation: options.InRole = None,
-    test: options.InRole = None,
-    labels: options.Labels = None,
-    runs: Annotated[
-        int, typer.Option(metavar="N", min=1, max=10_000, help="For each test share.")
-    ] = 10,
-    test_share: Annotated[
-        list[float] | None, typer.Option(metavar="0.2", help="Once for each share to test on.")
-    ] = None,
-    faces: Faces = False,
-    region: Region = "",
-    space: Space = "",
-    preset: Preset = "",
-    time_limit: Annotated[
-        str | None,
-        typer.Option(
-            "--time", metavar="2h", help="Cut every trial's epochs alike to take about this long."
-        ),
-    ] = None,
-    trials: Trials = None,
-    seed: Seed = 0,
-    validation_share: ValidationShare = None,
-    settings: Settings = None,
-    name: Name = "",
-    out: options.ReportFile = None,
-    estimate: EstimateOnly = False,
-    server: options.SearchServer = None,
-    home: options.HomeFolder = None,
-    connection: options.ConnectionFile = None,
-    face_detector: options.FaceDetectorFile = None,
-    as_json: options.AsJson = False,
-) -> None:
-    """Compare methods on DATA, with equal budgets and paired seeds, and write a report."""
-    from swarmlens.cli.progress import counting
-    from swarmlens.cli.watching import JobWatcher
-
-    shared = _spec(
-        faces, region, space, preset, time_limit, trials, seed, validation_share, settings
-    )
-    spec = ComparisonSpec(
-        shared, tuple(map(_found_from_anywhere, method)), tuple(test_share or ()), runs
-    )
-    outputs.require_place_for_report(out)
-    images = datasets.list_data(labels, data, train, validation, test)
-    datasets.tell_of(images)
-    _pass_detector_to_server(face_detector)
-    with inputs.search_client(server, home, connection) as client:
-        checked = client.comparisons.create(spec, name=name, validate_only=True)
-        if datasets.has_boxes(images) and not checked.spec.search.faces:
-            images = datasets.without_boxes(images)
-        with counting("uploading", len(images)) as shown:
-            shared = replace(shared, dataset=client.upload_dataset(images, shown).name)
-        created = client.comparisons.create(replace(spec, search=shared), name=name)
-        watcher = JobWatcher(client, created.name, as_json)
-        if estimate:
-            watcher.estimate()
-        else:
-            watcher.see_through(out, server, home, connection)
-
-
-def _spec(
+def shared_spec(
     faces: bool,
     region: str,
     space: str,
@@ -225,12 +163,12 @@ def _model_file(name: str) -> bytes:
     return file.read_bytes()
 
 
-def _found_from_anywhere(method: str) -> str:
+def found_from_anywhere(method: str) -> str:
     parts = method_file(method)
     return f"{Path(parts[0]).absolute()}:{parts[1]}" if parts else method
 
 
-def _pass_detector_to_server(face_detector: Path | None) -> None:
+def pass_detector_to_server(face_detector: Path | None) -> None:
     if face_detector:
         # The path is checked here, since a server started with a wrong one outlasts the next try.
         if "SWARMLENS_FACE_DETECTOR" not in os.environ and not face_detector.is_file():
