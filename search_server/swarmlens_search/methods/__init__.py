@@ -3,16 +3,21 @@
 from swarmlens_search.methods.bat import Bat
 from swarmlens_search.methods.bayes import Bayes
 from swarmlens_search.methods.bees import Bees
+from swarmlens_search.methods.differential_evolution import DifferentialEvolution
+from swarmlens_search.methods.evolution import Evolution
 from swarmlens_search.methods.grey_wolf import GreyWolf
+from swarmlens_search.methods.guided_swarm import GuidedSwarm
+from swarmlens_search.methods.mealpy_optimisers import Mealpy
 from swarmlens_search.methods.method import Array, Method
+from swarmlens_search.methods.optuna_samplers import CmaEs, GaussianProcess, OptunaSampler, Tpe
 from swarmlens_search.methods.particle_swarm import ParticleSwarm
 from swarmlens_search.methods.random_search import RandomSearch
-from swarmlens_search.methods.tpe import Tpe
 from swarmlens_search.methods.whale import Whale
 
-__all__ = ["METHODS", "Array", "Method"]
+__all__ = ["METHODS", "Array", "Method", "OptunaSampler"]
 
 METHODS: dict[str, type[Method]] = {
+    "guided": GuidedSwarm,
     "pso": ParticleSwarm,
     "gwo": GreyWolf,
     "woa": Whale,
@@ -20,5 +25,10 @@ METHODS: dict[str, type[Method]] = {
     "bees": Bees,
     "bayes": Bayes,
     "random": RandomSearch,
+    "evolution": Evolution,
     "tpe": Tpe,
+    "cma-es": CmaEs,
+    "optuna-gp": GaussianProcess,
+    "de": DifferentialEvolution,
+    "mealpy": Mealpy,
 }

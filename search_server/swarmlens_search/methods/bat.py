@@ -7,6 +7,8 @@ from swarmlens_search.methods.method import Array, Swarm
 
 
 class Bat(Swarm):
+    title = "the bat algorithm"
+
     class Settings(Swarm.Settings):
         frequency_min: float = 0.0
         frequency_max: float = 2.0

@@ -15,6 +15,8 @@ _MOST_POINTS = 300  # the best are kept, since fitting grows with the cube of th
 
 
 class Bayes(Method):
+    title = "Bayesian optimisation with a Gaussian process"
+
     class Settings(Method.Settings):
         agents: int = Field(4, ge=1, le=1000)
         startup_trials: int = Field(6, ge=2, le=1000)
@@ -33,6 +35,8 @@ class Bayes(Method):
         # These are imported here, since they would double the server's start-up time.
         from scipy.stats import qmc
         from sklearn.gaussian_process import GaussianProcessRegressor
+
+        from swarmlens_search.methods.surrogate import expected_improvement
 
         if not len(self._points):
             design = qmc.LatinHypercube(self.dimensions, seed=int(self.rng.integers(2**32)))
@@ -76,13 +80,6 @@ class Bayes(Method):
         near_best = [self._points[0] + self.rng.normal(0, s, shape) for s in _LOCAL_SPREADS]
         anywhere = self.rng.random((_WIDE_CANDIDATES, self.dimensions))
         return np.vstack([anywhere, *near_best]).clip(0, 1)
-
-
-def expected_improvement(means: Array, spreads: Array, best: float) -> Array:
-    from scipy.stats import norm
-
-    z = (best - means) / np.maximum(spreads, 1e-12)
-    return np.asarray((best - means) * norm.cdf(z) + spreads * norm.pdf(z))
 
 
 def _normalised(errors: Array) -> Array:

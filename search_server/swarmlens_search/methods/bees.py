@@ -19,6 +19,8 @@ class _Site:
 
 
 class Bees(Method):
+    title = "the Bees Algorithm"
+
     class Settings(settings.Settings):
         scouts: int = Field(6, ge=1, le=1000)  # n
         sites: int = Field(3, ge=1)  # m

@@ -26,6 +26,7 @@ class Encircling(Swarm):
 
 
 class GreyWolf(Encircling):
+    title = "the grey wolf optimiser"
     leader_count = 3
 
     def move(self, progress: float) -> Array:

@@ -1,7 +1,9 @@
 """What every method is, and what the swarms have in common."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,34 @@ from swarmlens.errors import InvalidInputError
 from swarmlens_search import settings
 
 Array = NDArray[np.float64]
+
+
+class Axis(NamedTuple):
+    """One side of the cube. It is cut into `levels` equal bins, or is continuous if that is 0."""
+
+    levels: int = 0
+    # Categories have no order: neighbouring bins are no more alike than any others.
+    ordered: bool = True
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a method may know before its first trial. The papers' methods use none of it."""
+
+    axes: tuple[Axis, ...]
+    trials: int = 110
+    # Points that give the same network get equal values.
+    identify: Callable[[Any], Hashable] = tuple
+
+    def bins(self, points: Array) -> NDArray[np.intp]:
+        """The bin of each coordinate, which is 0 on a continuous axis."""
+        levels = np.array([max(1, axis.levels) for axis in self.axes])
+        return np.asarray(np.minimum(points * levels, levels - 1), np.intp)
+
+    def centred(self, points: Array) -> Array:
+        """Moves each coordinate to the middle of its bin."""
+        levels = np.array([axis.levels for axis in self.axes])
+        return np.where(levels, (self.bins(points) + 0.5) / levels.clip(1), points)
 
 
 class Method(ABC):
@@ -23,11 +53,23 @@ class Method(ABC):
         agents: int = Field(10, ge=1, le=1000)
 
     default_iterations = 10
+    # Reports call it this.
+    title = ""
+    problem: Problem
 
     def __init__(self, dimensions: int, rng: np.random.Generator, settings: Any = None) -> None:
         self.dimensions = dimensions
         self.rng = rng
         self.settings: Any = settings or self.Settings()
+        vars(self).setdefault("problem", Problem((Axis(),) * dimensions))
+
+    @classmethod
+    def on(cls, problem: Problem, rng: np.random.Generator, settings: Any = None) -> Self:
+        """Sets `problem` first, so that a subclass's `__init__` can read it without taking it."""
+        method = cls.__new__(cls)
+        method.problem = problem
+        cls.__init__(method, len(problem.axes), rng, settings)
+        return method
 
     @classmethod
     def points_in(cls, iterations: int, settings: Any) -> int:
@@ -55,6 +97,11 @@ def checked_points(method: Method, asked: object) -> Array:
             "numbers from 0 to 1"
         )
     return points
+
+
+def best_and_latest(errors: Array, best: int, latest: int) -> NDArray[np.intp]:
+    """The numbers of the trials that a method with a bounded memory keeps, in order."""
+    return np.union1d(np.argsort(errors, kind="stable")[:best], np.arange(len(errors))[-latest:])
 
 
 class Swarm(Method):

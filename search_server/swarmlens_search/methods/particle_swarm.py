@@ -7,6 +7,8 @@ from swarmlens_search.methods.method import Array, Swarm
 
 
 class ParticleSwarm(Swarm):
+    title = "particle swarm optimisation"
+
     class Settings(Swarm.Settings):
         c1: float = Field(2.0, ge=0)
         c2: float = Field(2.0, ge=0)

@@ -4,6 +4,8 @@ from swarmlens_search.methods.method import Array, Method
 
 
 class RandomSearch(Method):
+    title = "random search"
+
     def ask(self, progress: float) -> Array:
         return self.uniform_points()
 

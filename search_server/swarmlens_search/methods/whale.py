@@ -8,6 +8,8 @@ from swarmlens_search.methods.method import Array
 
 
 class Whale(Encircling):
+    title = "the whale optimisation algorithm"
+
     class Settings(Encircling.Settings):
         spiral_shape: float = Field(1.0, ge=-50, le=50)
         spiral_probability: float = Field(0.5, ge=0, le=1)
