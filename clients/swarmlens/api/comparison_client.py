@@ -1,13 +1,36 @@
 """The calls on comparisons, reached as `SearchClient.comparisons`."""
 
+import html
+import json
 import uuid
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from swarmlens.api.connection import Connection
 from swarmlens.api.conversion import from_message, to_message
+from swarmlens.api.names import comparison_name
 from swarmlens.api.records import Comparison, ComparisonSpec, succeeded
 from swarmlens.v1 import search_pb2 as pb
+
+
+@dataclass(frozen=True)
+class Results:
+    """A comparison's report. A notebook shows it as a page."""
+
+    comparison: Comparison
+    # Each table is a list of rows, such as `pandas.DataFrame` takes.
+    tables: dict[str, list[dict[str, Any]]] = field(repr=False)
+    text: str = field(repr=False)
+    page: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        """A frame keeps the page's style from leaking into the notebook."""
+        size = "width: 100%; height: 80vh; border: 0"
+        return f'<iframe sandbox style="{size}" srcdoc="{html.escape(self.page)}"></iframe>'
 
 
 class ComparisonCalls:
@@ -47,6 +70,19 @@ class ComparisonCalls:
         self, name: str, on_progress: Callable[[Comparison], None] = lambda _: None
     ) -> Comparison:
         return succeeded(self.watch(name), on_progress)
+
+    def run(self, spec: ComparisonSpec, *, name: str = "") -> Results:
+        """The whole job: creates the comparison, waits for it and fetches its results."""
+        return self.results(self.wait(self.create(spec, name=name).name).name)
+
+    def results(self, name: str) -> Results:
+        def report(form: str) -> str:
+            request = pb.DownloadReportRequest(name=comparison_name(name), format=form)
+            pieces = self._connection._responses(self._stub.DownloadReport, request)
+            return b"".join(piece.data for piece in pieces).decode()
+
+        tables = json.loads(report("json"))["tables"]
+        return Results(self.get(name), tables, report("text"), report("html"))
 
     def cancel(self, name: str) -> Comparison:
         return self._one(self._stub.CancelComparison, pb.CancelComparisonRequest(name=name))

@@ -295,6 +295,7 @@ class ComparisonSpec:
     methods: tuple[str, ...] = ()
     test_shares: tuple[float, ...] = ()
     runs: int = 0
+    benchmarks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -304,6 +305,7 @@ class Comparison(Job):
     planned_searches: int = 0
     effort: float = 0.0
     smallest_p: float = 1.0
+    least_runs: int = 0
 
 
 @dataclass(frozen=True)

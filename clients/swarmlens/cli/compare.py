@@ -23,17 +23,31 @@ from swarmlens.cli.search import (
     pass_detector_to_server,
     shared_spec,
 )
+from swarmlens.errors import InvalidInputError
 
 
 def compare(
-    method: Annotated[list[str], typer.Option(metavar="M", help=f"Once for each: {METHODS}")],
+    method: Annotated[
+        list[str],
+        typer.Option(
+            metavar="M", help=f"Once for each: {METHODS} Its own settings may follow: pso,c1=1."
+        ),
+    ],
     data: options.Datasets = None,
     train: options.InRole = None,
     validation: options.InRole = None,
     test: options.InRole = None,
     labels: options.Labels = None,
+    benchmark: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Instead of DATA: nasbench201, hpolib, hpobench or bbob, or one of theirs, such "
+            "as nasbench201/cifar100. It may be repeated.",
+        ),
+    ] = None,
     runs: Annotated[
-        int, typer.Option(metavar="N", min=1, max=10_000, help="For each test share.")
+        int, typer.Option(metavar="N", min=1, max=10_000, help="For each test share or benchmark.")
     ] = 10,
     test_share: Annotated[
         list[float] | None, typer.Option(metavar="0.2", help="Once for each share to test on.")
@@ -61,26 +75,30 @@ def compare(
     face_detector: options.FaceDetectorFile = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Compare methods on DATA, with equal budgets and paired seeds, and write a report."""
+    """Compare methods on DATA or benchmarks, with equal budgets and paired seeds."""
     from swarmlens.cli.progress import counting
     from swarmlens.cli.watching import JobWatcher
 
     shared = shared_spec(
         faces, region, space, preset, time_limit, trials, seed, validation_share, settings
     )
-    spec = ComparisonSpec(
-        shared, tuple(map(found_from_anywhere, method)), tuple(test_share or ()), runs
-    )
+    methods = tuple(map(found_from_anywhere, method))
+    spec = ComparisonSpec(shared, methods, tuple(test_share or ()), runs, tuple(benchmark or ()))
     outputs.require_place_for_report(out)
-    images = datasets.list_data(labels, data, train, validation, test)
-    datasets.tell_of(images)
-    pass_detector_to_server(face_detector)
+    if bool(benchmark) == any((data, train, validation, test)) or (benchmark and labels):
+        raise InvalidInputError("give either DATA or a --benchmark, such as nasbench201/cifar100")
+    images = []
+    if not benchmark:
+        images = datasets.list_data(labels, data, train, validation, test)
+        datasets.tell_of(images)
+        pass_detector_to_server(face_detector)
     with inputs.search_client(server, home, connection) as client:
-        checked = client.comparisons.create(spec, name=name, validate_only=True)
-        if datasets.has_boxes(images) and not checked.spec.search.faces:
-            images = datasets.without_boxes(images)
-        with counting("uploading", len(images)) as shown:
-            shared = replace(shared, dataset=client.upload_dataset(images, shown).name)
+        if not benchmark:
+            checked = client.comparisons.create(spec, name=name, validate_only=True)
+            if datasets.has_boxes(images) and not checked.spec.search.faces:
+                images = datasets.without_boxes(images)
+            with counting("uploading", len(images)) as shown:
+                shared = replace(shared, dataset=client.upload_dataset(images, shown).name)
         created = client.comparisons.create(replace(spec, search=shared), name=name)
         watcher = JobWatcher(client, created.name, as_json)
         if estimate:

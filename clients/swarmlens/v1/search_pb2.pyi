@@ -568,8 +568,9 @@ class ComparisonSpec(_message.Message):
     METHODS_FIELD_NUMBER: _builtins.int
     TEST_SHARES_FIELD_NUMBER: _builtins.int
     RUNS_FIELD_NUMBER: _builtins.int
+    BENCHMARKS_FIELD_NUMBER: _builtins.int
     runs: _builtins.int
-    """For each method and share; 10 by default."""
+    """For each method and share, or benchmark; 10 by default."""
     @_builtins.property
     def search(self) -> Global___SearchSpec:
         """What all searches share. It names no method and no test share. Its time limit is a target for
@@ -578,11 +579,19 @@ class ComparisonSpec(_message.Message):
 
     @_builtins.property
     def methods(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """`random` is added as a control."""
+        """`random` is added as a control. A method may bring settings of its own, as in `pso,c1=1,c2=3`,
+        and so enter more than once.
+        """
 
     @_builtins.property
     def test_shares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """If empty: the dataset's own test part, or else 0.2."""
+
+    @_builtins.property
+    def benchmarks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Tables or test functions to use instead of a dataset, such as `nasbench201/cifar100`, or a whole
+        suite: `nasbench201`, `hpolib`, `hpobench` or `bbob`. `search` then has only trials, seed and settings.
+        """
 
     def __init__(
         self,
@@ -591,10 +600,11 @@ class ComparisonSpec(_message.Message):
         methods: _abc.Iterable[_builtins.str] | None = ...,
         test_shares: _abc.Iterable[_builtins.float] | None = ...,
         runs: _builtins.int = ...,
+        benchmarks: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["search", b"search"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["methods", b"methods", "runs", b"runs", "search", b"search", "test_shares", b"test_shares"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["benchmarks", b"benchmarks", "methods", b"methods", "runs", b"runs", "search", b"search", "test_shares", b"test_shares"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -620,8 +630,9 @@ class Comparison(_message.Message):
     EFFORT_FIELD_NUMBER: _builtins.int
     SMALLEST_P_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    LEAST_RUNS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """`comparisons/{id}`. Its searches are `searches/{id}-{number}`."""
+    """`comparisons/{id}`. Its searches are `searches/{id}-{number}`; runs on benchmarks have no names."""
     state: Global___Search.State.ValueType
     searches: _builtins.int
     """The number of searches that have succeeded."""
@@ -640,6 +651,8 @@ class Comparison(_message.Message):
     """The p of a method that wins every pair, after Holm's correction."""
     error: _builtins.str
     """Why the comparison failed."""
+    least_runs: _builtins.int
+    """The fewest runs with which that p is under 0.05."""
     @_builtins.property
     def spec(self) -> Global___ComparisonSpec: ...
     @_builtins.property
@@ -661,10 +674,11 @@ class Comparison(_message.Message):
         effort: _builtins.float = ...,
         smallest_p: _builtins.float = ...,
         error: _builtins.str = ...,
+        least_runs: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "create_time", b"create_time", "estimated_seconds", b"estimated_seconds", "seconds_left", b"seconds_left", "spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "create_time", b"create_time", "effort", b"effort", "error", b"error", "estimated_seconds", b"estimated_seconds", "name", b"name", "planned_searches", b"planned_searches", "planned_trials", b"planned_trials", "searches", b"searches", "seconds", b"seconds", "seconds_left", b"seconds_left", "smallest_p", b"smallest_p", "spec", b"spec", "state", b"state", "trials", b"trials"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds", "_seconds_left", b"_seconds_left", "create_time", b"create_time", "effort", b"effort", "error", b"error", "estimated_seconds", b"estimated_seconds", "least_runs", b"least_runs", "name", b"name", "planned_searches", b"planned_searches", "planned_trials", b"planned_trials", "searches", b"searches", "seconds", b"seconds", "seconds_left", b"seconds_left", "smallest_p", b"smallest_p", "spec", b"spec", "state", b"state", "trials", b"trials"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__estimated_seconds: _TypeAlias = _typing.Literal["estimated_seconds"]  # noqa: Y015
     _WhichOneofArgType__estimated_seconds: _TypeAlias = _typing.Literal["_estimated_seconds", b"_estimated_seconds"]  # noqa: Y015
@@ -720,9 +734,11 @@ class DownloadReportRequest(_message.Message):
     name: _builtins.str
     """`searches/{id}` or `comparisons/{id}`."""
     format: _builtins.str
-    """`html` (the default), `json`, `csv` or `text`."""
+    """`html` (the default), `json`, `csv`, `text`, `tex`, `pdf`, `svg`, or `zip` for all that a paper needs."""
     table: _builtins.str
-    """For `csv`: which table; `trials` by default."""
+    """For `csv` and `tex`: which table. For `pdf` and `svg`: which figure. By default `csv` has the
+    trials, or else the runs; `svg` has the first figure; `tex` and `pdf` have them all.
+    """
     def __init__(
         self,
         *,

@@ -1,11 +1,13 @@
 """Which searches a comparison consists of: methods × test shares × runs, on equal terms."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 
 from swarmlens.api.names import id_of, method_label
 from swarmlens.api.records import Comparison, ComparisonSpec, SearchSpec
 from swarmlens.errors import InvalidInputError
+from swarmlens_search.jobs.comparisons.entrants import CONTROL, Entrant, with_control
 from swarmlens_search.jobs.searches import specs
 from swarmlens_search.methods.method import Method
 from swarmlens_search.plans.catalogue import BAYES_BEES, LADDER, TAGUCHI, PlanCatalogue, own_space
@@ -13,14 +15,15 @@ from swarmlens_search.plans.single import SingleMethod
 from swarmlens_search.recipes.presets import DEFAULT, PRESETS
 from swarmlens_search.settings import read_settings
 
-CONTROL = "random"
 DEFAULT_RUNS = 10
 MAX_SEARCHES = 10_000
+LEVEL = 0.05  # of significance
 
 
 @dataclass(frozen=True)
 class Cell:
     search: str
+    # It is written as an entrant, with any settings of its own.
     method: str
     # The share is None where the dataset has its own test part.
     test_share: float | None
@@ -34,11 +37,8 @@ def completed(spec: ComparisonSpec, plans: PlanCatalogue) -> ComparisonSpec:
     if shared.method or shared.test_share is not None:
         raise InvalidInputError("give a comparison's methods and test shares in its own fields")
     specs.require_one_budget(shared)
-    methods = tuple(dict.fromkeys([*map(specs.spelled, spec.methods), CONTROL]))
-    if len(methods) < 2:
-        raise InvalidInputError("name at least one --method to compare with random search")
-    if len(set(map(method_label, methods))) < len(methods):
-        raise InvalidInputError("two methods have the same name: rename one's class")
+    entrants = with_control(spec.methods)
+    methods = [entrant.method for entrant in entrants]
     if TAGUCHI in methods:
         raise InvalidInputError("taguchi has nine fixed runs, so it cannot have an equal budget")
     if LADDER in methods:
@@ -58,19 +58,30 @@ def completed(spec: ComparisonSpec, plans: PlanCatalogue) -> ComparisonSpec:
         raise InvalidInputError(f"a comparison takes 1 to {MAX_SEARCHES:,} searches")
 
     bare = [specs.completed(replace(shared, method=m, settings={}), plans) for m in methods]
-    space = shared.space.lower() or next(filter(None, map(own_space, methods)), bare[0].space)
+    space = specs.spelled(shared.space) or next(
+        filter(None, map(own_space, methods)), bare[0].space
+    )
     known = [key for one in bare for key in plans.keys(replace(one, space=space))]
     specs.require_known(shared.settings, known, f"this comparison on {space}")
+    # What the control takes besides its own settings belongs to the space or the budget.
+    equal = set(plans.keys(replace(shared, method=CONTROL, space=space))) - {"agents"}
+    for entrant, one in zip(entrants, bare, strict=True):
+        own = [key for key in plans.keys(replace(one, space=space)) if key not in equal]
+        specs.require_known(entrant.settings, own, f"{method_label(entrant.method)} by itself")
     settings = PRESETS.get(shared.preset.lower(), DEFAULT).settings | shared.settings
+    shared = with_one_budget(replace(shared, space=space), settings)
+    return ComparisonSpec(shared, tuple(map(str, entrants)), shares, runs)
+
+
+def with_one_budget(shared: SearchSpec, settings: dict[str, str]) -> SearchSpec:
+    """Turns `agents` and `iterations` into a number of trials, unless one is given."""
     trials = shared.trials
     if trials is None:
         iterations = read_settings(SingleMethod.Settings, settings).iterations
         iterations = Method.default_iterations if iterations is None else iterations
         trials = Method.points_in(iterations, read_settings(Method.Settings, settings))
     kept = {key: value for key, value in shared.settings.items() if key != "iterations"}
-    return ComparisonSpec(
-        replace(shared, space=space, trials=trials, settings=kept), methods, shares, runs
-    )
+    return replace(shared, trials=trials, settings=kept)
 
 
 def cells(comparison: Comparison) -> list[Cell]:
@@ -88,9 +99,9 @@ def cells(comparison: Comparison) -> list[Cell]:
 
 
 def search_spec(comparison: Comparison, cell: Cell, plans: PlanCatalogue) -> SearchSpec:
-    shared = comparison.spec.search
-    spec = replace(shared, method=cell.method, test_share=cell.test_share, seed=cell.seed)
-    settings = shared.settings | {"stop_when_perfect": "false"}
+    shared, entrant = comparison.spec.search, Entrant.parse(cell.method)
+    spec = replace(shared, method=entrant.method, test_share=cell.test_share, seed=cell.seed)
+    settings = shared.settings | entrant.settings | {"stop_when_perfect": "false"}
     if comparison.effort:
         settings["effort"] = repr(comparison.effort)
     known = plans.keys(spec)
@@ -110,3 +121,12 @@ def settings_by_method(comparison: Comparison, plans: PlanCatalogue) -> dict[str
 def smallest_p(pairs: int, methods: int) -> float:
     """What a method that wins every pair gets from Wilcoxon's test, after Holm's correction."""
     return min(1.0, 2 * 0.5**pairs * math.comb(methods, 2))
+
+
+def least_pairs(methods: int) -> int:
+    """With fewer pairs than this, no difference can be significant."""
+    return next(pairs for pairs in itertools.count(1) if smallest_p(pairs, methods) < LEVEL)
+
+
+def pairs_in_a_run(spec: ComparisonSpec) -> int:
+    return max(1, len(spec.test_shares), len(spec.benchmarks))

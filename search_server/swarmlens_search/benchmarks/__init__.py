@@ -1,0 +1,1 @@
+"""Benchmarks give a score at once, from a table of trained networks or from a formula."""
