@@ -1,4 +1,4 @@
-"""The report of a comparison. Only pairs in which every method has finished count."""
+"""The report of a comparison on a dataset. Only pairs in which every method has finished count."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,11 +8,10 @@ from statistics import fmean
 import numpy as np
 
 from swarmlens.api.names import id_of, method_label
-from swarmlens.api.records import Comparison, Scores, Trial
-from swarmlens_search.jobs.comparisons.design import smallest_p
-from swarmlens_search.reports import significance
+from swarmlens.api.records import Comparison, Dataset, Scores, Trial
+from swarmlens_search.reports import comparison_parts as parts
 from swarmlens_search.reports.document import Cell, Chart, Line, Report, Section, Table
-from swarmlens_search.reports.significance import LEVEL, PairTest
+from swarmlens_search.reports.standings import Metric, Standings
 from swarmlens_search.store.ranking import rank
 
 
@@ -28,13 +27,29 @@ class Run:
     test: Scores
     convergence: Sequence[float]
 
+    @property
+    def is_balanced(self) -> bool:
+        return self.winner.validation_balanced_accuracy is not None
+
+    @property
+    def score(self) -> float:
+        """On test data, the kind of accuracy that its method was told."""
+        return self.test.balanced_accuracy if self.is_balanced else self.test.accuracy
+
 
 ByMethod = Mapping[str, Sequence[Run]]
 
 _SHARE = ("test share", ".0%")
+_OTHER_SCORES = [(name, ".2%") for name in ("precision", "recall", "F1")]
+_MOST_LABELS_NAMED = 10
 
 
-def comparison_report(comparison: Comparison, runs: Sequence[Run]) -> Report:
+def comparison_report(
+    comparison: Comparison,
+    settings: Mapping[str, Mapping[str, str]],
+    dataset: Dataset,
+    runs: Sequence[Run],
+) -> Report:
     spec = comparison.spec
     methods = [method_label(method) for method in spec.methods]
     pairs: dict[object, list[Run]] = defaultdict(list)
@@ -46,103 +61,64 @@ def comparison_report(comparison: Comparison, runs: Sequence[Run]) -> Report:
     effort = (
         f" at {100 * comparison.effort:.3g}% of their epochs" if 0 < comparison.effort < 1 else ""
     )
-    settings = "".join(f", {key}={value}" for key, value in sorted(spec.search.settings.items()))
-    subtitle = (
-        f"{spec.search.trials} trials a search{effort}, on {spec.search.space}{settings}; "
-        f"seeds from {spec.search.seed}; {spec.search.dataset}; {comparison.state.lower()}"
-    )
-    headlines = [
-        ("methods", str(len(methods))),
-        ("paired runs", str(len(whole) // len(methods))),
-        ("trials", f"{comparison.trials:,}"),
-        ("minutes", f"{comparison.seconds / 60:.1f}"),
-    ]
-    sections = [Section("Findings", ["No run has finished for every method yet."], in_brief=True)]
+    subject = f"{spec.search.trials} trials a search{effort}, on {method_label(spec.search.space)}"
+    sections = []
     if whole:
-        sections = [_findings(by_method), _accuracy(by_method), _winners(by_method), _runs(whole)]
-    return Report(f"Comparison {id_of(comparison.name)}", subtitle, headlines, sections)
-
-
-def in_words(tests: Sequence[PairTest], pairs: int, least_p: float) -> list[str]:
-    found = [_finding(test) for test in tests if test.holm_p < LEVEL]
-    if found:
-        return found + ["The data cannot tell any other two methods apart."] * (
-            len(found) < len(tests)
+        accuracy = "balanced accuracy" if whole[0].is_balanced else "accuracy"
+        setup = Section(
+            "Methods and data",
+            [_data_in_words(dataset, accuracy)],
+            tables=[parts.methods_table(comparison, settings)],
         )
-    text = (
-        f"These {pairs} paired runs cannot tell the methods apart: no difference is significant "
-        f"at {LEVEL:.0%} after correcting for the number of comparisons. "
-        "Nor do they show them equal."
+        metric = Metric(f"test {accuracy}", is_share=True)
+        sections = [
+            _findings(by_method, metric),
+            _accuracy(by_method, metric, f"validation {accuracy}"),
+            *(setup, _winners(by_method), _runs(whole)),
+        ]
+    return parts.framed(comparison, subject, len(whole) // len(methods), sections)
+
+
+def _data_in_words(dataset: Dataset, accuracy: str) -> str:
+    labels = dataset.labels
+    named = ", ".join(labels[:_MOST_LABELS_NAMED]) + " and more" * (
+        len(labels) > _MOST_LABELS_NAMED
     )
-    if least_p >= LEVEL:
-        text += " With so few runs none could be, whatever the results: add runs."
-    return [text]
-
-
-def _finding(test: PairTest) -> str:
-    sign = 1 if test.effect_size > 0 else -1
-    better, worse = (test.first, test.second)[::sign]
-    lead, p = -100 * sign * test.mean_difference, f"(corrected p = {test.holm_p:.2g})"
-    if lead > 0:
-        return f"{better} beats {worse} by {lead:.2f} points of test accuracy on average {p}."
-    return f"{better} usually beats {worse} {p}, but its mean is {-lead:.2f} points lower."
-
-
-def _findings(by_method: ByMethod) -> Section:
-    errors = {method: [1 - run.test.accuracy for run in runs] for method, runs in by_method.items()}
-    tests = significance.pairwise(errors)
-    pairs = len(next(iter(errors.values())))
-    texts = in_words(tests, pairs, smallest_p(pairs, len(errors)))
-    if overall := significance.friedman(errors):
-        texts.append(
-            f"Friedman's test over all methods: χ² = {overall[0]:.2f}, p = {overall[1]:.2g}."
-        )
-    texts.append(
-        "All runs draw on one dataset, so the findings are about that dataset at this budget."
+    return (
+        f"The data are {dataset.images:,} images of {len(labels)} classes ({named}), stored as "
+        f"{dataset.name}. Methods were told the {accuracy} on validation images, and are judged by "
+        f"the {accuracy} of their winners on test images, which steered nothing."
     )
+
+
+def _standings(by_method: ByMethod, metric: Metric) -> Standings:
+    scores = {method: [run.score for run in runs] for method, runs in by_method.items()}
+    return Standings(metric, scores, len(_by_share(by_method)))
+
+
+def _summaries(by_method: ByMethod, standings: Standings) -> list[list[Cell]]:
+    def others(runs: Sequence[Run]) -> list[float]:
+        return [fmean(getattr(r.test, name.lower()) for r in runs) for name, _ in _OTHER_SCORES]
+
+    return [[m, *standings.summary(m), *others(runs)] for m, runs in by_method.items()]
+
+
+def _findings(by_method: ByMethod, metric: Metric) -> Section:
+    standings = _standings(by_method, metric)
+    texts = [
+        *standings.in_words(),
+        *standings.friedman_in_words("all methods"),
+        "All runs draw on one dataset, so the findings are about that dataset at this budget.",
+    ]
     summary = Table(
         "summary",
-        "Test scores of each search's winner, over all runs",
-        [("method", ""), *_SUMMARY_COLUMNS],
-        [[method, *_summary(runs)] for method, runs in by_method.items()],
+        f"{metric.name.capitalize()} of each search's winner over all runs, and mean other scores",
+        [("method", ""), *standings.summary_columns, *_OTHER_SCORES],
+        _summaries(by_method, standings),
     )
-    tables = [
-        summary,
-        _tests("wilcoxon", "Wilcoxon signed-rank tests, paired by test share and run", tests),
-    ]
-    return Section("Findings", texts, tables=tables, in_brief=True)
-
-
-_SUMMARY_COLUMNS = [
-    (name, ".2%") for name in ("best", "mean", "worst", "precision", "recall", "F1")
-]
-
-
-def _summary(runs: Sequence[Run]) -> list[Cell]:
-    accuracies = [run.test.accuracy for run in runs]
-    means = (
-        fmean(getattr(run.test, name) for run in runs) for name in ("precision", "recall", "f1")
-    )
-    return [max(accuracies), fmean(accuracies), min(accuracies), *means]
-
-
-def _tests(key: str, caption: str, tests: Sequence[PairTest], *, long: bool = False) -> Table:
-    columns = [("first", ""), ("second", ""), ("lead in points", "+.2f"), ("rank sum won", "g")]
-    columns += [("rank sum lost", "g"), ("effect size", "+.2f"), ("p", ".4f"), ("Holm p", ".4f")]
-    rows: list[list[Cell]] = [
-        [
-            t.first,
-            t.second,
-            0.0 - 100 * t.mean_difference,
-            t.wins,
-            t.losses,
-            t.effect_size,
-            t.p,
-            t.holm_p,
-        ]
-        for t in tests
-    ]
-    return Table(key, caption, columns, rows, long)
+    caption = f"Wilcoxon signed-rank tests of {metric.name}, paired by test share and run"
+    tables = [summary, standings.tests_table("wilcoxon", caption)]
+    return Section("Findings", texts, [standings.spread("scores")], tables, in_brief=True)
 
 
 def _by_share(by_method: ByMethod) -> dict[float | None, ByMethod]:
@@ -157,31 +133,34 @@ def _by_share(by_method: ByMethod) -> dict[float | None, ByMethod]:
     }
 
 
-def _accuracy(by_method: ByMethod) -> Section:
+def _accuracy(by_method: ByMethod, metric: Metric, steered_by: str) -> Section:
     shares, charts = _by_share(by_method), []
+    rows: list[list[Cell]] = []
+    steps: list[list[Cell]] = []
     for share, some in shares.items():
-        curves = {m: np.mean([run.convergence for run in runs], axis=0) for m, runs in some.items()}
-        lines = [Line(m, range(1, len(c) + 1), c.tolist(), "steps") for m, c in curves.items()]
-        caption = (
-            f"Mean convergence, with {share:.0%} kept for testing" if share else "Mean convergence"
+        curves = {m: np.array([run.convergence for run in runs]) for m, runs in some.items()}
+        caption = "Mean convergence" + (f", with {share:.0%} kept for testing" if share else "")
+        key = "convergence" + (f"-{100 * share:g}" if share and len(shares) > 1 else "")
+        charts.append(
+            Chart(caption, "trials", f"best {steered_by}", parts.mean_lines(curves), key=key)
         )
-        charts.append(Chart(caption, "trials", "best validation score", lines))
-    rows: list[list[Cell]] = [
-        [share, method, *_summary(runs)]
-        for share, some in shares.items()
-        for method, runs in some.items()
+        standings = _standings(some, metric)
+        rows += [[share, *row] for row in _summaries(some, standings)]
+        steps += [[share, *row] for row in parts.convergence_rows(curves)]
+    columns = [_SHARE, ("method", ""), *standings.summary_columns, *_OTHER_SCORES]
+    caption = f"Best {steered_by} by trial"
+    tables = [
+        Table("shares", metric.name.capitalize(), columns, rows, long=len(shares) == 1),
+        Table("convergence", caption, [_SHARE, *parts.CONVERGENCE_COLUMNS], steps, long=True),
     ]
-    tables = [Table("shares", "Test scores", [_SHARE, ("method", ""), *_SUMMARY_COLUMNS], rows)]
     if len(shares) > 1:
-        means = {
-            m: [fmean(r.test.accuracy for r in some[m]) for some in shares.values()]
-            for m in by_method
-        }
+        means = {m: [fmean(r.score for r in one[m]) for one in shares.values()] for m in by_method}
         lines = [Line(m, [100 * (share or 0) for share in shares], means[m]) for m in by_method]
-        charts.insert(0, Chart("Mean test accuracy", "test share, %", "test accuracy", lines))
-        tests = significance.pairwise({m: [1 - mean for mean in means[m]] for m in by_method})
+        caption = f"Mean {metric.name}"
+        charts.insert(0, Chart(caption, "test share, %", metric.name, lines, key="shares"))
         caption = "The mask paper's test: Wilcoxon over the mean of each test share"
-        tables.append(_tests("wilcoxon-share-means", caption, tests, long=True))
+        of_means = Standings(metric, means)
+        tables.append(of_means.tests_table("wilcoxon-share-means", caption, long=True))
     return Section("By test share", charts=charts, tables=tables)
 
 
@@ -191,7 +170,7 @@ _RUN_COLUMNS += [("parameters", ","), ("winner", ""), ("search", "")]
 
 def _row(run: Run) -> list[Cell]:
     won = run.winner
-    scores = (won.score, run.test.accuracy)
+    scores = (won.score, run.score)
     return [
         run.test_share,
         run.method,

@@ -1,14 +1,19 @@
 """What a report is made of, whatever form it is written in."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 Cell = str | int | float | None
 
+# Every file of a report carries this name, by which the client knows that it may replace one.
+MAKER = "swarmlens"
+P_VALUE = ".3g"
+
 
 @dataclass(frozen=True)
 class Table:
-    # Names the table in JSON and for CSV.
+    # Names the table in JSON and for CSV and LaTeX.
     key: str
     caption: str
     # Each column has a heading and a format specification, such as ("accuracy", ".2%").
@@ -46,6 +51,42 @@ class Chart:
     lines: Sequence[Line]
     log_x: bool = False
     percent_y: bool = True
+    log_y: bool = False
+    # Names the figure for PDF and SVG. Without it, the caption does.
+    key: str = ""
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A box and dots for each group of values."""
+
+    key: str
+    caption: str
+    label: str
+    values: Mapping[str, Sequence[float]]
+    percent: bool
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """A critical-difference diagram."""
+
+    key: str
+    caption: str
+    mean_ranks: Mapping[str, float]
+    critical_difference: float
+
+    def groups(self) -> list[tuple[float, float]]:
+        """The lowest and highest rank of each longest run of methods that do not differ."""
+        ranks, found = sorted(self.mean_ranks.values()), list[tuple[float, float]]()
+        for place, low in enumerate(ranks):
+            near = [rank for rank in ranks[place + 1 :] if rank - low < self.critical_difference]
+            if near and not (found and found[-1][1] == near[-1]):
+                found.append((low, near[-1]))
+        return found
+
+
+Figure = Chart | Spread | Ranking
 
 
 @dataclass(frozen=True)
@@ -59,7 +100,7 @@ class Photo:
 class Section:
     heading: str
     paragraphs: Sequence[str] = ()
-    charts: Sequence[Chart] = ()
+    charts: Sequence[Figure] = ()
     tables: Sequence[Table] = ()
     photos: Sequence[Photo] = ()
     # Whether the short text form has it too.
@@ -77,3 +118,11 @@ class Report:
     @property
     def tables(self) -> dict[str, Table]:
         return {table.key: table for section in self.sections for table in section.tables}
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        found: dict[str, Figure] = {}
+        for figure in (figure for section in self.sections for figure in section.charts):
+            key = figure.key or "-".join(re.findall("[a-z0-9]+", figure.caption.lower())[:4])
+            found[f"{key}-{len(found) + 1}" if key in found else key] = figure
+        return found

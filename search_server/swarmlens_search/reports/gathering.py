@@ -1,16 +1,18 @@
 """Gathers what a report needs from the running server, and has it written."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 
 from swarmlens.api.names import is_comparison, method_label
 from swarmlens.api.records import Trial
-from swarmlens.errors import InvalidInputError
+from swarmlens.errors import InvalidInputError, NotReadyError
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.families.space import Space
 from swarmlens_search.jobs.comparisons.coordinator import Comparisons
 from swarmlens_search.jobs.searches.coordinator import Coordinator
 from swarmlens_search.jobs.searches.front import list_front
+from swarmlens_search.reports.benchmark_report import benchmark_report
 from swarmlens_search.reports.comparison_report import Run, comparison_report
 from swarmlens_search.reports.document import Report, Section
 from swarmlens_search.reports.evidence import Evidence, examine
@@ -24,16 +26,18 @@ async def write_report(
 ) -> bytes:
     if form not in FORMS:
         raise InvalidInputError(f"a report's format is one of {', '.join(FORMS)}")
-    table = table or "trials"
-    if is_comparison(name):
-        report = await _of_comparison(
-            coordinator, comparisons, name, with_trials=form in ("csv", "json")
-        )
+    if is_comparison(name) and (comparison := comparisons.job(name)).spec.benchmarks:
+        pairs = await asyncio.to_thread(comparisons.pair_log(name).read)
+        settings = comparisons.settings(name)
+        report = await asyncio.to_thread(benchmark_report, comparison, settings, pairs)
+    elif is_comparison(name):
+        with_trials = form in ("csv", "json", "zip") or table == "trials"
+        report = await _of_comparison(coordinator, comparisons, name, with_trials=with_trials)
     else:
         tracked = coordinator.get(name)
         trials, search = list(await coordinator.trials_of(tracked)), tracked.search
         space = coordinator.plans.space_for(search.spec, search.data)
-        needs_model = form in ("html", "json") or (form == "csv" and table != "trials")
+        needs_model = form != "text" and not (form == "csv" and table in ("", "trials"))
         evidence = Evidence()
         if needs_model and search.test and search.best:
             evidence = await _evidence(coordinator, tracked, space, search.best)
@@ -49,7 +53,9 @@ async def _evidence(
     pixels = decoded.images(space.candidate_of(winner).shape)
     classifier = await asyncio.to_thread(lambda: Classifier(tracked.files.model.read_bytes()))
     evidence = await asyncio.to_thread(lambda: examine(classifier, pixels, tracked.files.images()))
-    return replace(evidence, front=await list_front(coordinator, tracked.name))
+    with suppress(NotReadyError):  # a user's space may have changed, and then cannot be timed
+        return replace(evidence, front=await list_front(coordinator, tracked.name))
+    return evidence
 
 
 async def _of_comparison(
@@ -74,7 +80,9 @@ async def _of_comparison(
                     curve,
                 )
             )
-    report = await asyncio.to_thread(comparison_report, comparison, runs)
+    dataset = coordinator.library.get(comparison.spec.search.dataset).summary
+    settings = comparisons.settings(comparison.name)
+    report = await asyncio.to_thread(comparison_report, comparison, settings, dataset, runs)
     if with_trials:  # too many for a page
         report = replace(
             report, sections=[*report.sections, Section("Trials", tables=[trials_table(trials)])]

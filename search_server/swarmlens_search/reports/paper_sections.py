@@ -7,7 +7,7 @@ from swarmlens_search.families.sections.space import SectionsSpace
 from swarmlens_search.plans.hybrid import BAYESIAN, BEES, HYBRID
 from swarmlens_search.plans.taguchi import L9, SCREENING
 from swarmlens_search.reports.anova import analyse
-from swarmlens_search.reports.document import Cell, Chart, Line, Section, Table
+from swarmlens_search.reports.document import P_VALUE, Cell, Chart, Line, Section, Table
 from swarmlens_search.store.ranking import RETRAINED, is_cut
 
 
@@ -96,7 +96,7 @@ def screening_section(trials: Sequence[Trial]) -> Section | None:
         ("sum of squares", ".4f"),
         ("freedom", "d"),
         ("F", ".2f"),
-        ("p", ".4f"),
+        ("p", P_VALUE),
     ]
     tables = [
         Table(

@@ -1,15 +1,20 @@
 """Friedman's test, and pairwise Wilcoxon signed-rank tests with Holm's correction."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-LEVEL = 0.05
+from swarmlens_search.jobs.comparisons.design import LEVEL
+
+# A smaller p is given as this, since it would soon be rounded to 0.
+LEAST_P = 1e-300
+_POWER = 0.8
 _MOST_PAIRS_FOR_EXACT = 300
 
 
@@ -31,6 +36,35 @@ class PairTest:
         total = self.wins + self.losses
         return (self.wins - self.losses) / total if total else 0.0
 
+    def reversed(self) -> Self:
+        names = {"first": self.second, "second": self.first}
+        sums = {"wins": self.losses, "losses": self.wins}
+        return replace(self, **names, **sums, mean_difference=-self.mean_difference)  # type: ignore[arg-type]
+
+
+def mean_ranks(errors: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    """In each case the lowest error has rank 1, and ties get mid-ranks."""
+    ranks = stats.rankdata(np.round(list(errors.values()), 10), axis=0)
+    return dict(zip(errors, ranks.mean(axis=1).tolist(), strict=True))
+
+
+def critical_difference(methods: int, cases: int) -> float:
+    """The least gap between two mean ranks that Nemenyi's test calls significant."""
+    q = stats.studentized_range.ppf(1 - LEVEL, methods, math.inf) / math.sqrt(2)
+    return float(q * math.sqrt(methods * (methods + 1) / (6 * cases)))
+
+
+def pairs_to_detect(differences: NDArray[Any], tests: int) -> int:
+    """The pairs that give Wilcoxon's test 80% power, if signed ranks go on being like these.
+
+    It uses the normal approximation, and Bonferroni's level, which is Holm's strictest.
+    """
+    signed = (rounded := np.round(differences, 10))[rounded != 0]
+    ranks = stats.rankdata(np.abs(signed))
+    z = np.sign(signed) @ ranks / np.sqrt(ranks @ ranks)
+    needed = stats.norm.isf(LEVEL / tests / 2) + stats.norm.ppf(_POWER)
+    return math.ceil(len(differences) * float(needed / z) ** 2)
+
 
 def friedman(errors: Mapping[str, Sequence[float]]) -> tuple[float, float] | None:
     """χ² and p; None with fewer than three methods, or if they tie in every case."""
@@ -38,7 +72,7 @@ def friedman(errors: Mapping[str, Sequence[float]]) -> tuple[float, float] | Non
     if len(table) < 3 or not np.ptp(table, axis=0).any():
         return None
     result = stats.friedmanchisquare(*table)
-    return float(result.statistic), float(result.pvalue)
+    return float(result.statistic), max(LEAST_P, float(result.pvalue))
 
 
 def pairwise(errors: Mapping[str, Sequence[float]]) -> list[PairTest]:
@@ -68,10 +102,11 @@ def _wilcoxon(differences: NDArray[Any]) -> tuple[float, float, float]:
     ranks = stats.rankdata(np.abs(signed))
     wins, losses = float(ranks[signed < 0].sum()), float(ranks[signed > 0].sum())
     if len(signed) > _MOST_PAIRS_FOR_EXACT:
-        return wins, losses, float(stats.wilcoxon(signed).pvalue)
+        return wins, losses, max(LEAST_P, float(stats.wilcoxon(signed).pvalue))
     # With ties, as accuracies have, scipy is exact only up to 13 pairs. This is the distribution
     # of twice the rank sum over all choices of sign.
-    chances = np.ones(1)
+    ways = np.zeros(int(2 * min(wins, losses)) + 1)
+    ways[0] = 1
     for doubled in (2 * ranks).astype(int):
-        chances = (np.pad(chances, (0, doubled)) + np.pad(chances, (doubled, 0))) / 2
-    return wins, losses, min(1.0, 2 * float(chances[: int(2 * min(wins, losses)) + 1].sum()))
+        ways[doubled:] += ways[:-doubled].copy()
+    return wins, losses, min(1.0, 2 * float(ways.sum()) / 2 ** len(signed))
