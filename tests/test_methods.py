@@ -1,19 +1,24 @@
 """One conformance suite for every method, and single steps worked out from the equations."""
 
+import gc
 import math
+import threading
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import optuna
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import wilcoxon
 
 from swarmlens import SwarmlensError
-from swarmlens_search.methods import METHODS, conformance
-from swarmlens_search.methods.bayes import expected_improvement
+from swarmlens_search.methods import METHODS, OptunaSampler, conformance
 from swarmlens_search.methods.loading import MethodCatalogue
-from swarmlens_search.methods.tpe import Tpe
+from swarmlens_search.methods.method import Axis, Problem
+from swarmlens_search.methods.optuna_samplers import Tpe
+from swarmlens_search.methods.surrogate import Surrogate, expected_improvement
 
 EXAMPLE = f"{Path(__file__).parents[1]}/examples/firefly.py:Firefly"
 
@@ -31,6 +36,10 @@ def make(name, dimensions, seed=0, **settings):
 @pytest.mark.parametrize("check", conformance.CHECKS)
 @pytest.mark.parametrize("name", [*METHODS, EXAMPLE])
 def test_conformance(name, check):
+    if name == "optuna-gp" and not find_spec("torch"):
+        with pytest.raises(SwarmlensError, match=r"pip install '.\[optuna-gp\]'"):
+            check(METHODS[name])
+        return
     check(MethodCatalogue(any_file=True).get(name))
 
 
@@ -79,7 +88,8 @@ def test_a_swarm_of_any_size_stays_in_the_cube(name, dimensions, agents, errors)
         *((name, 14, 110, 20) for name in ("pso", "gwo", "woa", "bat")),
         ("bees", 4, 260, 20),
         ("bayes", 4, 30, 20),
-        ("tpe", 14, 110, 6),
+        *((name, 14, 110, 6) for name in ("tpe", "guided", "evolution", "cma-es")),
+        ("de", 6, 110, 10),
     ],
 )
 def test_beats_random_search_on_shifted_functions(function, name, dimensions, budget, seeds):
@@ -211,3 +221,108 @@ def test_tpe_learns_from_the_points_that_it_is_told_whatever_it_asked_for():
     method.ask(0)
     method.tell(points, np.abs(points - 0.8).sum(axis=1))
     assert np.median(np.abs(method.ask(0.5) - 0.8)) < 0.1
+
+
+MIXED = (Axis(4, ordered=False), Axis(3), Axis(1), Axis())
+
+
+def drive(name, problem, error, generations, **settings):
+    kind = METHODS[name]
+    method, seen = kind.on(problem, np.random.default_rng(0), kind.Settings(**settings)), []
+    for _ in range(generations):
+        seen.append(method.ask(0))
+        method.tell(seen[-1], error(seen[-1]))
+    return np.vstack(seen)
+
+
+def test_a_sampler_of_optuna_gets_real_categories_and_whole_numbers():
+    met = []
+
+    class Recording(optuna.samplers.RandomSampler):
+        def after_trial(self, study, trial, state, values):
+            met.append((list(trial.distributions.values()), list(trial.params.values()), values))
+
+    class Own(OptunaSampler):
+        def sampler(self, seed):
+            return Recording(seed)
+
+    method = Own.on(problem := Problem(MIXED), np.random.default_rng(0))
+    method.tell(points := method.ask(0), np.arange(10.0))
+    (category, whole, _, real), params, values = met[7]
+    assert (category.choices, whole.high, real.high, values) == ((0, 1, 2, 3), 2, 1.0, [7.0])
+    assert params == [*problem.bins(points)[7, :3], points[7, 3]]
+
+
+def test_evolution_changes_one_gene_of_the_best_that_is_still_alive():
+    problem, kind = Problem(MIXED), METHODS["evolution"]
+    settings = kind.Settings(agents=50, population=2, tournament=40)
+    method = kind.on(problem, np.random.default_rng(0), settings)
+    points = problem.centred(np.array([[0.1] * 4, [0.5] * 4, [0.9] * 4]))
+    method.tell(points, np.array([0.0, 1.0, 2.0]))
+    changed = method.ask(0) != points[1]
+    assert (changed.sum(axis=1) == 1).all()
+    assert changed.any(axis=0).tolist() == [True, True, False, True]
+
+
+@given(
+    axes=st.lists(st.builds(Axis, st.integers(1, 4), st.booleans()), min_size=1, max_size=3),
+    errors=st.lists(st.sampled_from([0.0, 0.5, 1e9, math.inf]), min_size=1, max_size=5),
+)
+def test_the_guided_swarm_repeats_nothing_while_much_is_untried(axes, errors):
+    bare = Problem(tuple(axes))
+    problem = Problem(bare.axes, identify=lambda point: tuple(bare.bins(point)))
+    points = drive(
+        "guided", problem, lambda p: np.resize(errors, len(p)), 3, startup_trials=3, agents=2
+    )
+    fresh = min(len(points), math.prod(axis.levels for axis in axes))
+    assert len(set(map(problem.identify, points[:fresh]))) == fresh
+
+
+def test_the_guided_swarm_solves_a_mixed_problem_with_a_stepped_error():
+    problem = Problem((*MIXED, *[Axis()] * 7))
+
+    def error(points):
+        wrong = problem.bins(points)[:, 0] != 2
+        return np.floor(50 * (wrong + ((points[:, 3:7] - 0.7) ** 2).sum(axis=1))) / 50
+
+    assert error(drive("guided", problem, error, 20)).min() == 0
+    assert error(drive("random", problem, error, 9)).min() > 0
+
+
+def test_the_surrogate_predicts_what_it_left_out_and_grows_surer():
+    rng, surrogate = np.random.default_rng(0), Surrogate(Problem(MIXED))
+    points = rng.random((30, 4))
+    surrogate.fit(points, np.sin(5 * points[:, 3]) + (points[:, 0] < 0.25))
+    forecast = surrogate.forecast(np.vstack([points, rng.random((5, 4))]))
+    assert forecast.means[:30] == pytest.approx(surrogate.denoised())
+    assert np.corrcoef(surrogate.left_out(), surrogate.denoised())[0, 1] > 0.95
+    after = surrogate.after_trying(forecast, 32)
+    assert (after.variances <= forecast.variances).all()
+    assert after.variances[32] < forecast.variances[32]
+
+
+def test_a_librarys_loop_gives_the_librarys_own_points_and_then_ends():
+    import mealpy
+
+    def error(points):
+        return ((points - 0.3) ** 2).sum(axis=-1)
+
+    before, direct = set(threading.enumerate()), []
+    ours = drive("mealpy", Problem((Axis(),) * 3, 40), error, 35, optimiser="originalhho")
+    problem = {"bounds": mealpy.FloatVar([0.0] * 3, [1.0] * 3), "log_to": None}
+    problem["obj_func"] = lambda point: direct.append(point.copy()) or error(point)
+    seed = int(np.random.default_rng(0).integers(2**32))
+    mealpy.HHO.OriginalHHO(epoch=3, pop_size=10).solve(problem, seed=seed)
+    assert np.array_equal(ours, direct[:35])
+    gc.collect()
+    for thread in set(threading.enumerate()) - before:
+        thread.join()
+
+
+@pytest.mark.parametrize(
+    ("optimiser", "message"),
+    [("JADE", "does not repeat"), ("hho", "try OriginalHHO"), ("OriginalCEM", "agents=10")],
+)
+def test_an_optimiser_of_mealpy_that_cannot_serve_is_refused(optimiser, message):
+    with pytest.raises((SwarmlensError, ValueError), match=message):
+        METHODS["mealpy"].Settings(optimiser=optimiser)

@@ -198,6 +198,10 @@ def test_a_method_from_an_entry_point(tmp_path):
         (("pso", "ladder"), {}, "equal budget"),
         (("pso", "bayes-bees"), {"replicates": "3"}, "equal budget"),
         (("pso",), {"loudness": "0.1"}, "no setting 'loudness'"),
+        (("pso", "PSO"), {}, "two methods are called pso"),
+        (("pso,bat",), {}, "not one method"),
+        (("pso,epochs=3",), {}, "pso by itself has no setting 'epochs'"),
+        (("pso,c1=-1",), {}, "bad setting: c1=-1"),
         (("pso",), {"stop_when_perfect": "true"}, "never stops"),
     ],
 )

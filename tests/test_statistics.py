@@ -9,8 +9,15 @@ from scipy import stats
 from swarmlens_search.jobs.comparisons.design import smallest_p
 from swarmlens_search.plans.taguchi import L9
 from swarmlens_search.reports.anova import analyse
-from swarmlens_search.reports.comparison_report import in_words
-from swarmlens_search.reports.significance import friedman, pairwise
+from swarmlens_search.reports.document import Ranking
+from swarmlens_search.reports.significance import (
+    critical_difference,
+    friedman,
+    mean_ranks,
+    pairs_to_detect,
+    pairwise,
+)
+from swarmlens_search.reports.standings import Metric, Standings
 
 # The mask paper's table 12: mean errors at test shares of 10% to 90%.
 ERRORS = {
@@ -51,18 +58,41 @@ def test_the_smallest_p_is_that_of_winning_every_pair():
     assert min(test.holm_p for test in pairwise(errors)) == pytest.approx(smallest_p(7, 3))
 
 
+def in_words(errors, pairs_in_a_run=1):
+    scores = {method: [1 - error for error in some] for method, some in errors.items()}
+    return Standings(Metric("test accuracy", is_share=True), scores, pairs_in_a_run).in_words()
+
+
 def test_findings_in_words():
-    first, rest = in_words(pairwise(ERRORS), 9, smallest_p(9, 4))
-    assert first.startswith("bat beats gwo by 0.15 points")
+    first, rest = in_words(ERRORS)
+    assert first.startswith("bat beats gwo by 0.15 points of test accuracy")
     assert "cannot tell any other" in rest
-    (mixed,) = in_words(pairwise({"a": [0.1] * 19 + [0.5], "b": [0.11] * 20}), 20, 0)
+    assert "between bat and pso" in rest
+    (mixed,) = in_words({"a": [0.1] * 19 + [0.5], "b": [0.11] * 20})
     assert mixed.startswith("a usually beats b")
-    assert mixed.endswith("1.00 points lower.")
+    assert mixed.endswith("worse by 1.00 points of test accuracy.")
+    ordered = {name: [rank / 9] * 12 for rank, name in enumerate("abc")}
+    assert in_words(ordered)[0].startswith("a beats b and c (corrected p ≤ 0.00146)")
     tied = dict.fromkeys("abc", (0.1, 0.2))
     assert friedman(tied) is None
-    (text,) = in_words(pairwise(tied), 2, smallest_p(2, 3))
+    (text,) = in_words(tied, pairs_in_a_run=2)
     assert "cannot tell the methods apart" in text
-    assert "add runs" in text
+    assert "give --runs 4 or more" in text
+    assert smallest_p(8, 3) < 0.05 < smallest_p(6, 3)
+
+
+def test_the_pairs_that_are_advised_do_find_the_gap_four_times_in_five():
+    rng = np.random.default_rng(0)
+    pairs = pairs_to_detect(rng.normal(0.4, 1, 20_000), tests=3)
+    found = stats.wilcoxon(rng.normal(0.4, 1, (500, pairs)), axis=1).pvalue < 0.05 / 3
+    assert 0.72 < found.mean() < 0.9
+
+
+def test_ranks_and_the_critical_difference_of_demsars_example():
+    assert critical_difference(4, 14) == pytest.approx(1.25, abs=0.005)
+    assert mean_ranks({"a": [1, 1], "b": [1, 2], "c": [3, 0]}) == {"a": 1.75, "b": 2.25, "c": 2}
+    ranks = {"a": 1.0, "b": 1.5, "c": 2.0, "d": 2.7, "e": 5.0}
+    assert Ranking("", "", ranks, 1.25).groups() == [(1.0, 2.0), (1.5, 2.7)]
 
 
 def test_the_bees_papers_screening():

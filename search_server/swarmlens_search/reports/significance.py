@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from swarmlens_search.jobs.comparisons.design import LEVEL
+from swarmlens_search.jobs.comparisons.design import LEAST_P, LEVEL
 
-# A smaller p is given as this, since it would soon be rounded to 0.
-LEAST_P = 1e-300
 _POWER = 0.8
 _MOST_PAIRS_FOR_EXACT = 300
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from swarmlens_search.jobs.comparisons.design import LEVEL, least_pairs
+from swarmlens_search.jobs.comparisons.design import LEAST_P, LEVEL, least_pairs
 from swarmlens_search.reports import significance
 from swarmlens_search.reports.document import P_VALUE, Cell, Spread, Table
 from swarmlens_search.reports.significance import PairTest
@@ -144,4 +144,4 @@ class Standings:
 
 
 def _p(p: float) -> str:
-    return f"p = {p:{P_VALUE}}" if p > significance.LEAST_P else f"p < {significance.LEAST_P:g}"
+    return f"p = {p:{P_VALUE}}" if p > LEAST_P else f"p < {LEAST_P:g}"

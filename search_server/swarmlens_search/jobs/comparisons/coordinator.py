@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
 from dataclasses import replace
@@ -57,7 +56,9 @@ class Comparisons(Lifecycle[Comparison]):
 
     async def open(self) -> None:
         for stored in await self._store.comparisons():
-            self._stored[stored.comparison.name] = stored
+            # Store format 1 lacks this figure.
+            whole = replace(stored.comparison, least_runs=design.least_runs(stored.comparison.spec))
+            self._stored[whole.name] = replace(stored, comparison=whole)
             self._coordinator.reserve(stored.comparison.name, stored.comparison.spec.search.dataset)
             if not stored.comparison.ended:
                 self._start(stored.comparison.name)
@@ -118,7 +119,7 @@ class Comparisons(Lifecycle[Comparison]):
             create_time=datetime.now(UTC),
             planned_searches=spec.runs * pairs * methods,
             smallest_p=design.smallest_p(spec.runs * pairs, methods),
-            least_runs=math.ceil(design.least_pairs(methods) / pairs),
+            least_runs=design.least_runs(spec),
         )
         if spec.benchmarks:
             trials = comparison.planned_searches * (spec.search.trials or 0)

@@ -18,6 +18,7 @@ from swarmlens_search.settings import read_settings
 DEFAULT_RUNS = 10
 MAX_SEARCHES = 10_000
 LEVEL = 0.05  # of significance
+LEAST_P = 1e-300  # a smaller p is given as this, since it would soon be rounded to 0
 
 
 @dataclass(frozen=True)
@@ -120,12 +121,16 @@ def settings_by_method(comparison: Comparison, plans: PlanCatalogue) -> dict[str
 
 def smallest_p(pairs: int, methods: int) -> float:
     """What a method that wins every pair gets from Wilcoxon's test, after Holm's correction."""
-    return min(1.0, 2 * 0.5**pairs * math.comb(methods, 2))
+    return min(1.0, max(LEAST_P, 2 * 0.5**pairs * math.comb(methods, 2)))
 
 
 def least_pairs(methods: int) -> int:
     """With fewer pairs than this, no difference can be significant."""
     return next(pairs for pairs in itertools.count(1) if smallest_p(pairs, methods) < LEVEL)
+
+
+def least_runs(spec: ComparisonSpec) -> int:
+    return math.ceil(least_pairs(len(spec.methods)) / pairs_in_a_run(spec))
 
 
 def pairs_in_a_run(spec: ComparisonSpec) -> int:
