@@ -17,7 +17,6 @@ from swarmlens_search.methods.whale import Whale
 __all__ = ["METHODS", "Array", "Method", "OptunaSampler"]
 
 METHODS: dict[str, type[Method]] = {
-    "guided": GuidedSwarm,
     "pso": ParticleSwarm,
     "gwo": GreyWolf,
     "woa": Whale,
@@ -25,6 +24,7 @@ METHODS: dict[str, type[Method]] = {
     "bees": Bees,
     "bayes": Bayes,
     "random": RandomSearch,
+    "guided": GuidedSwarm,
     "evolution": Evolution,
     "tpe": Tpe,
     "cma-es": CmaEs,
