@@ -58,6 +58,15 @@ def main_job(folder: Path, source: str) -> None:
     compared = json.loads(run(searching / "swarmlens", *arguments, "--json", folder=folder))
     print(f"  compared {[row['method'] for row in compared['tables']['summary']]}", flush=True)
 
+    shutil.copy(ROOT / "examples/separable.py", folder)
+    own = ("--space=separable.py:Separable", *QUICK)
+    run(searching / "swarmlens-check-space", "separable.py:Separable", folder=folder)
+    run(searching / "swarmlens", "search", data, *own, folder=folder)
+    arguments = ("compare", data, "--method=guided", "--runs=1", "--out=own.tex", *own)
+    run(searching / "swarmlens", *arguments, folder=folder)
+    run("pdflatex", "-interaction=nonstopmode", "own.tex", folder=folder)
+    print("  searched and compared a space of the user's own, and compiled its tables", flush=True)
+
 
 def main() -> None:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:

@@ -185,6 +185,8 @@ def test_widths_stay_within_their_bounds():
 
 @pytest.mark.parametrize("method", ["ladder", "bayes-bees", "taguchi", *METHODS])
 def test_a_search_stores_every_default(method):
+    if method == "optuna-gp":
+        pytest.importorskip("torch")
     plans, spec = PlanCatalogue(), completed(SearchSpec(method=method))
     assert set(plans.keys(spec)) - set(spec.settings) <= {"aspect"}
     bare = replace(spec, settings=LADDER_BOUNDS if method == "ladder" else {})

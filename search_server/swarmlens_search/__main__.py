@@ -50,6 +50,10 @@ def search_server(
             metavar="FILE.py:CLASS", help="Offer this method, by its class's name in lower case."
         ),
     ] = None,
+    space: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE.py:CLASS", help="Offer this space, in the same way."),
+    ] = None,
     face_detector: options.FaceDetectorFile = None,
     on_demand: Annotated[bool, typer.Option("--on-demand", hidden=True)] = False,
 ) -> None:
@@ -84,6 +88,7 @@ def search_server(
             storage=None if on_demand else storage,
             detector_file=face_detector,
             method_files=method or [],
+            space_files=space or [],
             on_demand=on_demand,
         )
     )

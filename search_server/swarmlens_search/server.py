@@ -15,6 +15,7 @@ from swarmlens.v1 import search_pb2, search_pb2_grpc
 from swarmlens_core.access import Access
 from swarmlens_core.hosting import Host, stop_signal
 from swarmlens_core.plugins import load_plugins
+from swarmlens_search.families.own.loading import SpaceCatalogue
 from swarmlens_search.jobs.comparisons.coordinator import Comparisons
 from swarmlens_search.jobs.searches.coordinator import DATASETS, Coordinator
 from swarmlens_search.methods.loading import MethodCatalogue
@@ -44,6 +45,7 @@ async def serve(
     storage: str | None,
     detector_file: Path | None,
     method_files: list[str],
+    space_files: list[str],
     on_demand: bool,
 ) -> None:
     stopping = stop_signal()
@@ -58,7 +60,8 @@ async def serve(
         # Nobody chose to open this port, so only the home's owner may use it.
         access = Access(home_token=secrets.token_urlsafe(32)) if on_demand else access
         host = Host(listen, access)
-        plans = PlanCatalogue(MethodCatalogue(method_files, any_file=on_demand))
+        methods = MethodCatalogue(method_files, any_file=on_demand)
+        plans = PlanCatalogue(methods, SpaceCatalogue(space_files, any_file=on_demand))
         store = Store(stack.enter_context(open_storage(storage, home.folder)))
         stack.callback(store.close)
         executor = await _executor(dask, workers, home.folder / DATASETS)
@@ -67,7 +70,7 @@ async def serve(
         coordinator = Coordinator(home.folder, store, pool, plans, detector_file)
         stack.push_async_callback(coordinator.close)
         await coordinator.open()
-        comparisons = Comparisons(coordinator, store)
+        comparisons = Comparisons(coordinator, store, methods, home.folder)
         stack.push_async_callback(comparisons.close)
         await comparisons.open()
 

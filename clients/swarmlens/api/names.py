@@ -32,7 +32,9 @@ def method_file(method: str) -> tuple[str, str] | None:
 
 
 def method_label(method: str) -> str:
-    return method.rpartition(":")[2].lower()
+    """Leaves out a file's path, and puts a method's own settings in brackets."""
+    name, _, settings = method.rpartition(":")[2].lower().partition(",")
+    return f"{name}({settings})" if settings else name
 
 
 def dataset_name(name_or_id: str) -> str:

@@ -286,7 +286,7 @@ class SearchClient(Connection):
             self.delete_search(name)
 
     def report(self, name: str, form: str = "html", table: str = "") -> bytes:
-        """Returns the report as `html`, `json` or `text`, or one `table` of it as `csv`."""
+        """Returns the report in a `form` that search.proto lists, or one table or figure of it."""
         request = pb.DownloadReportRequest(name=self.find(name).name, format=form, table=table)
         return b"".join(piece.data for piece in self._responses(self._stub.DownloadReport, request))
 

@@ -9,6 +9,8 @@ from swarmlens.errors import InvalidInputError
 if TYPE_CHECKING:
     from swarmlens.api.search_client import SearchClient
 
+_REPORT_FORMATS = ("html", "json", "csv", "tex", "pdf", "svg", "zip")
+
 
 def require_writable(file: Path) -> None:
     """Fails before the work, not after it."""
@@ -21,8 +23,8 @@ def require_writable(file: Path) -> None:
 def report_format(file: Path) -> str:
     """Returns the format that the file's suffix names, and checks that it can be written."""
     require_writable(file)
-    if (form := file.suffix.lower().removeprefix(".")) not in ("html", "json", "csv"):
-        raise InvalidInputError(f"{file} must end in .html, .json or .csv")
+    if (form := file.suffix.lower().removeprefix(".")) not in _REPORT_FORMATS:
+        raise InvalidInputError(f"{file} must end in one of .{', .'.join(_REPORT_FORMATS)}")
     return form
 
 

@@ -84,7 +84,12 @@ def resume(
 def report(
     name: options.SearchId,
     out: options.ReportFile = None,
-    table: Annotated[str, typer.Option(metavar="NAME", help="For .csv: which table.")] = "trials",
+    table: Annotated[
+        str,
+        typer.Option(
+            "--table", "--figure", metavar="NAME", help="Which one, for .csv, .tex, .pdf or .svg."
+        ),
+    ] = "",
     server: options.SearchServer = None,
     home: options.HomeFolder = None,
     connection: options.ConnectionFile = None,
@@ -213,9 +218,8 @@ def delete(
         else:
             job = client.find(name)
             client.delete(job.name)
-            if not keep_data:
+            dataset = (job.spec if isinstance(job, Search) else job.spec.search).dataset
+            if dataset and not keep_data:
                 with suppress(NotReadyError):
-                    client.delete_dataset(
-                        (job.spec if isinstance(job, Search) else job.spec.search).dataset
-                    )
+                    client.delete_dataset(dataset)
     say(f"deleted {id_of(name)}")

@@ -62,7 +62,10 @@ OutFile = Annotated[
 ]
 ReportFile = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="The report, as .html, .json or .csv. Default: ID.html."),
+    typer.Option(
+        metavar="FILE",
+        help="The report, as .html, .json, .csv, .tex, .pdf, .svg or .zip. Default: ID.html.",
+    ),
 ]
 FaceDetectorFile = Annotated[
     Path | None,

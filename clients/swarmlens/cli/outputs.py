@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 
 # The metadata entry as protobuf writes it, since a client has no ONNX library.
 _MODEL_METADATA = re.compile(rb"\x0a\x09swarmlens\x12[\x80-\xff]*[\x00-\x7f](\{.*)", re.DOTALL)
-_PAGE_MARK = b"content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n<title>"
+_REPORT_MARKS = {
+    "html": b"content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n<title>",
+    "tex": b"% Written by swarmlens.\n",
+    "pdf": b"/Creator (swarmlens)",
+    "svg": b"<dc:title>swarmlens</dc:title>",
+}
 # The later columns of a table depend on the search.
 _FIXED_COLUMNS = 3
 
@@ -94,8 +99,12 @@ def _search_of(model: bytes) -> str | None:
 
 
 def _is_report(old: bytes, form: str, new: bytes) -> bool:
-    if form == "html":
-        return _PAGE_MARK in old
+    if form in ("html", "pdf", "svg"):
+        return _REPORT_MARKS[form] in old
+    if form == "tex":  # a paper may hold a pasted table
+        return old.startswith(_REPORT_MARKS[form])
+    if form == "zip":
+        return old.endswith(b"swarmlens")
     if form == "csv":
         return old.startswith(BOM_UTF8) and (not new or _columns(old) == _columns(new))
     with suppress(ValueError, AttributeError):

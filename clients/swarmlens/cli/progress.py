@@ -85,12 +85,13 @@ def _introduce(job: Job) -> None:
         say(f"search {id_of(job.name)}: {method_label(job.spec.method)} on {job.spec.space}")
     elif isinstance(job, Comparison):
         spec = job.spec
+        subject = ", ".join(spec.benchmarks) or method_label(spec.search.space)
         pairs = job.planned_searches // len(spec.methods)
         say(
             f"comparison {id_of(job.name)}: {', '.join(map(method_label, spec.methods))} on "
-            f"{spec.search.space}, in {pairs} paired runs of {spec.search.trials} trials"
+            f"{subject}, in {pairs} paired runs of {spec.search.trials} trials"
         )
-        hopeless = ", so nothing can be significant at 5%: add --runs"
+        hopeless = f", so nothing can be significant at 5%: give --runs {job.least_runs} or more"
         smallest = f"the smallest p that this size allows is {job.smallest_p:.2g}"
         say(smallest + hopeless if job.smallest_p >= 0.05 else smallest)
 

@@ -15,7 +15,10 @@ from swarmlens.cli.running import STARTED
 from swarmlens.errors import InvalidInputError
 from swarmlens.models import MASK_MODEL
 
-METHODS = "pso, gwo, woa, bat, bees, bayes, bayes-bees, tpe, random, or FILE.py:CLASS."
+METHODS = (
+    "guided, pso, gwo, woa, bat, bees, bayes, bayes-bees, evolution, de, tpe, cma-es, optuna-gp, "
+    "mealpy, random, or FILE.py:CLASS."
+)
 
 Faces = Annotated[bool, typer.Option("--faces", help="Train on the largest face of each image.")]
 Region = Annotated[
@@ -23,7 +26,10 @@ Region = Annotated[
 ]
 Space = Annotated[
     str,
-    typer.Option(metavar="S", help="compact (the default), pretrained, conv-dense or sections."),
+    typer.Option(
+        metavar="S",
+        help="compact (the default), pretrained, conv-dense, sections, or FILE.py:CLASS.",
+    ),
 ]
 Preset = Annotated[str, typer.Option(metavar="P", help="masks, mask-paper or bees-paper.")]
 Trials = Annotated[
@@ -146,7 +152,7 @@ def shared_spec(
     return SearchSpec(
         faces=faces,
         region=parsing.parse_region(region),
-        space=space,
+        space=found_from_anywhere(space),
         preset=preset,
         time_limit_seconds=None if time_limit is None else parsing.parse_duration(time_limit),
         trials=trials,

@@ -87,7 +87,7 @@ class JobWatcher:
             outputs.write_report(self._client, comparison.name, out)
         if self._as_json:
             report = json.loads(self._client.report(comparison.name, "json"))
-            del report["tables"]["trials"]
+            report["tables"].pop("trials", None)
             results.print_json(results.job_json(comparison) | report)
             return
         took = clock_text(comparison.seconds)

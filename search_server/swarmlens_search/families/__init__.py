@@ -3,6 +3,7 @@
 from swarmlens_search.families.compact.space import CompactSpace
 from swarmlens_search.families.conv_dense.space import ConvDenseSpace
 from swarmlens_search.families.family import Family, KerasFamily
+from swarmlens_search.families.own.space import OwnSpace
 from swarmlens_search.families.pretrained.family import PretrainedFamily
 from swarmlens_search.families.pretrained.space import PretrainedSpace
 from swarmlens_search.families.sections.space import SectionsSpace
@@ -15,7 +16,13 @@ FAMILIES: dict[str, Family] = {
     "pretrained": PretrainedFamily(PretrainedSpace),
     "sections": KerasFamily(SectionsSpace),
 }
+# This one trains all spaces that users declare.
+OWN = KerasFamily(OwnSpace)
+
+
+def family_named(space: str) -> Family:
+    return FAMILIES.get(space, OWN)
 
 
 def family_of(candidate: Candidate) -> Family:
-    return next(f for f in FAMILIES.values() if f.space.candidate_type is type(candidate))
+    return next(f for f in (*FAMILIES.values(), OWN) if f.space.candidate_type is type(candidate))

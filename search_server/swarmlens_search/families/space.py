@@ -13,6 +13,7 @@ from pydantic import Field
 from swarmlens.api.conversion import from_plain
 from swarmlens.api.records import SearchSpec, Trial
 from swarmlens_search import settings
+from swarmlens_search.methods.method import Axis, Problem
 from swarmlens_search.recipes.recipe import TaskRecipe
 
 LANES = 8  # floats in an AVX2 register
@@ -103,6 +104,13 @@ class Space(ABC):
     @abstractmethod
     def decode(self, point: Sequence[float]) -> Candidate:
         """Every point of the unit cube gives a valid candidate."""
+
+    def axes(self) -> tuple[Axis, ...]:
+        """Tells methods which genes are whole numbers or categories."""
+        return (Axis(),) * len(self.genes)
+
+    def problem(self, trials: int) -> Problem:
+        return Problem(self.axes(), trials, self.decode)
 
     def typical_candidates(self) -> list[Candidate]:
         return [

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from swarmlens.api.records import DataSummary, SearchSpec
 from swarmlens.errors import InvalidInputError
-from swarmlens_search.families import FAMILIES
+from swarmlens_search.families.own.loading import SpaceCatalogue
 from swarmlens_search.families.space import Space
 from swarmlens_search.methods.bayes import Bayes
 from swarmlens_search.methods.bees import Bees
@@ -35,8 +35,11 @@ _PLANS: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
 
 
 class PlanCatalogue:
-    def __init__(self, methods: MethodCatalogue | None = None) -> None:
+    def __init__(
+        self, methods: MethodCatalogue | None = None, spaces: SpaceCatalogue | None = None
+    ) -> None:
         self._methods = methods or MethodCatalogue()
+        self._spaces = spaces or SpaceCatalogue()
 
     def keys(self, spec: SearchSpec) -> list[str]:
         return [key for kind in self._kinds(spec) for key in kind.model_fields]
@@ -50,7 +53,7 @@ class PlanCatalogue:
     def plan_for(self, spec: SearchSpec, data: DataSummary | None = None) -> Plan:
         """`spec` must be completed. A plan that is to be run needs the search's `data`."""
         own, *for_methods = (read_settings(kind, spec.settings) for kind in self._kinds(spec)[1:])
-        space: Any = _space(spec, data)
+        space: Any = _space(self._spaces.as_begun(spec), spec, data)
         plan: Plan
         if spec.method == LADDER:
             plan = Ladder(space, own, spec.seed, spec.trials)
@@ -69,13 +72,16 @@ class PlanCatalogue:
 
     def space_for(self, spec: SearchSpec, data: DataSummary | None = None) -> Space:
         """It needs no method, so a report can be made after a method's file has gone."""
-        return self.plan_for(spec, data).space if spec.method in _PLANS else _space(spec, data)
+        if spec.method in _PLANS:
+            return self.plan_for(spec, data).space
+        return _space(self._spaces.as_begun(spec), spec, data)
 
     def _kinds(self, spec: SearchSpec) -> tuple[type[Settings], ...]:
         """The settings of the space, of the plan, and of each method."""
-        for_space = named("space", FAMILIES, spec.space).space.Settings
+        for_space = self._spaces.get(spec.space).Settings
         if spec.method not in _PLANS:
-            return for_space, SingleMethod.Settings, self._method(spec.method).Settings
+            others = SingleMethod.Settings, self._method(spec.method).Settings
+            return self._spaces.settings_beside(spec.space, others), *others
         space, kinds = _PLANS[spec.method]
         if spec.space != space:
             raise InvalidInputError(f"{spec.method} runs only on the space {space}")
@@ -88,8 +94,7 @@ class PlanCatalogue:
         raise InvalidInputError(f"there is no method {name!r}: choose from {choices}")
 
 
-def _space(spec: SearchSpec, data: DataSummary | None) -> Space:
-    kind = FAMILIES[spec.space].space
+def _space(kind: type[Space], spec: SearchSpec, data: DataSummary | None) -> Space:
     settings = read_settings(kind.Settings, spec.settings)
     return kind(settings, (data.largest_height, data.largest_width)) if data else kind(settings)
 

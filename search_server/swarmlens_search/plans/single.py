@@ -45,7 +45,7 @@ class SingleMethod(StagedPlan):
         return await run_method(
             context,
             SEARCH,
-            self._method(len(self.space.genes), rng, self._for_method),
+            self._method.on(self.space.problem(self._points), rng, self._for_method),
             points=self._points,
             effort=effort,
             seeds=self.seeds(self.settings.replicates),

@@ -17,6 +17,7 @@ from swarmlens_search.families.bounds import (
     pick,
 )
 from swarmlens_search.families.space import LANES, Candidate, Space
+from swarmlens_search.methods.method import Axis
 
 KERNEL = 3
 POOL = 3
@@ -99,6 +100,11 @@ class ConvDenseSpace(Space):
 
     candidate_type = ConvDense
     genes = ("conv_layers", "epochs", "batch_size", "dense_layers", *_FILTER_GENES, *_NEURON_GENES)
+
+    def axes(self) -> tuple[Axis, ...]:
+        levels = {name: getattr(self.settings, name).values() for name in self.genes}
+        levels["batch_size"] = self.settings.batch_size.doublings()
+        return tuple(Axis(len(values)) for values in levels.values())
 
     def decode(self, point: Sequence[float]) -> ConvDense:
         genes = dict(zip(self.genes, point, strict=True))

@@ -8,6 +8,7 @@ from swarmlens_search.families.bounds import Bounds, Interval, between, pick, wi
 from swarmlens_search.families.pretrained.backbones import BACKBONES
 from swarmlens_search.families.pretrained.graph import KINDS
 from swarmlens_search.families.space import Candidate, Shape, Space
+from swarmlens_search.methods.method import Axis
 
 _SIZES = (96, 160, 224, 320)
 # A kind is left out while its gene is under this, so that a search can drop it altogether.
@@ -65,6 +66,10 @@ class PretrainedSpace(Space):
 
     def shapes(self) -> list[Shape]:
         return [(size, size) for size in self.sizes()]
+
+    def axes(self) -> tuple[Axis, ...]:
+        backbones = len(BACKBONES) if self.settings.backbone == "any" else 1
+        return Axis(backbones, ordered=False), Axis(len(self.sizes())), *super().axes()[2:]
 
     def decode(self, point: Sequence[float]) -> Pretrained:
         s, (backbone, size, ridge, *genes) = self.settings, map(float, point)

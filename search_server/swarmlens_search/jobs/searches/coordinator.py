@@ -23,7 +23,7 @@ from swarmlens.errors import (
 from swarmlens_core.stored import remove_hidden_folders
 from swarmlens_search.datasets.library import Library
 from swarmlens_search.evaluators.costs import TypicalCost
-from swarmlens_search.families import FAMILIES
+from swarmlens_search.families import family_named
 from swarmlens_search.jobs.lifecycle import Lifecycle
 from swarmlens_search.jobs.searches import specs
 from swarmlens_search.jobs.searches.preparation import Preparation
@@ -140,7 +140,7 @@ class Coordinator(Lifecycle[Search]):
             spec = specs.for_dataset(
                 spec, plan.space, self.library.get(spec.dataset).summary, start
             )
-        if FAMILIES[spec.space].needs_tensorflow:
+        if family_named(spec.space).needs_tensorflow:
             self.pool.executor.warm()
         now = datetime.now(UTC)
         return Search(

@@ -14,7 +14,7 @@ from swarmlens_search.evaluators.costs import Costs, TypicalCost, too_little_tim
 from swarmlens_search.evaluators.forecast import Forecast
 from swarmlens_search.evaluators.model_limits import ModelLimits
 from swarmlens_search.evaluators.training import GRACE_SECONDS, TrainingEvaluator
-from swarmlens_search.families import FAMILIES
+from swarmlens_search.families import family_named
 from swarmlens_search.families.worker_jobs import (
     WORK_PER_CHUNK,
     ExportJob,
@@ -58,7 +58,7 @@ class SearchRun:
         """Returns the fields of the search that hold its result."""
         tracked = self._tracked
         tracked.expected_end = self._deadline
-        if FAMILIES[self._spec.space].needs_tensorflow:
+        if family_named(self._spec.space).needs_tensorflow:
             self._pool.executor.warm()
         # A resumed search that has a winner gets its export, however little time is left.
         try:

@@ -19,6 +19,7 @@ from swarmlens.api.records import (
 )
 from swarmlens.errors import InvalidInputError
 from swarmlens_core.locators import LOCATORS
+from swarmlens_search.families import FAMILIES
 from swarmlens_search.families.space import Space
 from swarmlens_search.plans.catalogue import LADDER, PlanCatalogue, named, own_space
 from swarmlens_search.plans.fine_tuning import FINE_TUNE, tuning_spec
@@ -36,9 +37,9 @@ def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None
         raise InvalidInputError("fine-tuning needs a model to start from: give --from")
     preset = named("preset", PRESETS, spec.preset) if spec.preset else DEFAULT
     method = spelled(spec.method) or preset.method
-    space = spec.space.lower() or own_space(method) or preset.space
+    space = spelled(spec.space) or own_space(method) or preset.space
     if (spec.method, method) == ("", LADDER) and space != own_space(LADDER):
-        method = "pso"
+        method = "pso" if space in FAMILIES else "guided"
     seconds = spec.time_limit_seconds
     if seconds is None and spec.trials is None:
         seconds = preset.seconds
