@@ -301,6 +301,7 @@ class ComparisonSpec:
     methods: tuple[str, ...] = ()
     test_shares: tuple[float, ...] = ()
     runs: int = 0
+    benchmarks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -310,6 +311,7 @@ class Comparison(Job):
     planned_searches: int = 0
     effort: float = 0.0
     smallest_p: float = 1.0
+    least_runs: int = 0
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from swarmlens_search.families.conv_dense.space import ConvDenseSpace
 from swarmlens_search.families.family import Family, KerasFamily
 from swarmlens_search.families.fine_tuned.family import FineTunedFamily
 from swarmlens_search.families.fine_tuned.space import FineTunedSpace
+from swarmlens_search.families.own.space import OwnSpace
 from swarmlens_search.families.pretrained.family import PretrainedFamily
 from swarmlens_search.families.pretrained.space import PretrainedSpace
 from swarmlens_search.families.sections.space import SectionsSpace
@@ -18,10 +19,16 @@ FAMILIES: dict[str, Family] = {
     "pretrained": PretrainedFamily(PretrainedSpace),
     "sections": KerasFamily(SectionsSpace),
 }
+# This one trains all spaces that users declare.
+OWN = KerasFamily(OwnSpace)
+
+
+def family_named(space: str) -> Family:
+    return FAMILIES.get(space, OWN)
 
 
 def family_of(candidate: Candidate) -> Family:
-    return next(f for f in FAMILIES.values() if f.space.candidate_type is type(candidate))
+    return next(f for f in (*FAMILIES.values(), OWN) if f.space.candidate_type is type(candidate))
 
 
 def space_name(space: Space) -> str:

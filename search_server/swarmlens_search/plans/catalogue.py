@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from swarmlens.api.records import DataSummary, SearchSpec, Trial
 from swarmlens.errors import InvalidInputError
 from swarmlens_search.families import FAMILIES
+from swarmlens_search.families.own.loading import SpaceCatalogue
 from swarmlens_search.families.space import Space
 from swarmlens_search.methods.bayes import Bayes
 from swarmlens_search.methods.bees import Bees
@@ -46,8 +47,11 @@ _RIVAL_SETTINGS = {COMPACT: LADDER_BOUNDS | {"width": "8..256"}, FINE_TUNED: tun
 
 
 class PlanCatalogue:
-    def __init__(self, methods: MethodCatalogue | None = None) -> None:
+    def __init__(
+        self, methods: MethodCatalogue | None = None, spaces: SpaceCatalogue | None = None
+    ) -> None:
         self._methods = methods or MethodCatalogue()
+        self._spaces = spaces or SpaceCatalogue()
 
     def keys(self, spec: SearchSpec) -> list[str]:
         return [key for kind in self._kinds(spec) for key in kind.model_fields]
@@ -62,7 +66,7 @@ class PlanCatalogue:
         """`spec` must be completed. A plan that is to be run needs the search's `data`."""
         own: Any
         own, *for_methods = (read_settings(kind, spec.settings) for kind in self._kinds(spec)[1:])
-        space: Any = _space(spec, data)
+        space: Any = _space(self._spaces.as_begun(spec), spec, data)
         plan: Plan
         if spec.method == AUTO:
             method, rival_named = self._method(own.swarm), partial(_rival, spec, data)
@@ -91,14 +95,16 @@ class PlanCatalogue:
         if trial and spec.method == AUTO and trial.space != spec.space:
             teacher = json.loads(trial.candidate).get("teacher")
             return _rival(spec, data, trial.space, {"teacher": teacher} if teacher else {}).space
-        has_own_genes = spec.method in _PLANS and spec.method != AUTO
-        return self.plan_for(spec, data).space if has_own_genes else _space(spec, data)
+        if spec.method in _PLANS and spec.method != AUTO:
+            return self.plan_for(spec, data).space
+        return _space(self._spaces.as_begun(spec), spec, data)
 
     def _kinds(self, spec: SearchSpec) -> tuple[type[Settings], ...]:
         """The settings of the space, of the plan, and of each method."""
-        for_space = named("space", FAMILIES, spec.space).space.Settings
+        for_space = self._spaces.get(spec.space).Settings
         if spec.method not in _PLANS:
-            return for_space, SingleMethod.Settings, self._method(spec.method).Settings
+            others = SingleMethod.Settings, self._method(spec.method).Settings
+            return self._spaces.settings_beside(spec.space, others), *others
         spaces, kinds = _PLANS[spec.method]
         if spec.space not in spaces:
             raise InvalidInputError(f"{spec.method} runs only on the space {' or '.join(spaces)}")
@@ -111,8 +117,7 @@ class PlanCatalogue:
         raise InvalidInputError(f"there is no method {name!r}: choose from {choices}")
 
 
-def _space(spec: SearchSpec, data: DataSummary | None) -> Space:
-    kind = FAMILIES[spec.space].space
+def _space(kind: type[Space], spec: SearchSpec, data: DataSummary | None) -> Space:
     settings = read_settings(kind.Settings, spec.settings)
     return kind(settings, (data.largest_height, data.largest_width)) if data else kind(settings)
 
@@ -122,7 +127,7 @@ def _rival(spec: SearchSpec, data: DataSummary | None, name: str, own: dict[str,
         own = {"image_size": "28..128"} | own
     shared = {key: spec.settings[key] for key in Space.Settings.model_fields}
     space: Any = _space(
-        replace(spec, space=name, settings=_RIVAL_SETTINGS[name] | shared | own), data
+        FAMILIES[name].space, replace(spec, settings=_RIVAL_SETTINGS[name] | shared | own), data
     )
     if name == COMPACT:
         return Ladder(space, Ladder.Settings(), spec.seed, None)

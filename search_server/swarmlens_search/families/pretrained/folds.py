@@ -73,7 +73,8 @@ def _searched(search: InnerSearch, fitter: Fitter, examples: Examples) -> Pretra
 
     for point in search.space.even_points():
         loss_at(point)
-    method, done = search.method(len(search.space.genes), np.random.default_rng(search.seed)), 0
+    problem, done = search.space.problem(search.points), 0
+    method = search.method.on(problem, np.random.default_rng(search.seed))
     while done < search.points and time.monotonic() < (search.stop_at or np.inf):
         points = method.ask(done / search.points)
         errors = [loss_at(point) for point in points[: search.points - done].tolist()]

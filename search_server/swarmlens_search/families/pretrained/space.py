@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator
 
@@ -10,6 +10,7 @@ from swarmlens_search.families.backbones.catalogue import Backbone, Network, inp
 from swarmlens_search.families.bounds import Interval, between, gene_of, pick
 from swarmlens_search.families.pretrained.graph import KINDS, kinds_of
 from swarmlens_search.families.space import Candidate, Shape, Space
+from swarmlens_search.methods.method import Axis
 
 # A body is one network, or a convolutional one and a transformer side by side.
 Body = tuple[Network, ...]
@@ -104,15 +105,16 @@ class PretrainedSpace(Space):
         # It is exact, where `image_size` is only the most.
         input_side: int | None = Field(None, ge=8, le=512)
         ridge: Annotated[Interval, between(1e-5, 1000)] = Interval(0.003, 3)
+        rank_by: Literal["accuracy", "loss"] = "accuracy"
 
     candidate_type = Pretrained
     most_images_at_default_share = 10_000
-    ranks_by_loss = True
     genes = ("networks", "ridge", *KINDS)
 
     def __init__(self, settings: Any = None, largest_input: Shape = (512, 512)) -> None:
         super().__init__(settings, largest_input)
         self.bodies = bodies_in(self.settings.networks)
+        self.ranks_by_loss = self.settings.rank_by == "loss"
 
     def backbones(self) -> list[Backbone]:
         return list(dict.fromkeys(network.backbone for body in self.bodies for network in body))
@@ -125,6 +127,9 @@ class PretrainedSpace(Space):
         own = {"networks": text_of(candidate.networks), "ridge": candidate.ridge}
         own |= {"input_side": candidate.image_size, "face_scale": self.settings.face_scale}
         return {"space": "pretrained"} | {key: str(value) for key, value in own.items()}
+
+    def axes(self) -> tuple[Axis, ...]:
+        return Axis(len(self.bodies), ordered=False), *super().axes()[1:]
 
     def decode(self, point: Sequence[float]) -> Pretrained:
         genes = dict(zip(self.genes, map(float, point), strict=True))

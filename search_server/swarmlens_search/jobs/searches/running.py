@@ -13,7 +13,7 @@ from swarmlens_search.evaluators.fetcher import Fetcher
 from swarmlens_search.evaluators.forecast import Forecast
 from swarmlens_search.evaluators.model_limits import ModelLimits
 from swarmlens_search.evaluators.training import GRACE_SECONDS, TrainingEvaluator
-from swarmlens_search.families import FAMILIES, space_name
+from swarmlens_search.families import family_named, space_name
 from swarmlens_search.families.space import Space
 from swarmlens_search.families.worker_jobs import (
     WORK_PER_CHUNK,
@@ -63,7 +63,7 @@ class SearchRun:
         """Returns the fields of the search that hold its result."""
         tracked = self._tracked
         tracked.expected_end = self.deadline
-        if FAMILIES[self._spec.space].needs_tensorflow:
+        if family_named(self._spec.space).needs_tensorflow:
             self.pool.executor.warm()
         # A resumed search that has a winner gets its export, however little time is left.
         try:
@@ -165,7 +165,7 @@ class SearchRun:
         costs = Costs(len(data.labels), len(data.validation), len(test))
         costs.learn(job, trained)
         testing = max(map(costs.testing, plan.possible_winners()), default=0)
-        if not FAMILIES[self._spec.space].needs_tensorflow and plan is self._plan:
+        if not family_named(self._spec.space).needs_tensorflow and plan is self._plan:
             testing = _TESTING_MARGIN * len(test) * exported.footprint.latency_ms / 1000
         # The export may get a new worker, and a larger network on a busier machine.
         restarting = 0 if FORKS_WORKERS else began - asked - trained.seconds

@@ -19,6 +19,7 @@ from swarmlens.api.records import (
 )
 from swarmlens.errors import InvalidInputError
 from swarmlens_core.locators import LOCATORS
+from swarmlens_search.families import FAMILIES
 from swarmlens_search.families.pretrained.fitting import MOST_IMAGES
 from swarmlens_search.families.pretrained.space import BODIES, PretrainedSpace
 from swarmlens_search.families.space import Space
@@ -46,9 +47,9 @@ def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None
         raise InvalidInputError("fine-tuning needs a model to start from: give --from")
     preset = named("preset", PRESETS, spec.preset) if spec.preset else DEFAULT
     method = spelled(spec.method) or (AUTO if _leaves_the_choice(spec) else preset.method)
-    space = spec.space.lower() or own_space(method) or preset.space
+    space = spelled(spec.space) or own_space(method) or preset.space
     if (spec.method, method) == ("", LADDER) and space != own_space(LADDER):
-        method = "pso"
+        method = "pso" if space in FAMILIES else "guided"
     seconds, is_space_given = spec.time_limit_seconds, bool(spec.space and not spec.method)
     if seconds is None and spec.trials is None:
         seconds = preset.seconds
@@ -58,7 +59,7 @@ def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None
     inherited = {key: value for key, value in preset.settings.items() if key in known}
     inherited = plans.defaults(spec) | (LADDER_BOUNDS if method == LADDER else {}) | inherited
     if method == AUTO:
-        inherited |= {"rivals": "none"} if is_space_given else {}
+        inherited |= {"rank_by": "loss"} | ({"rivals": "none"} if is_space_given else {})
     if method == AUTO and "networks" not in spec.settings:
         inherited["networks"] = ",".join(BODIES)
         spec = replace(

@@ -70,7 +70,7 @@ async def search_frozen(
     trials += await run_method(
         context,
         SEARCH,
-        method(len(space.genes), np.random.default_rng(seed)),
+        method.on(space.problem(points), np.random.default_rng(seed)),
         points=points,
         effort=effort,
         seeds=[seed],
