@@ -22,12 +22,16 @@ def view(colour, seed=0):
 
 
 class Camera(socketserver.ThreadingTCPServer):
-    """Sends `colour` 30 times a second. Raising `stalled` silences that many connections."""
+    """Sends `colour`, or else `picture`, 30 times a second.
+
+    Raising `stalled` silences that many connections.
+    """
 
     daemon_threads = True
 
     def __init__(self, scheme, colour):
         super().__init__(("127.0.0.1", 0), {"http": _Http, "rtsp": _Rtsp}[scheme])
+        self.gives_snapshots, self.picture = False, None
         self.url = f"{scheme}://127.0.0.1:{self.server_address[1]}/camera"
         self.colour, self.connections, self.stalled = colour, 0, 0
         self.seconds_behind, self.is_frozen = 0, False
@@ -41,7 +45,13 @@ class Camera(socketserver.ThreadingTCPServer):
         self.connections = number = self.connections + 1
         while not self.closed.wait(1 / 30):
             if number > self.stalled:
-                yield view(self.colour, 0 if self.is_frozen else None)
+                yield self._jpeg()
+
+    def _jpeg(self):
+        if self.picture is None:
+            return view(self.colour, 0 if self.is_frozen else None)
+        noise = np.random.default_rng().integers(0, 2, self.picture.shape[:2], np.uint8)
+        return encoded(self.picture ^ noise[..., None], quality=95)
 
     def handle_error(self, request, client_address):
         """Clients hang up."""
@@ -66,6 +76,11 @@ class _Http(_Handler):
         basic = f"Basic {base64.b64encode(camera.login.encode()).decode()}"
         if camera.login and headers.get("Authorization") != basic:
             self.wfile.write(b'HTTP/1.0 401 No\r\nWWW-Authenticate: Basic realm="x"\r\n\r\n')
+            return
+        if camera.gives_snapshots:
+            jpeg = next(camera.jpegs())
+            head = b"HTTP/1.0 200 OK\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
+            self.wfile.write(head % len(jpeg) + jpeg[: -100 if camera.is_link_slow else None])
             return
         self.wfile.write(
             b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace;boundary=x\r\n\r\n"

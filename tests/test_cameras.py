@@ -5,12 +5,15 @@ import queue
 import struct
 import subprocess
 import time
+from datetime import datetime
 from pathlib import Path
 
 import cv2
 import numpy as np
 import psutil
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from network_cameras import Camera
 from samples import (
@@ -32,6 +35,7 @@ from swarmlens.system.files import write_whole
 from swarmlens.watch import CameraLoop, open_source
 from swarmlens.watch.sources.freshness import FreezeDetector, LagDetector
 from swarmlens.watch.sources.live import LiveSource, jpeg_capture
+from swarmlens.watch.sources.pace import Pace
 from swarmlens.watch.sources.source import without_secrets
 
 
@@ -185,6 +189,45 @@ def test_a_link_that_rests_between_pictures_keeps_up_at_any_rate():
             backlog.require_pauses(number * period, (number + 0.6) * period)
 
 
+def test_snapshots_take_a_password_and_one_that_is_cut_short_is_a_fault(colours):
+    with Camera("http", RED) as camera:
+        camera.gives_snapshots, camera.login = True, "admin:p@ss"
+        with open_source(camera.url.replace("//", "//admin:p%40ss@"), fps=20) as source:
+            observations = iter(CameraLoop(source, colours))
+            assert [first_label(observations) for _ in range(3)] == ["no_mask"] * 3
+            assert camera.connections >= 3
+            camera.is_link_slow = True
+            eventually(lambda: "stopped sending" in source.problem)
+            camera.is_link_slow, camera.colour = False, GREEN
+            eventually(lambda: first_label(observations) == "mask")
+
+
+@given(st.sampled_from([5, 10, 25, 30]), st.sampled_from([0.5, 2, 5]), st.randoms())
+def test_the_pace_keeps_its_rate_through_jitter(camera_rate, rate, random):
+    pace = Pace(rate)
+    times = [(n + random.uniform(0, 0.4)) / camera_rate for n in range(20 * camera_rate)]
+    assert 20 * rate <= sum(map(pace.takes, times)) <= 20 * rate + 1
+
+
+def test_a_webcam_is_asked_for_the_chosen_resolution(monkeypatch, tmp_path):
+    video, real, asked = str(write_video(tmp_path / "in.mp4", [RED] * 300)), cv2.VideoCapture, {}
+
+    class Webcam:
+        set = staticmethod(asked.__setitem__)
+
+        def __init__(self, *_):
+            self.capture = real(video)
+
+        def __getattr__(self, name):
+            return getattr(self.capture, name)
+
+    monkeypatch.setattr(cv2, "VideoCapture", Webcam)
+    with open_source("0", resolution=(1280, 720)) as source:
+        next(iter(source))
+    assert (asked[cv2.CAP_PROP_FRAME_WIDTH], asked[cv2.CAP_PROP_FRAME_HEIGHT]) == (1280, 720)
+    assert "only a webcam" in failure("camera", video, "--resolution=1280x720")
+
+
 def test_motion_jpeg_needs_no_lengths_and_takes_a_password(colours):
     with Camera("http", RED) as camera:
         camera.states_length, camera.login = False, "admin:p@ss"
@@ -248,7 +291,7 @@ def test_a_busy_pi_camera_is_named_and_leaks_no_pipe(pi_camera):
     before = psutil.Process().num_fds()
     for _ in range(50):
         with pytest.raises(UnavailableError, match="another program"):
-            PiCamera(0)
+            PiCamera(0, (640, 480))
     gc.collect()
     assert psutil.Process().num_fds() < before + 25
 
@@ -257,7 +300,7 @@ def test_a_live_source_hands_over_only_its_newest_frame():
     pictures, asked = queue.Queue(), queue.Queue()
 
     class Device:
-        def grab(self):
+        def grab(self, due):
             asked.put(True)
             picture = pictures.get()
             return jpeg_capture(picture)
@@ -280,7 +323,9 @@ def test_a_live_source_hands_over_only_its_newest_frame():
 def test_a_video_keeps_every_frame_and_can_be_annotated(colour_server, tmp_path):
     video = write_video(tmp_path / "in.mp4", [RED, GREEN, BLUE] * 20)
     out = tmp_path / "out.mp4"
+    began = time.time()
     lines = json_lines("camera", video, "--server", colour_server.address, "--video", out)
+    assert began < datetime.fromisoformat(lines[0]["time"]).timestamp() < time.time()
     assert [line["frame"] for line in lines] == list(range(60))
     assert tuple(line["predictions"][0]["label"] for line in lines) == COLOUR_LABELS * 20
     assert min(lines[-1]["fps"], lines[-1]["latency_ms"]) > 0

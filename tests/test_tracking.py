@@ -46,6 +46,16 @@ def test_a_resting_face_keeps_the_box_of_a_still(client, portraits):
     assert all([p.box for p in found] == still for found in streamed(client, [image] * 40, 30))
 
 
+def test_a_face_keeps_its_number_while_it_moves_or_is_briefly_missed(client, portraits):
+    def pair(n):
+        return scene([(portraits[0], 20 + 40 * n, 20, 200), (portraits[1], 480 - 30 * n, 300, 110)])
+
+    images = [*map(pair, range(5)), scene([]), pair(6), *[scene([])] * 7, pair(6)]
+    tracks = [[face.track for face in faces] for faces in streamed(client, images, 5)]
+    assert tracks == [[1, 2]] * 5 + [[], [1, 2]] + [[]] * 7 + [[3, 4]]
+    assert client.classify(images[0])[0].track is None
+
+
 def test_stills_in_a_stream_always_get_full_detection(client, portraits):
     images = [scene([]), scene([(portraits[1], 300, 200, 30)])]
     verdicts = client.stream(Frame(n, image) for n, image in enumerate(images))

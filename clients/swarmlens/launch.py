@@ -1,6 +1,9 @@
 """Runs a server as a child process, for scripts that need one only while they run."""
 
+import os
 import re
+import runpy
+import signal
 import subprocess
 import sys
 import threading
@@ -20,6 +23,8 @@ class ServerProcess:
 
     with ServerProcess("inference", "model.onnx") as server:
         predictions = InferenceClient(server.address).classify("photo.jpg")
+
+    A `tied` server ends with this process, even if that is killed, and does not hear Ctrl-C.
     """
 
     def __init__(
@@ -28,10 +33,16 @@ class ServerProcess:
         *arguments: str | Path,
         listen: str = "127.0.0.1:0",
         env: Mapping[str, str] | None = None,
+        tied: bool = False,
     ) -> None:
-        command = [sys.executable, "-P", "-m", f"swarmlens_{kind}", "--listen", listen]
+        modules = [__name__, f"swarmlens_{kind}"] if tied else [f"swarmlens_{kind}"]
         self.process = subprocess.Popen(
-            [*command, *map(str, arguments)], stderr=subprocess.PIPE, encoding="utf-8", env=env
+            [sys.executable, "-P", "-m", *modules, "--listen", listen, *map(str, arguments)],
+            stdin=subprocess.PIPE if tied else None,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            env=env,
+            start_new_session=tied,
         )
         self.log: deque[str] = deque(maxlen=_KEPT_LOG_LINES)
         assert self.process.stderr is not None
@@ -51,6 +62,8 @@ class ServerProcess:
             self.process.wait(_STOP_SECONDS)
         finally:
             self.process.kill()
+            if self.process.stdin:
+                self.process.stdin.close()
 
     def __enter__(self) -> Self:
         return self
@@ -63,3 +76,14 @@ class ServerProcess:
         with self.process.stderr as lines:
             for line in lines:
                 self.log.append(line)
+
+
+def _stop_when_input_ends() -> None:
+    """The system closes the parent's end of the pipe, however the parent ends."""
+    os.read(0, 1)
+    signal.raise_signal(signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_stop_when_input_ends, daemon=True).start()
+    runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)

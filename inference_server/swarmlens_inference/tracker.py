@@ -8,6 +8,7 @@ import numpy as np
 
 from swarmlens_core.faces import Face, FaceDetector, Region, distinct, full_scale
 from swarmlens_core.pictures import CROP_DETAIL, Picture, Pixels
+from swarmlens_inference.identities import Identities
 from swarmlens_inference.motion import ScanHistory, sketch
 
 # Times are capture times. Where the picture has changed, a coarse scan finds large new faces and a
@@ -38,6 +39,7 @@ class FaceTracker:
 
     def __init__(self) -> None:
         self._tracks: list[_Track] = []
+        self.identities = Identities()
         self._size = (0, 0)
         self._next_full = self._last_frame = -np.inf
         self._coarse, self._fine = ScanHistory(), ScanHistory()

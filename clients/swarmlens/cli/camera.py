@@ -1,5 +1,6 @@
 """The command that streams a camera to the inference server, or records it."""
 
+import re
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +17,18 @@ from swarmlens.system.extras import require_extra
 OutputVideo = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a video with the boxes and labels.")
 ]
+Resolution = Annotated[
+    str | None,
+    typer.Option(metavar="WxH", help="What to ask a webcam or Pi camera for. Default: 640x480."),
+]
+
+
+def size_of(resolution: str | None) -> tuple[int, int] | None:
+    if resolution is None:
+        return None
+    if not (sides := re.fullmatch(r"\s*(\d{1,9})\s*[xX×,]\s*(\d{1,9})\s*", resolution)):
+        raise InvalidInputError(f"{resolution!r} is not a resolution: write it as 1280x720")
+    return int(sides[1]), int(sides[2])
 
 
 def camera(
@@ -31,6 +44,7 @@ def camera(
     model: options.ModelName = "",
     cropped: options.Cropped = False,
     fps: options.Rate = None,
+    resolution: Resolution = None,
     frames: options.FrameLimit = None,
     preview: options.WithPreview = False,
     preview_port: options.PreviewPort = PREVIEW_PORT,
@@ -48,7 +62,7 @@ def camera(
 
     stop_on_signals()
     with suppress(KeyboardInterrupt), ExitStack() as stack, Outputs() as outputs:
-        opened = stack.enter_context(open_source(source, fps=fps))
+        opened = stack.enter_context(open_source(source, fps=fps, resolution=size_of(resolution)))
         opened.require_picture()
         if video:
             require_extra("camera", "writing a video")

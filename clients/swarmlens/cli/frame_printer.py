@@ -8,6 +8,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from statistics import median
+from typing import TextIO
 
 from swarmlens.cli.results import verdict_text
 from swarmlens.cli.running import say
@@ -23,8 +24,7 @@ class FramePrinter(Output):
 
     def __init__(self, as_json: bool, quiet: bool = False) -> None:
         self._as_json, self._quiet = as_json, quiet
-        # Python aborts if it exits while a thread is blocked in sys.stdout, so this is a copy.
-        self._out = os.fdopen(1, "w", 1, sys.stdout.encoding, sys.stdout.errors, closefd=False)
+        self._out = copy_of(sys.stdout)
         self._in_place = sys.stdout.isatty() and not (as_json or quiet)
         self._began, self._frames = time.monotonic(), 0
         self._latencies: deque[float] = deque(maxlen=_FRAMES_FOR_LATENCY)
@@ -62,6 +62,11 @@ class FramePrinter(Output):
                 f"{self._frames:,} frames at {self._frames / self._seconds:.1f} a second, "
                 f"median latency {1000 * median(self._latencies):.0f} ms"
             )
+
+
+def copy_of(stream: TextIO) -> TextIO:
+    """Python aborts if it exits while a thread is blocked in sys.stdout or sys.stderr itself."""
+    return os.fdopen(stream.fileno(), "w", 1, stream.encoding, stream.errors, closefd=False)
 
 
 def _line(seen: Observation) -> str:

@@ -9,6 +9,7 @@ import typer
 from swarmlens.api.limits import PREVIEW_PORT
 from swarmlens.api.records import Model
 from swarmlens.cli import options, parsing
+from swarmlens.cli.camera import Resolution, size_of
 from swarmlens.cli.running import say, stop_on_signals
 from swarmlens.errors import InvalidInputError
 
@@ -41,6 +42,7 @@ def pi(
     off: Annotated[bool, typer.Option("--off", help="Switch the LEDs off, and stop.")] = False,
     cropped: options.Cropped = False,
     fps: options.Rate = None,
+    resolution: Resolution = None,
     frames: options.FrameLimit = None,
     preview: options.WithPreview = False,
     preview_port: options.PreviewPort = PREVIEW_PORT,
@@ -81,7 +83,9 @@ def pi(
     # The outputs are innermost, so that the lights go off before anything slow is closed.
     with suppress(KeyboardInterrupt), ExitStack() as stack, Outputs(door) as outputs:
         try:
-            opened = stack.enter_context(open_source(source, fps=fps))
+            opened = stack.enter_context(
+                open_source(source, fps=fps, resolution=size_of(resolution))
+            )
             client = stack.enter_context(InferenceClient(server, connection=connection))
             printer, port = FramePrinter(as_json, terminal), preview_port if preview else None
             add_outputs(outputs, stack, printer, port, colours, save, label)

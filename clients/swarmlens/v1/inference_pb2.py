@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from swarmlens.v1 import model_pb2 as swarmlens_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cswarmlens/v1/inference.proto\x12\x0cswarmlens.v1\x1a\x18swarmlens/v1/model.proto\"A\n\x0f\x43lassifyRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06images\x18\x02 \x03(\x0c\x12\x0f\n\x07\x63ropped\x18\x03 \x01(\x08\";\n\x10\x43lassifyResponse\x12\'\n\x08verdicts\x18\x01 \x03(\x0b\x32\x15.swarmlens.v1.Verdict\"\x8d\x01\n\x13StreamFramesRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05image\x18\x02 \x01(\x0c\x12\x0f\n\x07\x63ropped\x18\x03 \x01(\x08\x12\r\n\x05\x66rame\x18\x04 \x01(\x03\x12\x19\n\x0c\x63\x61pture_time\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04live\x18\x06 \x01(\x08\x42\x0f\n\r_capture_time\"\x9e\x01\n\x07Verdict\x12\r\n\x05\x66rame\x18\x01 \x01(\x03\x12-\n\x0bpredictions\x18\x02 \x03(\x0b\x32\x18.swarmlens.v1.Prediction\x12\'\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x18.swarmlens.v1.ImageError\x12\r\n\x05width\x18\x04 \x01(\x05\x12\x0e\n\x06height\x18\x05 \x01(\x05\x12\r\n\x05\x62lank\x18\x06 \x01(\x08\"+\n\nImageError\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xd5\x01\n\nPrediction\x12\r\n\x05label\x18\x01 \x01(\t\x12\x12\n\nconfidence\x18\x02 \x01(\x02\x12\x0c\n\x04sure\x18\x03 \x01(\x08\x12\x0b\n\x03\x62ox\x18\x04 \x03(\x05\x12\x0f\n\x07unknown\x18\x05 \x01(\x08\x12\x42\n\rprobabilities\x18\x06 \x03(\x0b\x32+.swarmlens.v1.Prediction.ProbabilitiesEntry\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\"\x1f\n\x0fGetModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\":\n\x11ListModelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"R\n\x12ListModelsResponse\x12#\n\x06models\x18\x01 \x03(\x0b\x32\x13.swarmlens.v1.Model\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xbc\x02\n\x10InferenceService\x12I\n\x08\x43lassify\x12\x1d.swarmlens.v1.ClassifyRequest\x1a\x1e.swarmlens.v1.ClassifyResponse\x12L\n\x0cStreamFrames\x12!.swarmlens.v1.StreamFramesRequest\x1a\x15.swarmlens.v1.Verdict(\x01\x30\x01\x12>\n\x08GetModel\x12\x1d.swarmlens.v1.GetModelRequest\x1a\x13.swarmlens.v1.Model\x12O\n\nListModels\x12\x1f.swarmlens.v1.ListModelsRequest\x1a .swarmlens.v1.ListModelsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cswarmlens/v1/inference.proto\x12\x0cswarmlens.v1\x1a\x18swarmlens/v1/model.proto\"A\n\x0f\x43lassifyRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06images\x18\x02 \x03(\x0c\x12\x0f\n\x07\x63ropped\x18\x03 \x01(\x08\";\n\x10\x43lassifyResponse\x12\'\n\x08verdicts\x18\x01 \x03(\x0b\x32\x15.swarmlens.v1.Verdict\"\x8d\x01\n\x13StreamFramesRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\r\n\x05image\x18\x02 \x01(\x0c\x12\x0f\n\x07\x63ropped\x18\x03 \x01(\x08\x12\r\n\x05\x66rame\x18\x04 \x01(\x03\x12\x19\n\x0c\x63\x61pture_time\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04live\x18\x06 \x01(\x08\x42\x0f\n\r_capture_time\"\x9e\x01\n\x07Verdict\x12\r\n\x05\x66rame\x18\x01 \x01(\x03\x12-\n\x0bpredictions\x18\x02 \x03(\x0b\x32\x18.swarmlens.v1.Prediction\x12\'\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x18.swarmlens.v1.ImageError\x12\r\n\x05width\x18\x04 \x01(\x05\x12\x0e\n\x06height\x18\x05 \x01(\x05\x12\r\n\x05\x62lank\x18\x06 \x01(\x08\"+\n\nImageError\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xf3\x01\n\nPrediction\x12\r\n\x05label\x18\x01 \x01(\t\x12\x12\n\nconfidence\x18\x02 \x01(\x02\x12\x0c\n\x04sure\x18\x03 \x01(\x08\x12\x0b\n\x03\x62ox\x18\x04 \x03(\x05\x12\x0f\n\x07unknown\x18\x05 \x01(\x08\x12\x42\n\rprobabilities\x18\x06 \x03(\x0b\x32+.swarmlens.v1.Prediction.ProbabilitiesEntry\x12\x12\n\x05track\x18\x07 \x01(\x03H\x00\x88\x01\x01\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x02:\x02\x38\x01\x42\x08\n\x06_track\"\x1f\n\x0fGetModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\":\n\x11ListModelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"R\n\x12ListModelsResponse\x12#\n\x06models\x18\x01 \x03(\x0b\x32\x13.swarmlens.v1.Model\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xbc\x02\n\x10InferenceService\x12I\n\x08\x43lassify\x12\x1d.swarmlens.v1.ClassifyRequest\x1a\x1e.swarmlens.v1.ClassifyResponse\x12L\n\x0cStreamFrames\x12!.swarmlens.v1.StreamFramesRequest\x1a\x15.swarmlens.v1.Verdict(\x01\x30\x01\x12>\n\x08GetModel\x12\x1d.swarmlens.v1.GetModelRequest\x1a\x13.swarmlens.v1.Model\x12O\n\nListModels\x12\x1f.swarmlens.v1.ListModelsRequest\x1a .swarmlens.v1.ListModelsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,15 +45,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_IMAGEERROR']._serialized_start=505
   _globals['_IMAGEERROR']._serialized_end=548
   _globals['_PREDICTION']._serialized_start=551
-  _globals['_PREDICTION']._serialized_end=764
-  _globals['_PREDICTION_PROBABILITIESENTRY']._serialized_start=712
-  _globals['_PREDICTION_PROBABILITIESENTRY']._serialized_end=764
-  _globals['_GETMODELREQUEST']._serialized_start=766
-  _globals['_GETMODELREQUEST']._serialized_end=797
-  _globals['_LISTMODELSREQUEST']._serialized_start=799
-  _globals['_LISTMODELSREQUEST']._serialized_end=857
-  _globals['_LISTMODELSRESPONSE']._serialized_start=859
-  _globals['_LISTMODELSRESPONSE']._serialized_end=941
-  _globals['_INFERENCESERVICE']._serialized_start=944
-  _globals['_INFERENCESERVICE']._serialized_end=1260
+  _globals['_PREDICTION']._serialized_end=794
+  _globals['_PREDICTION_PROBABILITIESENTRY']._serialized_start=732
+  _globals['_PREDICTION_PROBABILITIESENTRY']._serialized_end=784
+  _globals['_GETMODELREQUEST']._serialized_start=796
+  _globals['_GETMODELREQUEST']._serialized_end=827
+  _globals['_LISTMODELSREQUEST']._serialized_start=829
+  _globals['_LISTMODELSREQUEST']._serialized_end=887
+  _globals['_LISTMODELSRESPONSE']._serialized_start=889
+  _globals['_LISTMODELSRESPONSE']._serialized_end=971
+  _globals['_INFERENCESERVICE']._serialized_start=974
+  _globals['_INFERENCESERVICE']._serialized_end=1290
 # @@protoc_insertion_point(module_scope)

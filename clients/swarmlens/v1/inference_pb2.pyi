@@ -230,6 +230,7 @@ class Prediction(_message.Message):
     BOX_FIELD_NUMBER: _builtins.int
     UNKNOWN_FIELD_NUMBER: _builtins.int
     PROBABILITIES_FIELD_NUMBER: _builtins.int
+    TRACK_FIELD_NUMBER: _builtins.int
     label: _builtins.str
     """The likeliest class."""
     confidence: _builtins.float
@@ -238,6 +239,11 @@ class Prediction(_message.Message):
     """Whether the confidence reaches this label's threshold, and the face meets `Model.visibility`."""
     unknown: _builtins.bool
     """The picture is unlike the model's training data. Such a prediction is never `sure`."""
+    track: _builtins.int
+    """For a face in a stream with capture times: a number that stays the same while the face stays
+    in view, or is missed for at most a second. It comes from the face's place, not its looks, and
+    is not used again in that stream.
+    """
     @_builtins.property
     def box(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For a face: x, y, width and height in pixels of the upright image."""
@@ -255,12 +261,15 @@ class Prediction(_message.Message):
         box: _abc.Iterable[_builtins.int] | None = ...,
         unknown: _builtins.bool = ...,
         probabilities: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        track: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_track", b"_track", "track", b"track"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "confidence", b"confidence", "label", b"label", "probabilities", b"probabilities", "sure", b"sure", "unknown", b"unknown"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_track", b"_track", "box", b"box", "confidence", b"confidence", "label", b"label", "probabilities", b"probabilities", "sure", b"sure", "track", b"track", "unknown", b"unknown"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__track: _TypeAlias = _typing.Literal["track"]  # noqa: Y015
+    _WhichOneofArgType__track: _TypeAlias = _typing.Literal["_track", b"_track"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__track) -> _WhichOneofReturnType__track | None: ...
 
 Global___Prediction: _TypeAlias = Prediction  # noqa: Y015
 

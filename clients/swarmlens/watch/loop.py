@@ -47,6 +47,7 @@ class CameraLoop:
     patient: bool = False  # The loop then waits for the server at the start, and for recordings.
     steady: SteadyLight | None = None
     on_connect: Callable[[Model], None] = lambda model: None  # It may raise to refuse the model.
+    on_trouble: Callable[[str], None] = lambda reason: None  # It may raise to end the loop.
     _troubles_told: set[str] = field(default_factory=set, init=False)
 
     def run(self) -> int:
@@ -104,6 +105,7 @@ class CameraLoop:
 
     def _trouble(self, reason: str) -> None:
         """Tells the outputs of each reason once, until a frame gets through."""
+        self.on_trouble(reason)
         if self.steady:
             self.steady.fail(reason)
         if reason not in self._troubles_told:

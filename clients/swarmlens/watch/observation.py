@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from swarmlens.api.records import Verdict
+from swarmlens.watch.events import time_text, wall_time
 from swarmlens.watch.sources.source import Shot
 from swarmlens.watch.steady_light import Light
 
@@ -18,6 +19,7 @@ class Observation:
 
     def as_json(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"frame": self.shot.frame.id}
+        facts["time"] = time_text(wall_time(self.shot.taken))
         if self.shot.file:
             facts["file"] = self.shot.file
         if self.verdict:

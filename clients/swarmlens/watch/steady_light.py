@@ -14,7 +14,7 @@ FRESH_SECONDS = 1.0
 _WINDOW = 5
 _MAJORITY = 3
 _STALE = "no fresh answer from the camera and the server"
-_BLANK = "the picture is blank: is the lens covered, or the light off?"
+BLANK = "the picture is blank: is the lens covered, or the light off?"
 
 
 class Light(NamedTuple):
@@ -61,7 +61,7 @@ class SteadyLight:
         elif now - taken > FRESH_SECONDS:
             self.fail(_STALE)
         elif self._blanks_in_a_row >= _MAJORITY or (verdict.blank and self._light.fault):
-            self.fail(_BLANK)
+            self.fail(BLANK)
         elif unmapped := [p.label for p in verdict.predictions if p.label not in self._colours]:
             self.fail(f"the model now has the label {unmapped[0]!r}, which has no colour")
         else:

@@ -5,25 +5,33 @@ import time
 from collections import deque
 from contextlib import AbstractContextManager, closing
 
+from swarmlens.watch.events import Event
 from swarmlens.watch.observation import Observation
 
 MOST_WAITING = 64
 _SECONDS_TO_FINISH_LIVE_FRAMES = 5
+
+News = Observation | Event | str
 
 
 class Output:
     """A place where observations go. One thread of its own calls the methods that you override."""
 
     tick_seconds: float | None = None
+    most_waiting = MOST_WAITING
+    undelivered = 0  # An output counts here what it was given and could not pass on.
 
     def show(self, observation: Observation) -> None:
         """Takes the next frame. An error raised here, or in any other method, ends the loop."""
+
+    def tell(self, event: Event) -> None:
+        """Takes the next event of `swarmlens run`."""
 
     def trouble(self, reason: str) -> None:
         """Hears that the camera or the server is lost, and is being tried again."""
 
     def tick(self) -> None:
-        """Runs after each frame or trouble, and every `tick_seconds` while nothing comes."""
+        """Runs after each frame, event or trouble, and every `tick_seconds` while nothing comes."""
 
     def close(self) -> None:
         """Runs last, also after an error."""
@@ -42,17 +50,22 @@ class Outputs(AbstractContextManager["Outputs"]):
 
     @property
     def lost(self) -> dict[Output, int]:
-        """How many frames each output has missed by being too slow."""
-        return {queue.output: queue.lost for queue in self._queues}
+        """How many frames or events each output has missed by being too slow, or not passed on."""
+        return {queue.output: queue.lost + queue.output.undelivered for queue in self._queues}
 
     def add(self, output: Output) -> None:
         self._queues.append(_Queue(output))
 
-    def send(self, news: Observation | str, live: bool) -> None:
-        """Queues an observation or a trouble. It raises the error of an output that has failed."""
+    def send(self, news: News, live: bool) -> None:
+        """Queues the news for each output. It raises the error of an output that has failed."""
         self._live = live
         for queue in self._queues:
             queue.put(news, live)
+        self.require_working()
+
+    def require_working(self) -> None:
+        if errors := [queue.error for queue in self._queues if queue.error]:
+            raise errors[0]
 
     def __exit__(self, *_: object) -> None:
         for queue in self._queues:  # All finish at once, so the lights wait for nothing slow.
@@ -61,8 +74,7 @@ class Outputs(AbstractContextManager["Outputs"]):
         for queue in self._queues:
             queue.join(give_up - time.monotonic() if self._live else None)
             queue.keep_newest(0)
-        if errors := [queue.error for queue in self._queues if queue.error]:
-            raise errors[0]
+        self.require_working()
 
 
 class _Queue(threading.Thread):
@@ -70,24 +82,23 @@ class _Queue(threading.Thread):
         super().__init__(daemon=True)
         self.output, self.lost = output, 0
         self.error: Exception | None = None
-        self._waiting: deque[Observation | str] = deque()
+        self._waiting: deque[News] = deque()
         self._changed = threading.Condition()
         self._is_ending = False
         self.start()
 
-    def put(self, news: Observation | str, live: bool) -> None:
+    def put(self, news: News, live: bool) -> None:
+        most = self.output.most_waiting
         with self._changed:
-            self._changed.wait_for(lambda: live or self.error or len(self._waiting) < MOST_WAITING)
-            if self.error:
-                raise self.error
+            self._changed.wait_for(lambda: live or self.error or len(self._waiting) < most)
             self._waiting.append(news)
-            self.keep_newest(MOST_WAITING)
+            self.keep_newest(most)
             self._changed.notify_all()
 
     def keep_newest(self, count: int) -> None:
         with self._changed:
             while len(self._waiting) > count:
-                self.lost += isinstance(self._waiting.popleft(), Observation)
+                self.lost += not isinstance(self._waiting.popleft(), str)
 
     def end(self, error: Exception | None = None) -> None:
         with self._changed:
@@ -100,13 +111,15 @@ class _Queue(threading.Thread):
                 while not self._is_ending or self._waiting:
                     if isinstance(news := self._next(), Observation):
                         self.output.show(news)
+                    elif isinstance(news, Event):
+                        self.output.tell(news)
                     elif news:
                         self.output.trouble(news)
                     self.output.tick()
         except Exception as error:
             self.end(error)
 
-    def _next(self) -> Observation | str | None:
+    def _next(self) -> News | None:
         with self._changed:
             if not (self._waiting or self._is_ending):
                 self._changed.wait(self.output.tick_seconds)

@@ -1,52 +1,21 @@
 """Reads Motion JPEG over HTTP without OpenCV, which hides when each byte arrives."""
 
 import re
-import ssl
 import time
-import urllib.request
 from http.client import HTTPException
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit
 
 from swarmlens.api.limits import MAX_IMAGE_BYTES, MIB
 from swarmlens.errors import UnavailableError
 from swarmlens.watch.sources.freshness import LagDetector
 from swarmlens.watch.sources.live import Capture, jpeg_capture
-from swarmlens.watch.sources.source import OPEN_SECONDS, STALL_SECONDS, not_opening, stream_name
+from swarmlens.watch.sources.source import STALL_SECONDS
 
 _START = re.compile(rb"\xff\xd8\xff")
 # The end of a thumbnail inside the picture is followed by more of the picture.
 _END = re.compile(rb"\xff\xd9(?=\x00*(\r?\n|--|\Z))")
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 _TIME = re.compile(rb"x-timestamp: *(\d+\.\d+)", re.IGNORECASE)
-
-
-def open_motion_jpeg(url: str) -> "MotionJpegCamera | None":
-    """Gives None to leave another format, or a certificate that Python refuses, to OpenCV."""
-    try:
-        response = _request(url)
-    except (OSError, HTTPException, ValueError) as error:  # Their texts may quote a password.
-        if isinstance(getattr(error, "reason", None), ssl.SSLError):
-            return None
-        raise not_opening(url) from None
-    if response.headers.get_content_maintype() == "multipart":
-        return MotionJpegCamera(response, stream_name(url))
-    response.close()
-    return None
-
-
-def _request(url: str) -> Any:
-    parts = urlsplit(url)
-    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2])
-    passwords = urllib.request.HTTPPasswordMgrWithDefaultRealm()
-    if parts.username is not None:
-        user, password = unquote(parts.username), unquote(parts.password or "")
-        passwords.add_password(None, f"{bare.scheme}://{bare.netloc}/", user, password)
-    opener = urllib.request.build_opener(
-        urllib.request.HTTPBasicAuthHandler(passwords),
-        urllib.request.HTTPDigestAuthHandler(passwords),
-    )
-    return opener.open(quote(bare.geturl(), safe="%/:=&?~#+!$,;'@()*[]"), timeout=OPEN_SECONDS)
 
 
 class MotionJpegCamera:
@@ -57,7 +26,7 @@ class MotionJpegCamera:
         self._lag = LagDetector(name)
         self._last_taken = 0.0
 
-    def grab(self) -> Capture:
+    def grab(self, due: float) -> Capture:
         start = self._read_until(_START).start()
         first_byte, headers = time.monotonic(), bytes(self._unread[:start])
         del self._unread[:start]

@@ -3,14 +3,15 @@
 import io
 import logging
 import os
+import time
 
 from swarmlens.errors import UnavailableError
 from swarmlens.watch.sources.live import Capture, jpeg_capture
-from swarmlens.watch.sources.source import CAMERA_SIZE, JPEG_QUALITY, STALL_SECONDS
+from swarmlens.watch.sources.source import JPEG_QUALITY, STALL_SECONDS, Size
 
 
 class PiCamera:
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, size: Size) -> None:
         os.environ.setdefault("LIBCAMERA_LOG_LEVELS", "*:ERROR")
         from picamera2 import Picamera2
 
@@ -30,7 +31,7 @@ class PiCamera:
             ) from error
         try:
             self._camera.options["quality"] = JPEG_QUALITY
-            main = {"size": CAMERA_SIZE, "format": "RGB888"}
+            main = {"size": size, "format": "RGB888"}
             # Left to itself, it picks a sensor mode that shows only the middle of the scene.
             binned = {"output_size": tuple(side // 2 for side in self._camera.sensor_resolution)}
             # Without the queue, a capture waits for a new frame instead of taking a kept one.
@@ -42,7 +43,7 @@ class PiCamera:
             self._camera.close()
             raise
 
-    def grab(self) -> Capture:
+    def grab(self, due: float) -> Capture | None:
         try:
             request = self._camera.wait(self._camera.capture_request(wait=False), STALL_SECONDS)
         except TimeoutError:
@@ -50,6 +51,8 @@ class PiCamera:
             raise UnavailableError("the Pi camera has stopped sending: check its cable") from None
         file = io.BytesIO()
         try:
+            if time.monotonic() < due:
+                return None
             request.save("main", file, format="jpeg")
         finally:
             request.release()

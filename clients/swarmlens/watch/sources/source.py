@@ -16,6 +16,8 @@ STALL_SECONDS = 3
 OPEN_SECONDS = 10
 _STILLS_RATE = 10.0
 
+Size = tuple[int, int]
+
 
 @dataclass(frozen=True)
 class Shot:

@@ -2,14 +2,12 @@
 
 import sys
 import time
-import warnings
 from collections.abc import Callable, Set
 from typing import Protocol
 
-from swarmlens.errors import InvalidInputError, UnavailableError
-from swarmlens.system.extras import require_extra
+from swarmlens.errors import InvalidInputError
 from swarmlens.watch.colours import Colour
-from swarmlens.watch.outputs.lights.header import header_pins
+from swarmlens.watch.outputs.lights.header import opening_pins
 
 LAMP_COLOURS = (Colour.GREEN, Colour.YELLOW, Colour.RED)
 
@@ -30,22 +28,10 @@ class Leds:
     def __init__(self, green: int, yellow: int, red: int) -> None:
         if len({green, yellow, red}) < 3:
             raise InvalidInputError("each LED needs a pin of its own")
-        require_extra("pi", "lighting LEDs")
-        import gpiozero
+        with opening_pins("add --terminal") as factory:
+            from gpiozero import TrafficLights
 
-        # gpiozero warns of each pin library that fails, and raises only once all have.
-        with warnings.catch_warnings(record=True, action="always") as warned:
-            try:
-                self._leds = gpiozero.TrafficLights(
-                    red=red, yellow=yellow, green=green, pin_factory=header_pins()
-                )
-            except Exception as error:  # Each pin library has its own errors.
-                causes = [str(w.message) for w in warned if "from lgpio" in str(w.message)]
-                cause = "; ".join([str(error), *causes])
-                raise UnavailableError(
-                    f"the GPIO pins cannot be used ({cause}): on a Pi, install python3-lgpio and "
-                    "join the group gpio; elsewhere, add --terminal"
-                ) from error
+            self._leds = TrafficLights(red=red, yellow=yellow, green=green, pin_factory=factory)
 
     def show(self, lit: Set[Colour]) -> None:
         # Lamps go off before others come on, so that two colours never show together.

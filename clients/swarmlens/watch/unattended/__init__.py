@@ -1,0 +1,1 @@
+"""`swarmlens run`: many cameras and views from one file. Start at `service.py`."""
