@@ -58,6 +58,7 @@ def file(tmp_path):
         (SMALLEST + '[[webhooks]]\nurl = "http://u:hunter2/x"', "webhooks[1].url: write it as"),
         (SMALLEST + '[[webhooks]]\nurl = "http://a"\nheaders.Key = "hunter2\\nX: 1"', "one line"),
         (SMALLEST + '[[webhooks]]\nurl = "http://a"\ncameras = "shed"', "no camera 'shed'"),
+        (SMALLEST.replace("rtsp", "rstp"), "cameras.gate.source: a URL starts with"),
         ("", "cameras: it is missing"),
     ],
     ids=lambda text: text[-25:],

@@ -11,7 +11,8 @@ from urllib.request import urlopen
 
 import numpy as np
 import psutil
-import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -36,13 +37,16 @@ from swarmlens.api.records import CropRule, Model
 from swarmlens.launch import ServerProcess
 from swarmlens.watch import Observation, Outputs
 from swarmlens.watch.events import Event
-from swarmlens.watch.sources.live import jpeg_capture
+from swarmlens.watch.sources.live import Capture, jpeg_capture
+from swarmlens.watch.sources.video import jpeg_of
 from swarmlens.watch.unattended import settings
 from swarmlens.watch.unattended.camera import Picture
 from swarmlens.watch.unattended.outputs.keeper import Keeper
 from swarmlens.watch.unattended.outputs.webhook import Webhook
 from swarmlens.watch.unattended.region_feed import RegionFeed
-from swarmlens.watch.unattended.regions import decoded
+from swarmlens.watch.unattended.regions import decoded, model_input
+from swarmlens_core import pictures
+from swarmlens_core.locators import Locator
 from swarmlens_core.model_file import with_metadata
 
 RIGHT_HALF = (0.5, 0, 0.5, 1)
@@ -236,7 +240,27 @@ def test_a_cut_region_gets_the_answer_of_the_whole_frame(tmp_path):
     feed.put(shot_of(feed, frame, 0))
     with ServerProcess("inference", tmp_path) as server, InferenceClient(server.address) as client:
         (cut,) = client.classify(next(iter(feed)).frame.image, cropped=True)
-        assert cut.probabilities == pytest.approx(client.classify(frame)[0].probabilities, abs=0.02)
+        assert cut.probabilities == client.classify(frame)[0].probabilities
+
+
+@given(
+    st.tuples(*[st.floats(0, 0.95)] * 4),
+    st.sampled_from([(187, 333), (240, 320)]),
+    st.sampled_from([8, 30, 100]),
+    st.sampled_from(["decoded", "JPEG", "PNG"]),
+)
+def test_any_region_of_any_frame_is_cut_exactly_as_in_training(shares, shape, side, kind):
+    x, y, across, down = shares
+    region, rule = (x, y, (1 - x) * (1 - across), (1 - y) * (1 - down)), CropRule(side, side + 2)
+    pixels = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    if kind == "decoded":
+        capture = Capture(lambda: jpeg_of(pixels), 0, pixels=pixels)
+    else:
+        capture = jpeg_capture(encoded(pixels, kind))
+        pixels = decoded(capture.encode())
+    whole, locator = pictures.Picture(capture.encode()), Locator(region=region)
+    expected = locator.crop(whole, rule, *locator.find(whole))
+    np.testing.assert_array_equal(model_input(capture, pixels, region, rule)[..., ::-1], expected)
 
 
 def test_noise_and_the_rest_of_the_picture_are_no_change_but_a_small_lamp_and_dusk_are(tmp_path):

@@ -78,12 +78,14 @@ class ServerProcess:
                 self.log.append(line)
 
 
-def _stop_when_input_ends() -> None:
+def _stop_when_it_ends(pipe: int) -> None:
     """The system closes the parent's end of the pipe, however the parent ends."""
-    os.read(0, 1)
+    os.read(pipe, 1)
     signal.raise_signal(signal.SIGTERM)
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_stop_when_input_ends, daemon=True).start()
+    threading.Thread(target=_stop_when_it_ends, args=(os.dup(0),), daemon=True).start()
+    # On Windows, a library that looks at standard input as it loads would wait for that read.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)

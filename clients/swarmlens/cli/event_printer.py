@@ -18,10 +18,17 @@ class EventPrinter(EventOutput):
         self._as_json, self._out = as_json, copy_of(sys.stdout)
 
     def tell(self, event: Event) -> None:
-        print(json.dumps(event.as_json()) if self._as_json else event.as_text(), file=self._out)
+        try:
+            print(json.dumps(event.as_json()) if self._as_json else event.as_text(), file=self._out)
+        except BrokenPipeError:  # A pipeline ends with its reader.
+            raise
+        except OSError as error:
+            self.undelivered += 1
+            self.fails(str(error))
 
     def close(self) -> None:
-        self._out.close()
+        with suppress(OSError):
+            self._out.close()
 
 
 class Notices(logging.Handler):

@@ -55,6 +55,7 @@ class EventLog(AbstractContextManager["EventLog"]):
             if writing:
                 self._database.execute("PRAGMA journal_mode = WAL")
                 self._database.execute("PRAGMA synchronous = FULL")
+                self._database.execute("PRAGMA journal_size_limit = 8000000")
                 self._database.executescript(_SCHEMA)
 
     def add(self, event: Event, most: int = MOST_EVENTS) -> None:

@@ -74,6 +74,7 @@ class Outputs(AbstractContextManager["Outputs"]):
         for queue in self._queues:
             queue.join(give_up - time.monotonic() if self._live else None)
             queue.keep_newest(0)
+            queue.lost += queue.is_alive() and queue.is_busy
         self.require_working()
 
 
@@ -84,7 +85,7 @@ class _Queue(threading.Thread):
         self.error: Exception | None = None
         self._waiting: deque[News] = deque()
         self._changed = threading.Condition()
-        self._is_ending = False
+        self._is_ending = self.is_busy = False
         self.start()
 
     def put(self, news: News, live: bool) -> None:
@@ -109,12 +110,15 @@ class _Queue(threading.Thread):
         try:
             with closing(self.output):
                 while not self._is_ending or self._waiting:
-                    if isinstance(news := self._next(), Observation):
+                    news = self._next()
+                    self.is_busy = isinstance(news, Observation | Event)
+                    if isinstance(news, Observation):
                         self.output.show(news)
                     elif isinstance(news, Event):
                         self.output.tell(news)
                     elif news:
                         self.output.trouble(news)
+                    self.is_busy = False
                     self.output.tick()
         except Exception as error:
             self.end(error)

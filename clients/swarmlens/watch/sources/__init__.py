@@ -29,11 +29,6 @@ def open_source(name: str, *, fps: float | None = None, resolution: Size | None 
     require_source(name, resolution)
     size = resolution or CAMERA_SIZE
     if pi_camera := _PI_CAMERA.fullmatch(name):
-        if not find_spec("picamera2"):
-            raise NotReadyError(
-                "the Pi camera needs picamera2: run sudo apt install python3-picamera2, in an "
-                "environment made with --system-site-packages, or choose another source"
-            )
         from swarmlens.watch.sources.pi_camera import PiCamera
 
         return LiveSource(lambda: PiCamera(int(pi_camera[1] or 0), size), fps)
@@ -69,6 +64,11 @@ def require_source(name: str, resolution: Size | None) -> None:
         raise InvalidInputError(
             f"{shown} does not exist: give a webcam's number, {PI_CAMERA}, a URL, "
             "a video or a folder of images"
+        )
+    if _PI_CAMERA.fullmatch(name) and not find_spec("picamera2"):
+        raise NotReadyError(
+            "the Pi camera needs picamera2: run sudo apt install python3-picamera2, in an "
+            "environment made with --system-site-packages, or choose another source"
         )
     if resolution and not _is_plugged_in(name):
         raise InvalidInputError("only a webcam or a Pi camera takes a resolution: leave it out")

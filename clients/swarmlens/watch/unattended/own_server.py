@@ -19,10 +19,11 @@ class OwnServer:
     def __init__(self, files: Iterable[Path]) -> None:
         require_extra("serve", "running without a `server`")
         distinct = list(dict.fromkeys(files))
-        self._links = tempfile.TemporaryDirectory(prefix="swarmlens-")
+        self._links: tempfile.TemporaryDirectory[str] | None = None
         self._served = {file: file for file in distinct}
         self._source = distinct[0]
         if len(distinct) > 1:  # The server takes one file or one folder.
+            self._links = tempfile.TemporaryDirectory(prefix="swarmlens-")
             self._source = Path(self._links.name)
             for number, file in enumerate(distinct):
                 self._served[file] = self._source / f"{number:03}-{file.stem}.onnx"
@@ -56,7 +57,8 @@ class OwnServer:
 
     def close(self) -> None:
         self._kill()
-        self._links.cleanup()
+        if self._links:
+            self._links.cleanup()
 
     def _kill(self) -> None:
         """It stores nothing, so it has nothing to finish."""

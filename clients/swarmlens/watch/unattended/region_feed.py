@@ -5,11 +5,18 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from swarmlens.api.records import Frame, Model, Verdict
+from swarmlens.api.records import WHOLE_PICTURE, Frame, Model, Verdict, locator_name
+from swarmlens.system.opencv import cv2
 from swarmlens.watch.sources.source import Shot, Source
 from swarmlens.watch.sources.video import jpeg_of
 from swarmlens.watch.unattended.camera import Picture
-from swarmlens.watch.unattended.regions import Pixels, cut, largest_difference, sketch_of
+from swarmlens.watch.unattended.regions import (
+    Pixels,
+    cut,
+    largest_difference,
+    model_input,
+    sketch_of,
+)
 
 # A region has changed once any cell of its sketch is this many levels from the last one classified.
 _LEVELS_OF_A_CHANGE = 8
@@ -35,6 +42,7 @@ class RegionFeed(Source):
 
     def __init__(self, model: Model, region: Sequence[float]) -> None:
         self.model, self._region = model, region
+        self.is_cropped = locator_name(model.crop) == WHOLE_PICTURE
         self._known: tuple[Pixels, Verdict, float] | None = None
         self._send_until = -math.inf
         self._newest: RegionShot | None = None
@@ -75,10 +83,17 @@ class RegionFeed(Source):
                 shot, self._newest = self._newest, None
             if not shot:
                 return
-            image = jpeg_of(cut(shot.picture.pixels, self._region), _JPEG_QUALITY)
-            yield replace(shot, frame=replace(shot.frame, image=image))
+            yield replace(shot, frame=replace(shot.frame, image=self._image_of(shot.picture)))
 
     def close(self) -> None:
         with self._news:
             self._is_closed = True
             self._news.notify_all()
+
+    def _image_of(self, picture: Picture) -> bytes:
+        if self.is_cropped:  # Compressing it again would move its probabilities.
+            pixels = model_input(picture.capture, picture.pixels, self._region, self.model.crop)
+            return cv2.imencode(".bmp", pixels)[1].tobytes()
+        if self._region:
+            return jpeg_of(cut(picture.pixels, self._region), _JPEG_QUALITY)
+        return picture.capture.encode()

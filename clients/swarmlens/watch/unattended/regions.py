@@ -5,26 +5,55 @@ from typing import Any
 
 import numpy as np
 
+from swarmlens.api.records import CropRule
 from swarmlens.system.blankness import CELLS, lacks_detail
 from swarmlens.system.opencv import cv2
+from swarmlens.system.scaling import JPEG_REDUCTIONS, reduction_for, resize, span_of
+from swarmlens.watch.sources.live import Capture
+from swarmlens.watch.sources.video import jpeg_of
 
 Pixels = Any  # They are in blue, green and red.
 
 _SKETCH_CELLS = 32
 _SAMPLES_A_CELL = 8
+_JPEG_BLOCK = 16
+_WHOLE = (0, 0, 1, 1)
 
 
-def decoded(image: bytes) -> Pixels | None:
+def decoded(image: bytes, reduction: int = 1) -> Pixels | None:
+    flags = cv2.IMREAD_COLOR | JPEG_REDUCTIONS[reduction]
     try:
-        return cv2.imdecode(np.frombuffer(image, np.uint8), cv2.IMREAD_COLOR)
+        return cv2.imdecode(np.frombuffer(image, np.uint8), flags)
     except cv2.error:
         return None
 
 
 def cut(pixels: Pixels, region: Sequence[float]) -> Pixels:
-    """The edges are rounded as the server rounds those of a model's own region."""
-    x, y, across, down = region or (0, 0, 1, 1)
-    return pixels[_span(y, down, pixels.shape[0]), _span(x, across, pixels.shape[1])]
+    x, y, across, down = region or _WHOLE
+    return pixels[span_of(y, down, pixels.shape[0]), span_of(x, across, pixels.shape[1])]
+
+
+def model_input(
+    capture: Capture, pixels: Pixels, region: Sequence[float], rule: CropRule
+) -> Pixels:
+    """Gives the very pixels that training or the server would make of the whole frame's file."""
+    x, y, across, down = region or _WHOLE
+    height, width = pixels.shape[:2]
+    reduction = reduction_for(max(rule.width / (across * width), rule.height / (down * height)))
+    if capture.pixels is None:
+        is_reduced = reduction > 1 and is_jpeg(capture.encode())
+        part = cut(decoded(capture.encode(), reduction) if is_reduced else pixels, region)
+    else:
+        # Such a frame would be saved as a JPEG. Its blocks are independent, so few need encoding.
+        rows, rows_within = _blocks_around(y, down, height, reduction)
+        columns, columns_within = _blocks_around(x, across, width, reduction)
+        blocks: Pixels = decoded(jpeg_of(pixels[rows, columns]), reduction)
+        part = blocks[rows_within, columns_within]
+    return resize(part, rule.width, rule.height)
+
+
+def is_jpeg(image: bytes) -> bool:
+    return image.startswith(b"\xff\xd8")
 
 
 def sketch_of(pixels: Pixels) -> Pixels:
@@ -48,6 +77,11 @@ def is_blank(pixels: Pixels) -> bool:
     return lacks_detail(cv2.resize(grey, CELLS, interpolation=cv2.INTER_AREA))
 
 
-def _span(start: float, length: float, pixels: int) -> slice:
-    first = min(round(start * pixels), pixels - 1)
-    return slice(first, max(first + 1, round((start + length) * pixels)))
+def _blocks_around(start: float, length: float, side: int, reduction: int) -> tuple[slice, slice]:
+    """Gives whole blocks that hold a span, and its place in them once they are reduced.
+
+    A block more on each side is needed, since decoding blends the colours of neighbours.
+    """
+    span, block = span_of(start, length, -(-side // reduction)), _JPEG_BLOCK // reduction
+    first, end = max(0, span.start // block - 1) * block, (span.stop // block + 2) * block
+    return slice(first * reduction, end * reduction), slice(span.start - first, span.stop - first)

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from swarmlens.errors import InvalidInputError
+from swarmlens.errors import SwarmlensError
 from swarmlens.watch.event_log import MOST_EVENTS
 from swarmlens.watch.sources import is_live, require_source
 from swarmlens.watch.steady_state import HOLD_SECONDS
@@ -25,6 +25,7 @@ from swarmlens.watch.steady_state import HOLD_SECONDS
 T = TypeVar("T")
 
 MOST_VIEWS = 512
+_SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "rtp", "srt", "tcp", "udp")
 
 
 def _with_environment(text: str) -> str:
@@ -132,6 +133,8 @@ class Camera(_Table):
     @field_validator("source")
     @classmethod
     def _exists(cls, source: str, info: ValidationInfo) -> str:
+        if "://" in source and source.partition("://")[0] not in _SCHEMES:
+            raise ValueError(f"a URL starts with one of {', '.join(_SCHEMES)}")
         is_mistyped_url = re.match(r"\w\w+:|\S*:\S*@|\S*\?\S*=", source)
         if not is_live(source) and not is_mistyped_url:
             source = str(_beside_the_file(source, info))
@@ -148,7 +151,7 @@ class Camera(_Table):
 def _require_source(source: str, size: tuple[int, int] | None) -> None:
     try:
         require_source(source, size)
-    except InvalidInputError as error:
+    except SwarmlensError as error:
         raise ValueError(str(error)) from None
 
 

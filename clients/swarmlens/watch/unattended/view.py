@@ -23,6 +23,7 @@ from swarmlens.watch.unattended.region_feed import RegionFeed, RegionShot
 from swarmlens.watch.unattended.server_link import ServerLink
 from swarmlens.watch.unattended.view_state import STOPPED, ViewState
 
+_SECONDS_BETWEEN_LOOKS_FOR_A_MODEL = 0.1
 _SLOW = "the inference server does not answer in time"
 
 
@@ -78,10 +79,12 @@ class View:
     def run(self) -> None:
         """Runs a camera loop for each version of the model, until the view is stopped."""
         with suppress(_EndedError):
-            while not self._stopped.wait(0.02):
+            while not self._stopped.is_set():
                 model = self._server.models.get(self.chosen.model)
                 if model and not mismatch(model, self.chosen):
                     self._run_with(model)
+                else:
+                    self._stopped.wait(_SECONDS_BETWEEN_LOOKS_FOR_A_MODEL)
 
     def stop(self, reason: str = STOPPED) -> None:
         with self._lock:
@@ -98,7 +101,7 @@ class View:
             feed,
             self._server.client,
             model=model.name,
-            cropped=locator_name(model.crop) == WHOLE_PICTURE,
+            cropped=feed.is_cropped,
             patient=True,
             on_trouble=self._lose_server,
         )

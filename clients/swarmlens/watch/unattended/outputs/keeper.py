@@ -13,7 +13,14 @@ from swarmlens.watch.observation import Observation
 from swarmlens.watch.sources.video import jpeg_of
 from swarmlens.watch.unattended.outputs import EventOutput
 from swarmlens.watch.unattended.region_feed import RegionShot
-from swarmlens.watch.unattended.regions import Pixels, cut, decoded, mean_difference, sketch_of
+from swarmlens.watch.unattended.regions import (
+    Pixels,
+    cut,
+    decoded,
+    is_jpeg,
+    mean_difference,
+    sketch_of,
+)
 
 _LEAST_SECONDS_BETWEEN = 1.0
 # Two regions whose sketches are closer than this many levels on average teach the same.
@@ -59,7 +66,7 @@ class Keeper(EventOutput):
         image = shot.picture.capture.encode()
         when = f"{datetime.fromtimestamp(wall_time(shot.taken)):%Y%m%d-%H%M%S-%f}"[:-3]
         file = self._folder / f"{when}{self._ending}"
-        write_whole(file, image if image.startswith(b"\xff\xd8") else jpeg_of(shot.picture.pixels))
+        write_whole(file, image if is_jpeg(image) else jpeg_of(shot.picture.pixels))
         self._kept[file] = shot.sketch
 
     def _read_folder(self, region: Sequence[float]) -> None:
