@@ -42,7 +42,7 @@ def default_model() -> Path:
     if not (file := BUILD / "beans.onnx").exists():
         BUILD.mkdir(parents=True, exist_ok=True)
         data = real_data("photos") / "beans/given"
-        swarmlens("search", data, "--space=pretrained", "--out", file, "--home", BUILD / "home")
+        swarmlens("search", data, "--out", file, "--home", BUILD / "home")
     return file
 
 

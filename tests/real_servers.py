@@ -160,7 +160,7 @@ class Run(AbstractContextManager):
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             encoding="utf-8",
-            env=os.environ | environment,
+            env=os.environ | {"TMPDIR": str(file.parent)} | environment,
         )
         self._readers = [
             threading.Thread(target=lines.extend, args=(source,), daemon=True)

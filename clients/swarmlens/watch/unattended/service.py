@@ -54,11 +54,7 @@ class Service:
         """Returns once every source has ended, which only recordings do."""
         settings = self._settings
         _require_usable_outputs(settings)
-        # FFmpeg would first count twenty frames of each stream, to learn a rate that is not needed.
-        os.environ.setdefault(
-            "OPENCV_FFMPEG_CAPTURE_OPTIONS", "rtsp_flags;prefer_tcp|fpsprobesize;0"
-        )
-        cv2.setNumThreads(0)  # Each camera has a thread already, and OpenCV's own would spin.
+        _set_opencv_up_for_many_cameras()
         # The outputs are innermost, so that they hear of the end before anything slow is closed.
         with ExitStack() as stack:
             server = stack.enter_context(ServerLink(settings))
@@ -145,6 +141,14 @@ class Service:
         for output, lost in self.losses().items():
             if lost:
                 _log.warning("the output %s lost %d of the events", output, lost)
+
+
+def _set_opencv_up_for_many_cameras() -> None:
+    # Streams would open one at a time, so a silent camera would hold up all the others.
+    os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")
+    # FFmpeg would first count twenty frames of each stream, to learn a rate that is not needed.
+    os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", "rtsp_flags;prefer_tcp|fpsprobesize;0")
+    cv2.setNumThreads(0)  # Each camera has a thread already, and OpenCV's own would spin.
 
 
 def _play(camera: Camera, views: Sequence[View]) -> None:

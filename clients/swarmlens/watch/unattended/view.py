@@ -8,12 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from swarmlens.api.records import WHOLE_PICTURE, Model, Verdict, locator_name
-from swarmlens.watch.events import (
-    MIXED,
-    NOBODY,
-    UNAVAILABLE,
-    UNKNOWN,
-)
+from swarmlens.watch.events import MIXED, NOBODY, UNAVAILABLE, UNKNOWN
 from swarmlens.watch.loop import CameraLoop
 from swarmlens.watch.observation import Observation
 from swarmlens.watch.outputs import Outputs
