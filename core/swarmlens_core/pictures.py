@@ -15,6 +15,8 @@ from PIL import ExifTags, Image, ImageOps
 
 from swarmlens.api.limits import MAX_IMAGE_PIXELS
 from swarmlens.errors import InvalidInputError, OverloadedError
+from swarmlens.system.scaling import JPEG_REDUCTIONS, reduction_for, span_of
+from swarmlens.system.scaling import resize as resize
 from swarmlens_core.deep_images import Levels, deep_size, read_values, to_bytes
 from swarmlens_core.jpeg_ends import with_end_marker, without_padding
 
@@ -28,13 +30,6 @@ warnings.filterwarnings("ignore", module=r"PIL\.")  # about odd EXIF blocks, onc
 CROP_DETAIL = 0.75
 
 _FORMATS = ("JPEG", "PNG", "BMP", "DIB", "GIF", "WEBP", "TIFF", "AVIF", "HEIF", "PPM")
-_JPEG_REDUCTIONS = {
-    # These are only the size bits, and the colour flag is added later.
-    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
-    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
-    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
-    1: 0,
-}
 _SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 # These hold at the peak of decoding with transparency, which takes the most copies.
 _BYTES_PER_PIXEL, _DEEP_BYTES_PER_PIXEL = 20, 40
@@ -77,7 +72,7 @@ class Picture:
 
     def pixels(self, scale: float = 1.0) -> Pixels:
         """The whole image at `scale` times its size or more, but never above its own size."""
-        reduction = next(r for r in _JPEG_REDUCTIONS if r == 1 or r * scale <= 1)
+        reduction = reduction_for(scale)
         if self._decoded is None or reduction < self._reduction:
             began = time.perf_counter()
             self._decoded, self._reduction = self._decode_jpeg(reduction), reduction
@@ -91,8 +86,8 @@ class Picture:
         """Cuts x, y, width and height from a decoding that is fine enough, and scales that."""
         x, y, across, down = box
         pixels = self.pixels(max(width / across, height / down))
-        rows = _span(y / self.height, down / self.height, pixels.shape[0])
-        columns = _span(x / self.width, across / self.width, pixels.shape[1])
+        rows = span_of(y / self.height, down / self.height, pixels.shape[0])
+        columns = span_of(x / self.width, across / self.width, pixels.shape[1])
         return resize(pixels[rows, columns], width, height)
 
     def square(self, centre_x: float, centre_y: float, side: float, size: int) -> Pixels:
@@ -125,7 +120,7 @@ class Picture:
         if not self._is_plain_jpeg:
             return _decode_with_pillow(_open(self._data), reduction)
         # OpenCV is about twice as fast as Pillow here.
-        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | _JPEG_REDUCTIONS[reduction]
+        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | JPEG_REDUCTIONS[reduction]
         with _naming_faults("JPEG"):
             pixels = cv2.imdecode(np.frombuffer(self._data, np.uint8), flags)
         if pixels is None:
@@ -141,20 +136,6 @@ def upright_size(data: bytes) -> tuple[int, int]:
     # Pillow gives a TIFF's size upright, and would decode a PNG to look for a late EXIF block.
     is_sideways = "exif" in header.info and _orientation(header) in _SIDEWAYS_ORIENTATIONS
     return (header.height, header.width) if is_sideways else header.size
-
-
-def resize(pixels: Pixels, width: int, height: int) -> Pixels:
-    # Halving step by step skips no pixel, and is several times faster than INTER_AREA.
-    while pixels.shape[:2] != (height, width):
-        size = (max(width, -(-pixels.shape[1] // 2)), max(height, -(-pixels.shape[0] // 2)))
-        pixels = cast(Pixels, cv2.resize(pixels, size))
-    return pixels
-
-
-def _span(start: float, length: float, pixels: int) -> slice:
-    """Turns shares of a side into one pixel of it or more."""
-    first = min(round(start * pixels), pixels - 1)
-    return slice(first, max(first + 1, round((start + length) * pixels)))
 
 
 def _open(data: bytes) -> Image.Image:

@@ -89,18 +89,24 @@ class Pipeline:
         self, image: bytes, time: float, tracker: FaceTracker, turn: Turn
     ) -> Answer | SwarmlensError:
         locator, rule = self._locator_for(cropped=False), self.model.crop
+        tracks: list[int] = []
 
         def follow(picture: Picture) -> Sequence[Face]:
             assert isinstance(locator, FaceLocator)
             picture.pixels(tracker.expected_scale(picture, time, rule.width / rule.face_scale))
             turn.wait()
             faces = tracker.find(locator.detector, picture, time)
+            tracks.extend(tracker.identities.of(faces, time))
             turn.end()
             return faces
 
         claim = Claim(_FRAME_ALLOWANCE, turn.wait)
         locate = follow if isinstance(locator, FaceLocator) else locator.find
-        return self._answer([image], locator, locate, claim)[0]
+        (answer,) = self._answer([image], locator, locate, claim)
+        if tracks and isinstance(answer, Answer):
+            pairs = zip(answer.predictions, tracks, strict=True)
+            return answer._replace(predictions=[replace(one, track=n) for one, n in pairs])
+        return answer
 
     def probabilities(self, crops: Pixels) -> NDArray[np.float32]:
         if not len(crops):

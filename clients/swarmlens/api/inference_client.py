@@ -216,6 +216,7 @@ def _verdict(frame: int, message: pb.Verdict) -> Verdict:
 
 def _prediction(message: pb.Prediction) -> Prediction:
     box, by_label = tuple(message.box) or None, dict(sorted(message.probabilities.items()))
+    track = message.track if message.HasField("track") else None
     return Prediction(
-        message.label, message.confidence, message.sure, box, message.unknown, by_label
+        message.label, message.confidence, message.sure, box, message.unknown, by_label, track
     )

@@ -325,6 +325,7 @@ class Prediction:
     box: tuple[int, ...] | None = None
     unknown: bool = False
     probabilities: dict[str, float] = field(default_factory=dict, hash=False)
+    track: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

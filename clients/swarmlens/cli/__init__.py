@@ -2,7 +2,7 @@
 
 import typer
 
-from swarmlens.cli import camera, classify, evaluate, manage, pair, pi, search
+from swarmlens.cli import camera, classify, evaluate, events, manage, pair, pi, search, unattended
 from swarmlens.cli.running import VERSION_HELP, run
 
 app = typer.Typer(
@@ -30,6 +30,8 @@ app.command()(classify.classify)
 app.command()(evaluate.evaluate)
 app.command()(camera.camera)
 app.command()(pi.pi)
+app.command("run")(unattended.run_cameras)
+app.command()(events.events)
 app.command()(pair.pair)
 
 

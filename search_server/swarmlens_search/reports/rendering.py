@@ -9,12 +9,11 @@ import textwrap
 import jinja2
 
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.spreadsheets import inert
 from swarmlens.system.text import printable, table_lines
-from swarmlens_search.reports.document import Cell, Report
+from swarmlens_search.reports.document import Report
 
 FORMS = ("html", "json", "csv", "text")
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def render(report: Report, form: str, table: str) -> bytes:
@@ -51,13 +50,8 @@ def _csv(report: Report, key: str) -> bytes:
         )
     table, text = report.tables[key], io.StringIO()
     rows = [[name for name, _ in table.columns], *table.rows]
-    csv.writer(text).writerows(map(_inert, row) for row in rows)
+    csv.writer(text).writerows(map(inert, row) for row in rows)
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel misreads accents
-
-
-def _inert(cell: Cell) -> Cell:
-    """A spreadsheet would run a label such as =1+1."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
 def _text(report: Report) -> str:
