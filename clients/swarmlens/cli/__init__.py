@@ -2,7 +2,19 @@
 
 import typer
 
-from swarmlens.cli import camera, classify, compare, evaluate, manage, pair, pi, search, studio
+from swarmlens.cli import (
+    camera,
+    classify,
+    compare,
+    evaluate,
+    events,
+    manage,
+    pair,
+    pi,
+    search,
+    studio,
+    unattended,
+)
 from swarmlens.cli.running import VERSION_HELP, run
 
 app = typer.Typer(
@@ -31,6 +43,8 @@ app.command()(classify.classify)
 app.command()(evaluate.evaluate)
 app.command()(camera.camera)
 app.command()(pi.pi)
+app.command("run")(unattended.run_cameras)
+app.command()(events.events)
 app.command()(pair.pair)
 
 

@@ -13,15 +13,15 @@ from typing import Any, TypeVar
 import jinja2
 
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.spreadsheets import inert
 from swarmlens.system.text import printable, table_lines
 from swarmlens_search.reports import latex
-from swarmlens_search.reports.document import MAKER, Cell, Report, Table
+from swarmlens_search.reports.document import MAKER, Report, Table
 
 T = TypeVar("T")
 
 FORMS = ("html", "json", "csv", "text", "tex", "pdf", "svg", "zip")
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MOST_ROWS_ON_THE_PAGE = 2000
 
 
@@ -95,13 +95,8 @@ def _json(report: Report) -> str:
 def _csv(table: Table) -> bytes:
     text = io.StringIO()
     rows = [[name for name, _ in table.columns], *table.rows]
-    csv.writer(text).writerows(map(_inert, row) for row in rows)
+    csv.writer(text).writerows(map(inert, row) for row in rows)
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel misreads accents
-
-
-def _inert(cell: Cell) -> Cell:
-    """A spreadsheet would run a label such as =1+1."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
 def _text(report: Report) -> str:
