@@ -137,6 +137,7 @@ def test_mirrored_and_cropped_copies_do_not_teach_coin_flips(flowers, there, tmp
     quick = ("--trials=2", "--set=networks=mobilenetv3-small@128")
     (search,) = json_lines("search", tmp_path, *quick, *options, *there)
     assert search["test_accuracy"] < 0.72
+    assert bool(search["folds"]) == (search["test"]["images"] == 300) == (not options)
     assert len({image["group"] for image in json_lines("images", search["name"], *there)}) == 75
 
 

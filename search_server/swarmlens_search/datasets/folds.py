@@ -12,6 +12,11 @@ from swarmlens.api.records import Image
 FOLDS = 12
 # A fold's own search leaves groups out too, so a class needs three groups in all.
 LEAST_GROUPS = 3
+_MOST_IMAGES, _MOST_IMAGES_IN_A_CLASS = 1500, 200
+
+
+def are_scarce(images: int, classes: int) -> bool:
+    return images <= min(_MOST_IMAGES, _MOST_IMAGES_IN_A_CLASS * classes)
 
 
 def fewest_groups(images: Sequence[Image]) -> int:

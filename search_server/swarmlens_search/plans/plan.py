@@ -51,7 +51,10 @@ class Surroundings(Protocol):
     deadline: float | None
 
     async def context_for(self, plan: "Plan", reserve: float = 0.0) -> Context:
-        """Decodes the images for the plan's space. Its trials end `reserve` seconds earlier."""
+        """Decodes the images for the plan's space. Its trials end `reserve` seconds earlier.
+
+        Raises TimeoutError if that time passes first.
+        """
 
     async def earlier_contest(self) -> Search | None:
         """Finds a search of nearly the same images, in which frozen networks beat trained ones."""

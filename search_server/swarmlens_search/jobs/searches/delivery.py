@@ -42,12 +42,13 @@ async def deliver(
     images = await asyncio.to_thread(files.images)
     rows = np.flatnonzero(list(map(is_scored, images)))
     predicted, scores = list[str](), None
-    if outcome.scored is not None:
+    folds = outcome.folds if any(image.fold for image in images) else 0
+    if folds and outcome.scored is not None:
         predicted = [labels[number] for number in outcome.scored[rows].argmax(axis=1)]
         # A score on some of the classes would hide what the others have lost.
         if {image.label for image in filter(is_scored, images)} == set(labels):
-            scores = _scored(labels, images, predicted, outcome.folds)
-    exported = await exporter.export(winner, scores, outcome.folds if scores else 0)
+            scores = _scored(labels, images, predicted, folds)
+    exported = await exporter.export(winner, scores, folds if scores else 0)
     predicted, test = predicted or list(exported.predicted), exported.model.test
     images, suspects = _with_suspects(with_predictions(images, predicted), labels, outcome.held_out)
 
@@ -73,7 +74,7 @@ async def deliver(
         warnings.append(warning_on_gain(images, before, answers[AFTER], old.model.labels))
     return asdict(exported.footprint) | {
         "test": test,
-        "folds": outcome.folds,
+        "folds": folds,
         "terms": exported.model.terms,
         "references": tuple(references),
         "suspects": suspects,

@@ -27,7 +27,7 @@ async def earlier_contest(searches: Searches, search: Search) -> Search | None:
     own = await asyncio.to_thread(searches.preparation.digests, search.spec.dataset)
     for tracked in reversed(searches.all()[-_MOST_LOOKED_AT:]):
         old = tracked.search
-        if old.state is not SearchState.SUCCEEDED or not (old.best and old.folds):
+        if old.state is not SearchState.SUCCEEDED or not old.best:
             continue
         if replace(old.spec, dataset=search.spec.dataset) != search.spec:
             continue

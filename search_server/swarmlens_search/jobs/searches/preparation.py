@@ -43,9 +43,14 @@ from swarmlens_search.evaluators.fetcher import Fetcher
 from swarmlens_search.families.pretrained import copies
 from swarmlens_search.families.space import Space
 from swarmlens_search.families.worker_jobs import TestData, TrainingData
-from swarmlens_search.jobs.searches.splitting import split_for, with_copies_by_features
+from swarmlens_search.jobs.searches.splitting import (
+    pooled_if_scarce,
+    split_for,
+    with_copies_by_features,
+)
 from swarmlens_search.jobs.searches.start_model import StartModel, read_start_model
 from swarmlens_search.jobs.searches.warnings import warnings_on_data
+from swarmlens_search.plans.automatic.plan import AUTO
 from swarmlens_search.plans.catalogue import PlanCatalogue
 from swarmlens_search.store.search_files import SearchFiles
 from swarmlens_search.store.tracking import TrackedSearch
@@ -212,6 +217,8 @@ def _examples(
     groups = np.array([image.group or -1 - row for row, image in enumerate(images)], np.int32)
     folds = None if len(validation) else np.array([image.fold for image in images], np.int32)
     data = replace(data, groups=groups, folds=folds)
+    if search.spec.method == AUTO and len(validation):
+        data = pooled_if_scarce(data, images, search.spec.seed)
     if start and start.model.recipe:
         data = replace(data, channel_means=start.model.recipe.channel_means, start=start.weights)
     seen = joined(_used(decoding.findings().fingerprints, parts), start.seen if start else "")

@@ -92,8 +92,9 @@ class SearchRun:
 
     async def context_for(self, plan: Plan, reserve: float = 0.0) -> Context:
         self.pool.executor.warm()
-        data, test = await self._preparation.examples(self._tracked, plan.space)
-        return await self._context(plan, data, test, reserve)
+        async with asyncio.timeout_at(self.deadline and self.deadline - reserve - GRACE_SECONDS):
+            data, test = await self._preparation.examples(self._tracked, plan.space)
+            return await self._context(plan, data, test, reserve)
 
     async def earlier_contest(self) -> Search | None:
         return await earlier_contest(self._others, self._tracked.search)

@@ -19,6 +19,7 @@ from swarmlens.api.records import (
 )
 from swarmlens.errors import InvalidInputError
 from swarmlens_core.locators import LOCATORS
+from swarmlens_search.datasets.folds import are_scarce
 from swarmlens_search.families import FAMILIES
 from swarmlens_search.families.pretrained.fitting import MOST_IMAGES
 from swarmlens_search.families.pretrained.space import BODIES, PretrainedSpace
@@ -35,7 +36,6 @@ from swarmlens_search.recipes.presets import (
 )
 
 DEFAULT_SHARE = 0.2
-_MOST_CROSS_VALIDATED, _MOST_CROSS_VALIDATED_IN_A_CLASS = 1500, 200
 
 
 def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None) -> SearchSpec:
@@ -92,10 +92,9 @@ def may_cross_validate(spec: SearchSpec, dataset: Dataset) -> bool:
         spec.test_share or spec.validation_share
     )
     is_open &= not (TRAIN in dataset.parts and dataset.images_without_part)
-    most = min(_MOST_CROSS_VALIDATED, _MOST_CROSS_VALIDATED_IN_A_CLASS * len(dataset.labels))
     if (spec.method, spec.space) == (FINE_TUNE, PRETRAINED):
         return is_open and dataset.images <= MOST_IMAGES
-    return is_open and spec.method == AUTO and dataset.images <= most
+    return is_open and spec.method == AUTO and are_scarce(dataset.images, len(dataset.labels))
 
 
 def spelled(method: str) -> str:

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from swarmlens.api.records import Image, SearchSpec
+from swarmlens.api.records import TEST, Image, SearchSpec
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.copies import components
 from swarmlens_search.datasets.decoded import Findings
 from swarmlens_search.datasets.fingerprints import like_any
-from swarmlens_search.datasets.folds import LEAST_GROUPS, fewest_groups, with_folds
+from swarmlens_search.datasets.folds import LEAST_GROUPS, are_scarce, fewest_groups, with_folds
 from swarmlens_search.datasets.library import StoredDataset
 from swarmlens_search.datasets.splits import split
 from swarmlens_search.families.pretrained import copies
+from swarmlens_search.families.worker_jobs import TrainingData
 from swarmlens_search.jobs.searches.specs import DEFAULT_SHARE, may_cross_validate
 from swarmlens_search.jobs.searches.start_model import StartModel
 
@@ -41,6 +42,16 @@ def split_for(
                 return with_folds(pooled, spec.seed, seen)
         shares = (DEFAULT_SHARE, DEFAULT_SHARE)
     return split(records, findings, *shares, spec.seed, seen)
+
+
+def pooled_if_scarce(data: TrainingData, images: Sequence[Image], seed: int) -> TrainingData:
+    """A handful of validation images cannot choose among networks, so folds of both parts do."""
+    pool = data.train.joined(data.validation)
+    learnt = [replace(image, part="") if image.part == TEST else image for image in images]
+    if not are_scarce(len(pool), len(data.labels)) or fewest_groups(learnt) < LEAST_GROUPS:
+        return data
+    folds = np.array([image.fold for image in with_folds(learnt, seed)], np.int32)
+    return replace(data, train=pool, validation=pool[:0], folds=folds)
 
 
 def with_copies_by_features(findings: Findings, dataset: StoredDataset, images: Pixels) -> Findings:

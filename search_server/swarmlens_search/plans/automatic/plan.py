@@ -105,9 +105,16 @@ class Automatic(Plan):
     async def _choose(
         self, context: Context, names: Sequence[str], frozen: Contender | None
     ) -> Trial | None:
+        choose = self._choose_by_validation if context.data.folds is None else self._choose_by_folds
+        try:
+            return await choose(context, names, frozen)
+        except TimeoutError:  # A rival could not even get ready.
+            return await choose(context, [], frozen)
+
+    async def _choose_by_validation(
+        self, context: Context, names: Sequence[str], frozen: Contender | None
+    ) -> Trial | None:
         outcome = context.search.outcome
-        if context.data.folds is not None:
-            return await self._choose_by_folds(context, names, frozen)
         rivals = [self._rival_named(name, {}) for name in names]
         winner = frozen.trial if frozen else None
         if rivals:
