@@ -14,8 +14,8 @@ CASES = {
     "maskedface-0.9": ("maskedface", "90s", ("--faces", "--test-share=0.9"), 3),
     "digits": ("digits", "3m", (), 1),
     "cracks": ("cracks", "3m", (), 1),
+    "cifar10-short": ("cifar10", "3m", (), 1),
     "cifar10": ("cifar10", "15m", (), 1),
-    "cifar10-long": ("cifar10", "41m", (), 1),
 }
 
 
@@ -48,11 +48,12 @@ def main() -> None:
     )
     parser.add_argument("cases", nargs="*", default=list(CASES), metavar=" ".join(CASES))
     parser.add_argument("--seed", type=int, required=True, help="the first; take an unused one")
+    parser.add_argument("--seeds", type=int, help="how many, in place of each case's own number")
     arguments, others = parser.parse_known_args()
     BUILD.mkdir(parents=True, exist_ok=True)
     for case in arguments.cases:
         name, limit, options, seeds = CASES[case]
-        for seed in range(arguments.seed, arguments.seed + seeds):
+        for seed in range(arguments.seed, arguments.seed + (arguments.seeds or seeds)):
             search = timed_search(
                 real_data(name), "--time", limit, "--seed", seed, *options, *others
             )

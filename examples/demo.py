@@ -74,7 +74,7 @@ def main() -> None:
         *("--name", name, "--out", model, *home),
     )
     images = map(json.loads, swarmlens("images", name, "--json", *home, capture=True).splitlines())
-    examples = {image["label"]: image["path"] for image in images if image["part"] == "test"}
+    examples = {image["label"]: image["path"] for image in images if image["predicted"]}
     shown = sorted(examples)[:MOST_LIGHTS]
     root = data if data.is_dir() else data.parent
     write_recording(work / "recording", [root / examples[label] for label in shown])
@@ -83,12 +83,13 @@ def main() -> None:
     with ServerProcess("inference", model) as running:
         server = ("--server", running.address)
         swarmlens("camera", work / "recording", "--frames", 5, *server)
-        swarmlens("evaluate", data, "--test-of", name, *home, *server)
         with InferenceClient(running.address) as client:
-            labels = client.get_model().labels
-        turns = zip(labels, cycle(("green", "yellow", "red")))
+            served = client.get_model()
+        if not served.folds:  # A cross-validated model has learnt from all of the images.
+            swarmlens("evaluate", data, "--test-of", name, *home, *server)
+        turns = zip(served.labels, cycle(("green", "yellow", "red")))
         lights = [f"--light={label}={MASK_COLOURS.get(label, colour)}" for label, colour in turns]
-        print(f"\nThe lights now see a test image of each of: {', '.join(shown)}")
+        print(f"\nThe lights now see an image of each of: {', '.join(shown)}")
         swarmlens("pi", "--terminal", "--source", work / "recording", *lights, *server)
 
 

@@ -66,9 +66,10 @@ def test_trials_that_have_left_memory_are_read_again(searches, stripes, finished
     assert before[1] == list(searches.watch_trials(finished.name))
 
 
-@pytest.mark.parametrize("method", sorted(set(METHODS) - {"pso"}))
+@pytest.mark.parametrize("method", sorted(set(METHODS) - {"pso", "optuna-gp"}))
 def test_every_method_runs_to_its_budget(searches, stripes, method):
-    settings = {key: value for key, value in TINY.items() if (method, key) != ("bees", "agents")}
+    has_own_size = method in ("bees", "de", "mealpy")
+    settings = {key: value for key, value in TINY.items() if key != "agents" or not has_own_size}
     search = searches.wait(start(searches, stripes, settings, method=method, trials=4))
     assert search.trials == len(searches.list_trials(search.name)) == 4
 

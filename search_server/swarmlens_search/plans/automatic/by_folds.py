@@ -49,8 +49,10 @@ async def challenge(
         proposals = [proposal._replace(folds=folds) for folds in some]
         left = forecast.seconds_left()
         until = left and forecast.deadline and forecast.deadline - left / (rounds - generation)
-        stage, allowance = f"{name} {FOLDS_STAGE}", Allowance(until or None, may_overstay=False)
-        trials = ranked(await context.evaluator.evaluate(stage, generation, proposals, allowance))
+        # Until a stage has a result, its trials are hurried instead of being skipped.
+        stage = f"{name} {FOLDS_STAGE} {generation + 1}"
+        allowance = Allowance(until or None, may_overstay=not holder)
+        trials = ranked(await context.evaluator.evaluate(stage, 0, proposals, allowance))
         if len(trials) < len(some):
             return None
         for trial in trials:

@@ -40,7 +40,7 @@ def _checked_rivals(text: str) -> str:
 
 class Automatic(Plan):
     class Settings(settings.Settings):
-        swarm: str = "gwo"
+        swarm: str = "guided"
         rivals: Annotated[str, AfterValidator(_checked_rivals)] = ",".join(RIVALS)
 
     rehearses = False
