@@ -79,7 +79,7 @@ def measure(case: str, seed: int) -> str:
         (homes := Path(scratch, "homes")).mkdir()
         write(data)
         threading.Thread(target=watch, daemon=True).start()
-        search = timed_search(data, "--time", limit, "--seed", seed, under=homes)
+        search = timed_search(data, "--space=compact", "--time", limit, "--seed", seed, under=homes)
         done.set()
     memory, decoded = np.max(readings, axis=0)
     return f"{summary(search)}; {decoded:,.0f} MB decoded, at most {memory:,.0f} MB of memory"

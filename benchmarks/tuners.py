@@ -50,7 +50,8 @@ def run_peer(*arguments: object) -> dict:
 def measure(name: str, seed: int) -> dict[str, list[tuple[float, float]]]:
     """Seconds and validation accuracies, for each contender."""
     (seconds, size, epochs, faces), data = CASES[name], real_data(name)
-    ours = timed_search(data, f"--time={seconds // 5}s", "--seed", seed, *["--faces"] * faces)
+    options = ("--space=compact", f"--time={seconds // 5}s", "--seed", seed)
+    ours = timed_search(data, *options, *["--faces"] * faces)
     print(f"{name}, swarmlens: {summary(ours)}", flush=True)
     ended = sorted((t["wall"], t.get("validation_accuracy") or 0) for t in ours["each_trial"])
     moments, accuracies = np.transpose(ended)
