@@ -54,7 +54,7 @@ def starting(scratch: Path) -> None:
             show(f"inference server with {count} mask models", time.monotonic() - began)
             show("its memory", megabytes(server.process.pid), "MB")
     home = ("--home", scratch / "first")
-    search = words("search", real_data("maskedface"), "--faces", *home)
+    search = words("search", real_data("maskedface"), "--faces", "--space=compact", *home)
     began = time.monotonic()
     with subprocess.Popen(search, stderr=subprocess.PIPE, text=True, cwd=scratch) as running:
         next(line for line in running.stderr if line.startswith("search "))

@@ -9,7 +9,7 @@ from swarmlens.launch import ServerProcess
 
 CASES = ("digits", "cracks", "cifar10")
 CONTENDERS = {
-    "ladder": (),
+    "ladder": ("--method=ladder",),
     # The ladder's start, sized for the whole budget, with the changes that suit most photos.
     "fixed": ("--trials=1", "--set=mirror=1", "--set=recolour=1"),
     "pso": ("--method=pso",),

@@ -20,7 +20,7 @@ def contender(name, wrong):
 def test_a_trained_network_must_lead_by_more_than_luck():
     frozen = contender("frozen", ROWS[:10])
     assert chosen([frozen, contender("lucky", ROWS[20:29])], EXAMPLES).trial == "frozen"
-    assert chosen([frozen, contender("better", ROWS[20:22])], EXAMPLES).trial == "better"
+    assert chosen([frozen, contender("better", ROWS[20:21])], EXAMPLES).trial == "better"
 
 
 def test_the_winners_own_luck_does_not_raise_the_score():

@@ -82,6 +82,8 @@ class Regimen(ABC):
     def sure_thresholds(self, probabilities: Logits, classes: Classes) -> list[float]:
         if start := self.job.data.start:  # A fine-tuning has too few images to set them anew.
             return start.thresholds_for(len(self.job.data.labels))
+        if self.job.data.folds is not None:
+            return calibration.pooled_sure_thresholds(probabilities, classes)
         return calibration.sure_thresholds(probabilities, classes)
 
     def sample(self) -> Pixels:

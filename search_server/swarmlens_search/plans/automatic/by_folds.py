@@ -16,8 +16,9 @@ from swarmlens_search.store.ranking import ranked
 FOLDS_STAGE = "folds"
 # A trained network is costly, so it leaves out a quarter of the folds at a time.
 QUARTERS = 4
-# It has to lead by this many standard errors, since frozen networks are the safer bet.
-_LEAST_LEAD = 1.0
+# Frozen networks are the safer bet, so it must lead by as many standard errors as luck gives
+# once in twenty times.
+_LEAST_LEAD = 1.64
 
 
 def quarters_of(context: Context) -> list[tuple[int, ...]]:
