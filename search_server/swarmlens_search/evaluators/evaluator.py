@@ -70,8 +70,7 @@ class Evaluator(ABC):
         """The ended trials of one generation. Those stored by an earlier run take precedence."""
         numbers = self._numbers[stage, generation]
         for proposal in proposals[len(numbers) :]:
-            async with self._tracked.numbering:  # Two evaluators may share a search.
-                numbers.append(await self._store(stage, generation, proposal))
+            numbers.append(await self._store(stage, generation, proposal))
 
         trials = self._tracked.trials
         originals = {number: self._original_of(trials[number]) for number in numbers}

@@ -44,7 +44,7 @@ class TrackedSearch:
         # A comparison has thousands of searches, and needs only their winners.
         self.kept = KeptTrials(with_front=not self.comparison)
         self.notifier = Notifier()
-        self._writing, self.numbering = asyncio.Lock(), asyncio.Lock()
+        self._writing = asyncio.Lock()
 
     @property
     def search(self) -> Search:

@@ -29,6 +29,8 @@ _SECONDS_FOR_FINE_TUNING = 20
 _LEAST_SECONDS_FOR_A_CHALLENGE = 20
 # Nothing is left to gain once a rival could not show a lead of more than this many images.
 _FEWEST_MISTAKES = 2
+# Fine-tuning pays when the frozen networks have learnt from at most this share of the images.
+_MOST_SHARE_LEARNT = 0.5
 _TEACHER = BODIES[4]
 
 
@@ -115,10 +117,13 @@ class Automatic(Plan):
         self, context: Context, names: Sequence[str], frozen: Contender | None
     ) -> Trial | None:
         outcome = context.search.outcome
-        rivals = [self._rival_named(name, {}) for name in names]
-        winner = frozen.trial if frozen else None
-        if rivals:
-            winner = await by_validation.contest(context, rivals, frozen)
+        scratch, tuning = (self._rival_named(n, {}) if n in names else None for n in RIVALS)
+        has_more_time = (context.tracked.search.spec.time_limit_seconds or 0) > DEFAULT_SECONDS
+        if frozen and frozen.trial.effort > _MOST_SHARE_LEARNT and not has_more_time:
+            tuning = None
+        if tuning and not await context.search.fetcher.has(tuning.space.backbones()):
+            tuning = None
+        winner = await by_validation.contest(context, scratch, tuning, frozen)
         if frozen and winner == frozen.trial:
             outcome.held_out = frozen.held_out
         return winner

@@ -10,7 +10,7 @@ from swarmlens_search.plans.plan import Context, Rival
 from swarmlens_search.plans.stages import FINAL
 from swarmlens_search.store.ranking import ranked
 
-SETTINGS = {"side": "64..192", "epochs": "30"}
+SETTINGS = {"side": "96..192", "epochs": "30"}
 
 # A larger input is worth its cost once this many epochs, or this many images, still fit.
 _ENOUGH_EPOCHS, _ENOUGH_IMAGES = 6, 15_000
@@ -19,7 +19,7 @@ _LEAST_IMAGES = 1500
 _MOST_ENLARGEMENT = 4
 _MOST_THREADS = 8
 # The final is given more images than should fit, and its schedule is hurried.
-_HEADROOM = 1.4
+_HEADROOM = 2.0
 
 
 class Tuning(Rival):
@@ -34,16 +34,14 @@ class Tuning(Rival):
         return []  # The final holds back the time for its own scoring.
 
     async def proposal_for(self, context: Context, work: float) -> Proposal | None:
-        """A probe gets the input that the full training would have."""
         forecast, space = context.forecast, self._space
-        planned = work if context.data.folds is not None else _all_work(context)
         enough = min(_ENOUGH_EPOCHS * forecast.train_images, _ENOUGH_IMAGES)
         smallest, *larger = space.sides()
         largest = _MOST_ENLARGEMENT * space.shapes()[0][0]
         for side in [*(side for side in reversed(larger) if side <= largest), smallest]:
             candidate = space.decode(point := self._point(side))
             each = candidate.work_per_image()
-            is_enough = planned / each >= (_LEAST_IMAGES if side == smallest else enough)
+            is_enough = work / each >= (_LEAST_IMAGES if side == smallest else enough)
             if is_enough and await context.limits.excess(candidate) <= 1:
                 effort = work / each / (candidate.epochs * forecast.train_images)
                 return Proposal(point, min(1.0, effort), self.seed)
@@ -52,7 +50,11 @@ class Tuning(Rival):
     async def run(self, context: Context) -> Trial | None:
         forecast, tracked = context.forecast, context.tracked
         threads = min(forecast.most_threads, _MOST_THREADS)
-        proposal = await self.proposal_for(context, _all_work(context))
+        seconds = 0.8 * (
+            forecast.seconds_left() or math.inf
+        )  # The rest is for starting and scoring.
+        work = seconds * threads * forecast.costs.work_per_second
+        proposal = await self.proposal_for(context, work)
         if not proposal:
             return None
         testing = forecast.costs.testing(self._space.decode(proposal.point)) / forecast.workers
@@ -69,10 +71,3 @@ class Tuning(Rival):
         return self._space.encode(
             self._space.decode(self._space.plain_point()).hyperparameters() | {"side": side}
         )
-
-
-def _all_work(context: Context) -> float:
-    """Part of the time goes on starting and on validating."""
-    forecast = context.forecast
-    seconds = 0.8 * (forecast.seconds_left() or math.inf)
-    return seconds * min(forecast.most_threads, _MOST_THREADS) * forecast.costs.work_per_second
