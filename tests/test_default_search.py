@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from samples import encoded, failure, json_lines, plain, run
+from samples import encoded, failure, json_lines, plain, run, write_stripes
 from swarmlens import InferenceClient, SearchClient, SearchSpec
+from swarmlens.errors import InvalidInputError
 from swarmlens.launch import ServerProcess
 from swarmlens_core.model_file import Classifier
 
@@ -184,3 +185,42 @@ def test_under_a_tight_size_limit_a_small_network_learns_from_a_large_one(
     assert "taught by mobilenetv3" in search.best.description
     assert "learnt from the answers of other networks" in search.terms
     assert (search.size_bytes <= 150_000, search.test.accuracy > 0.9) == (True, True)
+
+
+def test_a_cancelled_search_resumes_to_the_same_end_and_its_front_downloads(
+    stripes, searches, tmp_path
+):
+    spec = SearchSpec(trials=40, settings={"networks": "mobilenetv3-small@64"})
+    whole, halted = (searches.start_search(stripes, spec).name for _ in range(2))
+    next(searches.watch_trials(halted, after=5))
+    searches.cancel_search(halted)
+    searches.resume_search(halted)
+    one, other = (searches.wait(name) for name in (whole, halted))
+    assert (one.best.candidate, one.test) == (other.best.candidate, other.test)
+    for model in searches.list_front(halted):
+        searches.download_model(halted, tmp_path / "m.onnx", trial=model.trial.number)
+        assert Classifier((tmp_path / "m.onnx").read_bytes()).model.labels == ("across", "down")
+
+
+@pytest.mark.parametrize(
+    ("space", "settings"),
+    [("compact", {"epochs": "8"}), ("fine-tuned", {"side": "32", "epochs": "3"})],
+)
+def test_a_trained_network_learns_a_new_class_beside_the_old(
+    stripes, searches, tmp_path, space, settings
+):
+    old, new = tmp_path / "old.onnx", write_stripes(tmp_path / "new", seed=1)
+    searches.search(stripes, SearchSpec(space=space, trials=1, settings=settings), out=old)
+    (new / "noise").mkdir()
+    for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (40, 24, 24, 3))):
+        (new / "noise" / f"{number}.png").write_bytes(encoded(np.uint8(pixels), "PNG"))
+    spec, start = (
+        SearchSpec(settings={"images": "1500" if space == "compact" else "1"}),
+        old.read_bytes(),
+    )
+    search = searches.search(new, spec, start_model=start, out=tmp_path / "new.onnx")
+    before, after = (reference.test_accuracy for reference in search.references)
+    assert before <= 2 / 3 < 0.9 < after == search.test.accuracy
+    shutil.rmtree(new / "down")
+    with pytest.raises(InvalidInputError, match="add images of all of those"):
+        searches.start_search(new, spec, start_model=start)

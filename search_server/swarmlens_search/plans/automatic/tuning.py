@@ -50,9 +50,8 @@ class Tuning(Rival):
     async def run(self, context: Context) -> Trial | None:
         forecast, tracked = context.forecast, context.tracked
         threads = min(forecast.most_threads, _MOST_THREADS)
-        seconds = 0.8 * (
-            forecast.seconds_left() or math.inf
-        )  # The rest is for starting and scoring.
+        # The rest of the time goes on starting and on scoring.
+        seconds = 0.8 * (forecast.seconds_left() or math.inf)
         work = seconds * threads * forecast.costs.work_per_second
         proposal = await self.proposal_for(context, work)
         if not proposal:
