@@ -102,7 +102,8 @@ class Automatic(Plan):
         left = (context.forecast.seconds_left() or 0) - frozen.closing_seconds
         judged = frozen.held_out.any(axis=1).sum()
         mistakes = round((1 - frozen.trial.score) * judged)
-        return bool(left >= _LEAST_SECONDS_FOR_A_CHALLENGE and mistakes >= _FEWEST_MISTAKES)
+        has_room = mistakes >= _FEWEST_MISTAKES or frozen.trial.effort < 1
+        return bool(left >= _LEAST_SECONDS_FOR_A_CHALLENGE and has_room)
 
     async def _choose(
         self, context: Context, names: Sequence[str], frozen: Contender | None
