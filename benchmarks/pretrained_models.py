@@ -10,7 +10,9 @@ def pretrained_model(photos: str = "beans", *, on_region: bool = False) -> Path:
     file = BUILD / f"{photos}{'_region' * on_region}.onnx"
     if not file.exists():
         BUILD.mkdir(parents=True, exist_ok=True)
-        options = ["--space=pretrained", *["--region=0.25,0.25,0.5,0.5"] * on_region]
+        network = "mobilenetv3-small" if on_region else "efficientnet-b0"
+        options = ["--space=pretrained", f"--set=networks={network}@224"]
+        options += ["--region=0.25,0.25,0.5,0.5"] * on_region
         given = real_data("photos") / photos / "given"
         swarmlens("search", given, *options, "--out", file, "--home", BUILD / "home")
     return file
