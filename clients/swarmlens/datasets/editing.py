@@ -19,6 +19,7 @@ from swarmlens.datasets.class_names import new_class_name
 from swarmlens.datasets.groups import recording_of
 from swarmlens.datasets.images import as_text
 from swarmlens.datasets.inventory import Photo, photo_at, take_inventory
+from swarmlens.datasets.overlap import is_region
 from swarmlens.datasets.parts import named_part
 from swarmlens.datasets.tally import Tally
 from swarmlens.datasets.tree import folder_of, folders_of
@@ -366,7 +367,6 @@ def _free(file: Path) -> Path:
 
 
 def checked_region(region: Sequence[float]) -> tuple[float, ...]:
-    spans = zip(region[:2], region[2:], strict=False)
-    if region and not (len(region) == 4 and all(0 <= a < a + b <= 1.000001 for a, b in spans)):
+    if region and not is_region(region):
         raise InvalidInputError("the region must have a size, and lie within the picture")
     return tuple(region)

@@ -1,8 +1,10 @@
 """Groups that the names of files give away: Roboflow's copies, and the frames of a recording."""
 
 import re
+import secrets
 from collections import defaultdict
 from dataclasses import replace
+from datetime import datetime
 
 from swarmlens.datasets.images import ListedImage
 
@@ -38,3 +40,8 @@ def with_groups(images: list[ListedImage]) -> list[ListedImage]:
                 image = images[i].changed(group=given or name)
                 images[i] = replace(image, has_named_group=bool(given))
     return images
+
+
+def new_recording_name() -> str:
+    """`recording_of` knows a recording's frames by this form of name."""
+    return f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"

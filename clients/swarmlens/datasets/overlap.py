@@ -41,3 +41,9 @@ def within(box: Sequence[float], width: int, height: int) -> tuple[int, int, int
     left, right = (min(max(round(x), 0), width) for x in (box[0], box[0] + box[2]))
     top, bottom = (min(max(round(y), 0), height) for y in (box[1], box[1] + box[3]))
     return (left, top, right - left, bottom - top) if right > left and bottom > top else None
+
+
+def is_region(region: Sequence[float]) -> bool:
+    """Says whether x, y, width and height, as shares of a picture, are a part of it."""
+    spans = zip(region[:2], region[2:], strict=False)
+    return len(region) == 4 and all(0 <= at < at + size <= 1.000001 for at, size in spans)

@@ -1,13 +1,12 @@
 """Checks the photos, frames and videos that a page sends, and adds them to the folder."""
 
-import secrets
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import count
 from pathlib import Path
 
 from swarmlens.datasets import ListedImage, Record, Tally
 from swarmlens.datasets.editing import EditableFolder
+from swarmlens.datasets.groups import new_recording_name
 from swarmlens.datasets.inventory import Photo
 from swarmlens.datasets.videos import with_frames
 from swarmlens.errors import InvalidInputError
@@ -46,6 +45,4 @@ def frames_of(video: Path) -> list[ListedImage]:
 
 
 def _frame_names() -> Iterator[str]:
-    """The listing knows a recording's frames by this form of name."""
-    group = f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
-    return map(f"{group}-{{:06}}.jpg".format, count())
+    return map(f"{new_recording_name()}-{{:06}}.jpg".format, count())

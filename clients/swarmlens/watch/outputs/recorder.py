@@ -4,11 +4,10 @@ import codecs
 import csv
 import io
 import re
-import secrets
-from datetime import datetime
 from pathlib import Path
 
 from swarmlens.datasets import image_paths
+from swarmlens.datasets.groups import new_recording_name
 from swarmlens.datasets.manifest import COLUMNS, manifest_in
 from swarmlens.errors import InvalidInputError
 from swarmlens.system.files import write_whole
@@ -29,8 +28,7 @@ class Recorder(Output):
             )
         self.saved = 0
         self._folder, self._label = folder, label
-        # The listing knows a recording's frames by this form of name.
-        self._group = f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        self._group = new_recording_name()
         self._last_taken = -_SECONDS_BETWEEN_LIVE_FRAMES
         folder.mkdir(parents=True, exist_ok=True)
         self._manifest = manifest_in(folder)

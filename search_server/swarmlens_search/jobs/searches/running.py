@@ -8,7 +8,7 @@ from functools import cached_property
 from swarmlens.api.limits import UNMEASURED_SEARCH_SECONDS
 from swarmlens.api.records import Search
 from swarmlens.errors import SwarmlensError
-from swarmlens_search.evaluators.costs import Costs, TypicalCost, too_little_time
+from swarmlens_search.evaluators.costs import TESTING_MARGIN, Costs, TypicalCost, too_little_time
 from swarmlens_search.evaluators.fetcher import Fetcher
 from swarmlens_search.evaluators.forecast import Forecast
 from swarmlens_search.evaluators.model_limits import ModelLimits
@@ -38,7 +38,6 @@ _DOWNLOAD_SECONDS = 0.6
 _REHEARSAL_IMAGES = 32
 # A plan that does not rehearse is taken to need this long for a trial, and for its export.
 _SECONDS_OF_A_FIT, _SECONDS_OF_AN_EXPORT = 0.02, 1.0
-_TESTING_MARGIN = 1.5  # The machine may be busier by the end.
 
 
 class SearchRun:
@@ -167,7 +166,7 @@ class SearchRun:
         costs.learn(job, trained)
         testing = max(map(costs.testing, plan.possible_winners()), default=0)
         if not family_named(self._spec.space).needs_tensorflow and plan is self._plan:
-            testing = _TESTING_MARGIN * len(test) * exported.footprint.latency_ms / 1000
+            testing = TESTING_MARGIN * len(test) * exported.footprint.latency_ms / 1000
         # The export may get a new worker, and a larger network on a busier machine.
         restarting = 0 if FORKS_WORKERS else began - asked - trained.seconds
         exports = 1 + plan.most_references

@@ -17,6 +17,7 @@ from swarmlens.api.records import (
     SearchSpec,
     locator_name,
 )
+from swarmlens.datasets.overlap import is_region
 from swarmlens.errors import InvalidInputError
 from swarmlens_core.locators import LOCATORS
 from swarmlens_search.datasets.folds import are_scarce
@@ -160,18 +161,13 @@ def for_dataset(
     )
 
 
-def _is_in_the_picture(region: tuple[float, ...]) -> bool:
-    spans = zip(region[:2], region[2:], strict=False)
-    return len(region) == 4 and all(0 <= at < at + size <= 1.000001 for at, size in spans)
-
-
 def _check_numbers(spec: SearchSpec) -> None:
     if spec.time_limit_seconds is not None and not 0 < spec.time_limit_seconds < math.inf:
         raise InvalidInputError("the time limit must be more than 0 seconds")
     for limit in (spec.max_size_bytes, spec.max_latency_ms):
         if limit is not None and not 0 < limit < math.inf:
             raise InvalidInputError("a limit of size or latency must be more than 0")
-    if spec.region and not _is_in_the_picture(spec.region):
+    if spec.region and not is_region(spec.region):
         raise InvalidInputError(
             "a region is X,Y,W,H in shares of the picture, and lies within it: 0.5,0,0.5,1 is "
             "the right half"

@@ -9,7 +9,13 @@ from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.evaluators.evaluator import Allowance, Proposal
 from swarmlens_search.families import calibration, space_name
 from swarmlens_search.families.worker_jobs import Logits
-from swarmlens_search.plans.automatic.contenders import Contender, folds_of, kept_arrays, lead
+from swarmlens_search.plans.automatic.contenders import (
+    Contender,
+    answered,
+    folds_of,
+    kept_arrays,
+    lead,
+)
 from swarmlens_search.plans.plan import Context, Rival
 from swarmlens_search.store.ranking import ranked
 
@@ -92,8 +98,3 @@ def honest_logits(context: Context, contenders: Sequence[Contender]) -> Logits:
         rows = data.validation.rows
         logits[rows] = chosen(contenders, data.train).held_out[rows]
     return logits
-
-
-def answered(context: Context, logits: Logits) -> Examples:
-    train = context.data.train
-    return train[np.flatnonzero(logits[train.rows].any(axis=1))]

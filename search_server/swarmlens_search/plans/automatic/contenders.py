@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from swarmlens.api.records import Trial
 from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.families.calibration import balanced_mean
 from swarmlens_search.families.pretrained.folds import FoldJob, InnerSearch
 from swarmlens_search.families.pretrained.space import Pretrained
 from swarmlens_search.families.weights import Weights
@@ -51,6 +52,12 @@ async def kept_arrays(context: Context, trial: Trial) -> list[NDArray[np.float32
     return Weights.load(await asyncio.to_thread(file.read_bytes)).arrays
 
 
+def answered(context: Context, logits: Logits) -> Examples:
+    """Gives the examples that have logits here."""
+    both = context.data.train.joined(context.data.validation)
+    return both[np.flatnonzero(logits[both.rows].any(axis=1))]
+
+
 def lead(one: Logits, other: Logits, examples: Examples) -> float:
     """Says by how many standard errors `one` is the more often right, with classes balanced."""
     weights = 1 / np.bincount(examples.classes)[examples.classes]
@@ -61,4 +68,4 @@ def lead(one: Logits, other: Logits, examples: Examples) -> float:
 
 def balanced_accuracy(logits: Logits, examples: Examples) -> float:
     right = logits[examples.rows].argmax(axis=1) == examples.classes
-    return float(np.average(right, weights=1 / np.bincount(examples.classes)[examples.classes]))
+    return balanced_mean(right, examples.classes)

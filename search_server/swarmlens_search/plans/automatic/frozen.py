@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 
+from swarmlens_search.evaluators.costs import TESTING_MARGIN
 from swarmlens_search.evaluators.evaluator import Allowance, Proposal
 from swarmlens_search.families.pretrained.folds import InnerSearch
 from swarmlens_search.families.pretrained.space import Pretrained, PretrainedSpace
@@ -20,7 +21,6 @@ from swarmlens_search.workers import worker
 FIT = "fit"
 
 _SECONDS_OF_AN_EXPORT = 2.0
-_TESTING_MARGIN = 1.5  # The machine may be busier by the end.
 _SHARE_OF_TIME_FOR_SEARCHING = 0.7
 
 
@@ -45,7 +45,7 @@ async def search_frozen(
         return None
     space = space.with_settings(networks=budget.body)
     testing = context.search.test_images * budget.seconds_per_image / context.forecast.workers
-    closing = _SECONDS_OF_AN_EXPORT + _TESTING_MARGIN * testing
+    closing = _SECONDS_OF_AN_EXPORT + TESTING_MARGIN * testing
     deadline = context.search.deadline and context.search.deadline - closing
     context = context._replace(evaluator=context.evaluator.within(space))
     images, (start,) = len(data.train) + len(data.validation), space.even_points()

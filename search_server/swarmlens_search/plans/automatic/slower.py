@@ -10,6 +10,7 @@ from swarmlens_search.families.weights import Weights
 from swarmlens_search.families.worker_jobs import TrainJob
 from swarmlens_search.plans.automatic.contenders import (
     Contender,
+    answered,
     balanced_accuracy,
     lead,
 )
@@ -29,8 +30,7 @@ async def advice_on_limits(context: Context, space: PretrainedSpace, winner: Con
     best, _, usual = (bodies_in(text)[0] for text in BODIES[:3])
     is_tight = winner.trial.multiply_adds < sum(network.multiply_adds for network in usual) / 2
     body, data = usual if is_tight else best, context.data
-    judged = data.train.joined(data.validation)
-    judged = judged[np.flatnonzero(winner.held_out[judged.rows].any(axis=1))]
+    judged = answered(context, winner.held_out)
     seconds = min(len(judged), _MOST_IMAGES) * sum(network.milliseconds for network in body) / 1000
     has_time = seconds + 3 <= _MOST_SHARE_OF_TIME * (context.forecast.seconds_left() or math.inf)
     if not has_time or balanced_accuracy(winner.held_out, judged) > 0.97:
