@@ -15,12 +15,14 @@ demo: install
 demo: export DEMO_DATA := $(patsubst ~/%,$(HOME)/%,$(value DATA))
 
 mask-model: install
-	rm -rf build/masks
-	$(BIN)/swarmlens search "$$SWARMLENS_DATA/mask_scenes" --train "$$SWARMLENS_DATA/maskedface" \
+	rm -rf build/masks && mkdir -p build/masks/bare/no_mask
+	cp "$$SWARMLENS_DATA"/fairface/train/*.jpg "$$SWARMLENS_DATA"/london/*/*.jpg build/masks/bare/no_mask
+	$(BIN)/swarmlens search "$$SWARMLENS_DATA/mask_scenes" --train build/masks/bare \
 		--label with_mask=mask --label without_mask=no_mask \
-		--label mask_weared_incorrect=incorrect_mask --preset masks \
-		--test-share 0.25 --validation-share 0.4 --time 15m --max-size 2MB --max-latency 1ms \
-		--name masks --home build/masks --out clients/swarmlens/models/masks.onnx
+		--label mask_weared_incorrect=incorrect_mask --test-share 0.2 --validation-share 0.25 \
+		--preset masks --method distil --trials 2 --set teacher_images=10000 --set epochs=220 \
+		--set width=168 --set depth=2 --set label_smoothing=0.05 \
+		--name masks --home build/masks/home --out clients/swarmlens/models/masks.onnx
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile

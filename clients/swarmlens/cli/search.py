@@ -66,7 +66,8 @@ def search(
     faces: Faces = False,
     region: Region = "",
     method: Annotated[
-        str, typer.Option(metavar="M", help=f"auto (the default), ladder, taguchi, {METHODS}")
+        str,
+        typer.Option(metavar="M", help=f"auto (the default), ladder, distil, taguchi, {METHODS}"),
     ] = "",
     space: Space = "",
     preset: Preset = "",

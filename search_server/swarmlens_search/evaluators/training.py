@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import Self
+from typing import Any, Self
 
 from swarmlens.api.records import Trial, TrialState
 from swarmlens_core.faults import for_client
@@ -15,8 +15,8 @@ from swarmlens_search.evaluators.forecast import Forecast
 from swarmlens_search.evaluators.model_limits import ModelLimits
 from swarmlens_search.families.space import Candidate, Space
 from swarmlens_search.families.weights import Weights
-from swarmlens_search.families.worker_jobs import Logits, Trained, TrainingData, TrainJob
-from swarmlens_search.store.ranking import JUDGING_STAGES
+from swarmlens_search.families.worker_jobs import Trained, TrainingData, TrainJob
+from swarmlens_search.store.ranking import JUDGING_STAGES, TEACHER
 from swarmlens_search.store.tracking import TrackedSearch
 from swarmlens_search.workers import worker
 from swarmlens_search.workers.pool import WorkerPool
@@ -38,10 +38,10 @@ class TrainingEvaluator(Evaluator):
         super().__init__(tracked, space)
         self._data, self._pool, self._forecast, self._limits = data, pool, forecast, limits
 
-    def with_held_out(self, logits: Logits) -> Self:
-        """Gives one whose trials learn from every image, and are judged by these answers."""
+    def with_data(self, **changes: Any) -> Self:
+        """Gives one whose trials see these other fields of `TrainingData`."""
         other = copy.copy(self)
-        other._data = replace(self._data, held_out=logits)
+        other._data = replace(self._data, **changes)
         return other
 
     async def _score(self, trials: list[Trial], allowance: Allowance) -> None:
@@ -76,7 +76,8 @@ class TrainingEvaluator(Evaluator):
         weights = b""
         try:
             async with asyncio.timeout_at(deadline and deadline + GRACE_SECONDS):
-                await self._limits.require(candidate)
+                if trial.stage != TEACHER:
+                    await self._limits.require(candidate)
                 async with self._pool.lend(self._tracked.name, trial.threads):
                     job = replace(job, stop_at=self._stopping_time(candidate, trial, allowance))
                     predicted = self._seconds(trial)

@@ -15,6 +15,7 @@ from swarmlens_core.runtime import open_session
 from swarmlens_search.datasets.decoded import in_pieces
 from swarmlens_search.families import family_of, unknown
 from swarmlens_search.families.family import Graph
+from swarmlens_search.families.teaching import Lessons
 from swarmlens_search.families.weights import Weights
 from swarmlens_search.families.worker_jobs import Exported, ExportJob, Footprint, FootprintJob
 
@@ -55,13 +56,19 @@ def foretold_footprint(job: FootprintJob) -> Footprint:
 
 def _guarded(graph: Graph, job: ExportJob, decoded: Pixels) -> bytes:
     data, known = job.data, graph.known
-    guard, sample, summaries = unknown.Guard(graph.file, known), known.examples, known.summaries
-    if sample is None or summaries is None:
-        sample = data.train.joined(data.validation).evenly(unknown.MOST_IMAGES)
-        summaries = guard.summaries([decoded[row] for row in sample.rows])
-    contrasts = np.array([unknown.contrast_of(decoded[row]) for row in sample.rows], np.float32)
-    groups = data.groups_of(sample.rows)
-    familiar = unknown.Familiar.fit(summaries, sample.classes, groups, contrasts, known.least_reach)
+    guard = unknown.Guard(graph.file, known)
+    sample = known.examples or data.train.joined(data.validation).evenly(unknown.MOST_IMAGES)
+    pictures, classes = [decoded[row] for row in sample.rows], sample.classes
+    groups, rng = data.groups_of(sample.rows), np.random.default_rng(0)
+    if synthesiser := job.recipe.synthesiser(decoded, data.marks, data.train, rng):
+        # The network has learnt from drawings, which are far more varied than the photos.
+        drawn, targets = Lessons(synthesiser, job.candidate.shape, rng, 1).draw(unknown.MOST_IMAGES)
+        has_class = targets.max(axis=1) == 1
+        pictures, classes = list(drawn[has_class]), targets[has_class].argmax(axis=1)
+        groups = np.arange(len(pictures), dtype=np.int32)
+    summaries = guard.summaries(pictures) if known.summaries is None else known.summaries
+    contrasts = np.array([unknown.contrast_of(picture) for picture in pictures], np.float32)
+    familiar = unknown.Familiar.fit(summaries, classes, groups, contrasts, known.least_reach)
     if data.start and data.start.familiar:
         familiar = familiar.joined(data.start.familiar)
     elif data.start:  # What the old model knew is not on record, so only blank pictures are told.

@@ -1,7 +1,7 @@
 """What is sent to workers and what comes back. Nothing here names a file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from swarmlens_search.datasets.decoded import DecodingKey
 from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.families.space import Candidate
 from swarmlens_search.families.weights import Weights
+from swarmlens_search.recipes.recipe import TaskRecipe
 
 # Trainers take this much at a time, about a fifth of a second: enough to hide the cost of a call,
 # and soon enough to see a deadline.
@@ -29,7 +30,7 @@ class TrainingData:
     validation: Examples
     channel_means: tuple[float, ...]
     # The landmarks of each row, if the images are faces; see `DecodedImages.marks`.
-    marks: NDArray[np.float32] | None = None
+    marks: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 5, 2), np.float32))
     # These weights are set if trials go on from a finished model.
     start: Weights | None = None
     # Related rows have the same number here.
@@ -38,6 +39,8 @@ class TrainingData:
     folds: NDArray[np.int32] | None = None
     # For a fit on everything, each row has the logits from a fit that left its fold out.
     held_out: Logits | None = None
+    # This is a fine-tuned candidate with its weights, which teaches in place of frozen networks.
+    teacher: tuple[Candidate, bytes] | None = None
 
     def groups_of(self, rows: NDArray[np.int32]) -> NDArray[np.int32]:
         return rows if self.groups is None else self.groups[rows]
@@ -120,6 +123,7 @@ class ExportJob:
     images: int = 0
     # The test images are shared out among this many threads.
     scorers: int = 1
+    recipe: TaskRecipe = field(default_factory=TaskRecipe)
 
 
 @dataclass(frozen=True)

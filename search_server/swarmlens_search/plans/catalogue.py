@@ -17,6 +17,7 @@ from swarmlens_search.methods.loading import MethodCatalogue
 from swarmlens_search.methods.method import Method
 from swarmlens_search.plans.automatic import tuning
 from swarmlens_search.plans.automatic.plan import AUTO, Automatic
+from swarmlens_search.plans.distilling import DISTIL, Distilling
 from swarmlens_search.plans.fine_tuning import FINE_TUNE, FineTuning
 from swarmlens_search.plans.hybrid import Hybrid
 from swarmlens_search.plans.ladder import Ladder
@@ -26,6 +27,7 @@ from swarmlens_search.plans.taguchi import Taguchi
 from swarmlens_search.plans.updating import Updating
 from swarmlens_search.recipes.presets import LADDER_BOUNDS, has_tight_limits
 from swarmlens_search.settings import Settings, default_texts, read_settings
+from swarmlens_search.store.ranking import TEACHER
 
 T = TypeVar("T")
 
@@ -37,6 +39,7 @@ COMPACT, SECTIONS, PRETRAINED, FINE_TUNED = "compact", "sections", "pretrained",
 _PLANS: dict[str, tuple[tuple[str, ...], tuple[type[Settings], ...]]] = {
     AUTO: ((PRETRAINED,), (Automatic.Settings,)),
     LADDER: ((COMPACT,), (Ladder.Settings,)),
+    DISTIL: ((COMPACT,), (Distilling.Settings,)),
     FINE_TUNE: ((COMPACT, PRETRAINED, FINE_TUNED), (FineTuning.Settings,)),
     BAYES_BEES: ((SECTIONS, FINE_TUNED), (Hybrid.Settings, Bayes.Settings, Bees.Settings)),
     TAGUCHI: ((SECTIONS,), (Taguchi.Settings,)),
@@ -73,8 +76,10 @@ class PlanCatalogue:
             plan = Automatic(space, own, spec.seed, spec.trials, method, rival_named)
         elif (spec.method, spec.space) == (FINE_TUNE, PRETRAINED):
             plan = Updating(space, spec.seed)
-        elif spec.method == LADDER:
-            plan = Ladder(space, own, spec.seed, spec.trials)
+        elif spec.method in (LADDER, DISTIL):
+            plan = (Ladder if spec.method == LADDER else Distilling)(
+                space, own, spec.seed, spec.trials
+            )
         elif spec.method == FINE_TUNE:
             plan = FineTuning(space, own, spec.seed)
         elif spec.method == BAYES_BEES:
@@ -96,7 +101,9 @@ class PlanCatalogue:
             teacher = json.loads(trial.candidate).get("teacher")
             return _rival(spec, data, trial.space, {"teacher": teacher} if teacher else {}).space
         if spec.method in _PLANS and spec.method != AUTO:
-            return self.plan_for(spec, data).space
+            plan = self.plan_for(spec, data)
+            is_teacher = trial and trial.stage == TEACHER
+            return plan.teacher_space if is_teacher and isinstance(plan, Distilling) else plan.space
         return _space(self._spaces.as_begun(spec), spec, data)
 
     def _kinds(self, spec: SearchSpec) -> tuple[type[Settings], ...]:

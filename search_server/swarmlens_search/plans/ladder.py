@@ -16,6 +16,7 @@ from swarmlens_search import settings
 from swarmlens_search.evaluators.evaluator import Allowance, Proposal
 from swarmlens_search.families.compact.space import Compact, CompactSpace
 from swarmlens_search.families.space import Candidate
+from swarmlens_search.plans.final import run_final
 from swarmlens_search.plans.ladder_budget import (
     DEFAULT_TRIALS,
     PROMOTION,
@@ -25,7 +26,6 @@ from swarmlens_search.plans.ladder_budget import (
     sized_for,
 )
 from swarmlens_search.plans.plan import Context, Rival
-from swarmlens_search.plans.stages import FINAL
 from swarmlens_search.store.ranking import ranked
 
 SHORT, PROMOTED = "scout", "promoted"
@@ -44,8 +44,9 @@ _MOVES: tuple[dict[str, float], ...] = (
 )
 _SHORT_TRIALS_AT_ONCE = 4
 _LEAST_SIZE = 28  # smaller inputs are tried only to meet a limit
-_MOST_THREADS, _UNTIMED_THREADS = 8, 2
+_MOST_THREADS, UNTIMED_THREADS = 8, 2
 _LEAST_IMAGES_PER_THREAD = 16_000
+_ALL_EPOCHS = 1e18  # This is more work than any training takes.
 # A short trial that sees each image less often cannot judge the recipe, or its augmentation.
 _LEAST_EPOCHS_FOR_MOVES, _LEAST_EPOCHS_FOR_VARIETY = 2, 4
 # The final is given more images than should fit, and its schedule is hurried. Before any trial,
@@ -95,7 +96,7 @@ class Ladder(Rival):
             and forecast.effective_validation >= _PROOF_OF_PERFECTION
         ):
             return best
-        final = await self._finish(context, budget, best)
+        final = await self.train_final(context, budget.final_work, best)
         if not final:
             tracked.update(cuts=("the final network gave no result, so a short trial has won",))
         if not (final and best):
@@ -171,17 +172,20 @@ class Ladder(Rival):
         # stand in for it, as only the best of a stage is sure to keep its weights.
         return promoted if promoted and promoted[0].epochs >= short_trials[0].epochs else []
 
-    async def _finish(self, context: Context, budget: Budget, best: Trial | None) -> Trial | None:
+    async def train_final(
+        self, context: Context, untimed_work: float = _ALL_EPOCHS, best: Trial | None = None
+    ) -> Trial | None:
+        """Trains one network like `best` on every core, for the time that is left."""
         forecast = context.forecast
         threads = (
-            min(forecast.most_threads, _MOST_THREADS) if forecast.deadline else _UNTIMED_THREADS
+            min(forecast.most_threads, _MOST_THREADS) if forecast.deadline else UNTIMED_THREADS
         )
         like = self._starts(context)[0]
         # Each thread makes the batch larger, and so leaves a small dataset fewer steps.
         threads = min(
             threads, max(2, like.epochs * forecast.train_images // _LEAST_IMAGES_PER_THREAD)
         )
-        most = math.inf if forecast.deadline else budget.final_work
+        most = math.inf if forecast.deadline else untimed_work
         if best:
             like = replace(self._space.candidate_of(best), transforms=best.tolerates)
             spent = best.epochs * forecast.train_images * like.work_per_image()
@@ -205,13 +209,7 @@ class Ladder(Rival):
             images *= _HEADROOM if best else _HEADROOM_UNTRIED
         until = forecast.deadline and forecast.deadline - forecast.costs.testing(candidate)
         proposal = self._proposal(context, candidate, images)._replace(threads=threads)
-        # An interrupted final was sized for more time than is left now.
-        generation = 0
-        while forecast.deadline and await context.evaluator.abandon(FINAL, generation):
-            generation += 1
-        allowance = Allowance(until, may_overstay=False)
-        trials = await context.evaluator.evaluate(FINAL, generation, [proposal], allowance)
-        return next(iter(ranked(trials)), None)
+        return await run_final(context, proposal, until)
 
     async def _evaluate(
         self,

@@ -1,6 +1,7 @@
 """A recipe adds knowledge of one task to the training of a family that accepts recipes."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,20 @@ from swarmlens.api.records import Visibility
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.examples import Classes, Examples
 
-# Given a count, it makes that many training images, with the classes equally likely.
-Synthesiser = Callable[[int], tuple[Pixels, Classes]]
+# These are the probabilities of the classes that a network should learn to give.
+Targets = NDArray[np.float32]
+
+
+class Synthesiser(ABC):
+    """Makes ever new training pictures, with the classes equally likely."""
+
+    @abstractmethod
+    def new(self) -> tuple[Pixels, Targets | None]:
+        """Without targets, only a teacher can say what the picture shows."""
+
+    def varied(self, picture: Pixels) -> Pixels:
+        """A picture is used several times, and gets these quick changes anew each time."""
+        return picture
 
 
 class TaskRecipe:

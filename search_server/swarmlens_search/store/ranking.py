@@ -7,12 +7,14 @@ from swarmlens.api.records import Trial, TrialState
 
 # Their trials are there to be compared with.
 PLAIN, RETRAINED = _REFERENCE_STAGES = ("plain", "retrained")
+# Its trial only teaches another, and need not keep the limits.
+TEACHER = "teacher"
 # Most trials of these stages lose, so a family that can fit again at once keeps no weights.
 EVEN, SEARCH = JUDGING_STAGES = ("even", "search")
 
 
 def can_win(trial: Trial) -> bool:
-    return trial.stage not in _REFERENCE_STAGES and not trial.folds
+    return trial.stage not in (*_REFERENCE_STAGES, TEACHER) and not trial.folds
 
 
 def is_cut(trial: Trial) -> bool:

@@ -121,6 +121,10 @@ class TrackedSearch:
         if self._search.ended:
             self.trials, self.ended_trials, self._has_trials = [], [], False
 
+    async def weights_of(self, trial: Trial) -> bytes:
+        file = self.files.weights(trial.number if trial.same_as is None else trial.same_as)
+        return await asyncio.to_thread(file.read_bytes)
+
     def has_only_failures(self) -> bool:
         return not self._search.best and any(trial.error for trial in self.trials)
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field, create_model
+from pydantic import Field
 
 from swarmlens.api.records import SearchSpec
 from swarmlens.errors import InvalidInputError
@@ -20,10 +20,10 @@ from swarmlens_search.families.bounds import (
     within,
 )
 from swarmlens_search.families.pretrained.space import Bodies, bodies_in
-from swarmlens_search.families.pretrained.teaching import USES_OF_A_LESSON
-from swarmlens_search.families.space import LANES, Candidate, Shape, Space
-from swarmlens_search.recipes import RECIPES, recipe_named
-from swarmlens_search.recipes.recipe import TaskRecipe
+from swarmlens_search.families.space import LANES, Candidate, Shape
+from swarmlens_search.families.teaching import USES_OF_A_LESSON
+from swarmlens_search.families.with_recipes import RecipeSpace
+from swarmlens_search.recipes import recipe_named
 
 # Transforms that suit some labels and destroy others. Each is a gene that is on or off.
 MIRROR, ROTATE, RECOLOUR = TRANSFORMS = ("mirror", "rotate", "recolour")
@@ -31,7 +31,6 @@ MIRROR, ROTATE, RECOLOUR = TRANSFORMS = ("mirror", "rotate", "recolour")
 PROBE_IMAGES, LEAST_PROBED_IN_A_CLASS = 300, 12
 
 _SIZES = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
-_MOST_SIDE_FOR_A_TEACHER = 224
 _LAST_MAP = 6  # pooling stops at this side or less
 _LEAST_STAGES = 2
 # What else takes time, in multiply-adds; fitted to profiles of the training step.
@@ -154,12 +153,8 @@ class Compact(Candidate):
         )
 
 
-_switches: dict[str, Any] = dict.fromkeys(RECIPES, (bool, False))
-_WithRecipes: Any = create_model("WithRecipes", __base__=Space.Settings, **_switches)
-
-
-class CompactSpace(Space):
-    class Settings(_WithRecipes):
+class CompactSpace(RecipeSpace):
+    class Settings(RecipeSpace.Settings):
         image_size: Annotated[Bounds, within(8, 512)] = Bounds(24, 128)
         width: Annotated[Bounds, within(8, 1024)] = Bounds(32, 128)
         depth: Annotated[Bounds, within(0, 6)] = Bounds(0, 2)
@@ -184,10 +179,6 @@ class CompactSpace(Space):
         "batch_size",
     )
 
-    @property
-    def recipe(self) -> TaskRecipe:
-        return recipe_named(self._recipe_name())
-
     def checked(self, spec: SearchSpec) -> SearchSpec:
         if spec.faces and self.settings.aspect not in (None, 1):
             raise InvalidInputError("faces are cropped square: leave out aspect")
@@ -204,7 +195,7 @@ class CompactSpace(Space):
         values = {
             key: getattr(candidate, key) for key in ("image_size", "aspect", "width", "depth")
         }
-        values |= {key: getattr(self.settings, key) for key in _WithRecipes.model_fields}
+        values |= {key: getattr(self.settings, key) for key in RecipeSpace.Settings.model_fields}
         values |= {name: int(name in candidate.transforms) for name in TRANSFORMS}
         return {key: str(value) for key, value in values.items()}
 
@@ -223,10 +214,11 @@ class CompactSpace(Space):
 
     def shapes(self) -> list[Shape]:
         own = [_shape(size, self._aspect()) for size in self.sizes()]
-        for_teacher = (input_side(self.largest_input, _MOST_SIDE_FOR_A_TEACHER),) * 2
-        return (
-            [s for s in own if s != for_teacher] + [for_teacher] if self.settings.teacher else own
-        )
+        if not self.settings.teacher:
+            return own
+        most = max(network.side for network in bodies_in(self.settings.teacher)[0])
+        for_teacher = (input_side(self.largest_input, most),) * 2
+        return [shape for shape in own if shape != for_teacher] + [for_teacher]
 
     def backbones(self) -> list[Backbone]:
         teachers = bodies_in(self.settings.teacher)[0] if self.settings.teacher else ()
@@ -248,7 +240,7 @@ class CompactSpace(Space):
             aspect=self._aspect(),
             label_smoothing=s.label_smoothing,
             precision=s.precision,
-            recipe=self._recipe_name(),
+            recipe=self.recipe_name,
             teacher=s.teacher or "",
         )
 
@@ -271,9 +263,6 @@ class CompactSpace(Space):
             "width": self.widths(),
             "batch_size": s.batch_size.doublings(),
         }
-
-    def _recipe_name(self) -> str:
-        return next((key for key in RECIPES if getattr(self.settings, key)), "")
 
     def _aspect(self) -> float:
         height, width = self.largest_input

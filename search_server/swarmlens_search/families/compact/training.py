@@ -1,7 +1,6 @@
 """One cycle of Muon on balanced, varied batches, ending with an average of the weights."""
 
 from collections.abc import Callable, Iterator
-from math import inf
 
 import numpy as np
 
@@ -9,15 +8,15 @@ from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.decoded import DecodedImages
 from swarmlens_search.datasets.examples import Classes
 from swarmlens_search.families.compact import network
-from swarmlens_search.families.compact.augmentation import Augmentation
 from swarmlens_search.families.compact.muon import Muon
 from swarmlens_search.families.compact.space import Compact
 from swarmlens_search.families.compact.tolerance import tolerated_transforms
 from swarmlens_search.families.family import Family
-from swarmlens_search.families.pretrained.fitting import Fitter
-from swarmlens_search.families.pretrained.teaching import Lessons
-from swarmlens_search.families.training import sampling
+from swarmlens_search.families.fine_tuned.family import tuned_graph
+from swarmlens_search.families.pretrained.teaching import frozen_teacher
+from swarmlens_search.families.teaching import USES_OF_A_DRAWING
 from swarmlens_search.families.training.balance import balanced_loss
+from swarmlens_search.families.training.feed import Feed
 from swarmlens_search.families.training.optimisers import (
     CyclingAdam,
     Optimiser,
@@ -25,12 +24,13 @@ from swarmlens_search.families.training.optimisers import (
 from swarmlens_search.families.training.precision import best_precision
 from swarmlens_search.families.training.regimen import INPUT_SCALE, Regimen
 from swarmlens_search.families.training.trainer import Trainer
+from swarmlens_search.families.weights import Weights
 from swarmlens_search.families.worker_jobs import Logits, TrainJob
 from swarmlens_search.recipes import recipe_named
+from swarmlens_search.recipes.recipe import Targets
 
 _AVERAGED_FROM = 0.92  # of the schedule
 _IMAGES_FOR_WHITENING = 128
-_SHARE_OF_LESSONS, _MOST_IMAGES_OF_A_TEACHER = 0.75, 2000
 _SETTLED_AFTER = 500  # steps, by which batch norm's moving moments have caught up
 
 
@@ -59,41 +59,32 @@ class Training(Regimen):
                 network.training_layers(candidate, classes, centred, self.precision, self.rng)
             )
             optimiser = Muon(self.network.trainable_weights, candidate)
-        self._synthesise, shares = None, sampling.class_shares(data.train, classes)
-        if data.marks is not None:
-            self._synthesise = self._recipe.synthesiser(images, data.marks, data.train, self.rng)
-        if self._synthesise:
-            shares[:] = 1 / classes
-        loss = balanced_loss(shares, candidate.label_smoothing)
-        self.trainer = Trainer(self.network, optimiser, candidate.batch_size, loss, job.threads)
+        self._feed = Feed(job, images, self._recipe, self.rng, USES_OF_A_DRAWING)
+        if candidate.teacher:
+            self._add_teacher(candidate.teacher)
+        loss, batch = (
+            balanced_loss(self._feed.shares, candidate.label_smoothing),
+            candidate.batch_size,
+        )
+        self.trainer = Trainer(
+            self.network, optimiser, batch, loss, job.threads, takes_targets=True
+        )
         self._average: list[np.ndarray] = []
         self._averaged = 0.0
-        self._lessons = self._lessons_from(candidate.teacher) if candidate.teacher else None
 
-    def chunks(self) -> Iterator[tuple[Pixels, Classes]]:
-        # Synthetic images never come round again, and still need the variety of poses.
-        epochs = inf if self._synthesise else self.job.images / len(self.job.data.train)
-        augment = Augmentation(self._candidate, epochs, len(self.images), self.rng)
-        if self._synthesise:
-            for count in sampling.whole_batches(self.job):
-                images, classes = self._synthesise(count)
-                yield augment(images, self.rng.integers(len(self.images), size=count)), classes
+    def chunks(self) -> Iterator[tuple[Pixels, Targets]]:
+        return self._feed.chunks(self._candidate)
+
+    def _add_teacher(self, body: str) -> None:
+        data, largest = self.job.data, self.job.data.decoding.rules[-1]
+        decoded = DecodedImages(Family.datasets, data.decoding)
+        images = decoded.images((largest.height, largest.width))
+        if data.teacher:
+            candidate, weights = data.teacher
+            graph = tuned_graph(candidate, len(data.labels), Weights.load(weights).arrays).file
         else:
-            for chunk in sampling.balanced_stream(self.job):
-                images, classes = self.images[chunk.rows], chunk.classes.copy()
-                if self._lessons:
-                    taught = self.rng.permutation(len(chunk)) < _SHARE_OF_LESSONS * len(chunk)
-                    images[taught], classes[taught] = self._lessons.draw(int(taught.sum()))
-                yield augment(images, chunk.rows), classes
-
-    def _lessons_from(self, teacher: str) -> Lessons:
-        data, shape = self.job.data, self._candidate.shape
-        largest = data.decoding.rules[-1]
-        images = DecodedImages(Family.datasets, data.decoding).images(
-            (largest.height, largest.width)
-        )
-        fitter = Fitter(data, data.train.evenly(_MOST_IMAGES_OF_A_TEACHER), images, Family.cache)
-        return Lessons(teacher, fitter, shape, self.rng)
+            graph = frozen_teacher(body, data, images)
+        self._feed.add_teacher(graph, images)
 
     def after_chunk(self, span: tuple[float, float]) -> None:
         if (covered := span[1] - max(span[0], _AVERAGED_FROM)) > 0:
@@ -108,7 +99,8 @@ class Training(Regimen):
         if self._average:
             self.network.set_weights(self._average)
         if not self.job.data.start:
-            sample = self._synthesise(len(self.sample()))[0] if self._synthesise else self.sample()
+            sample, drawings = self.sample(), self._feed.drawings
+            sample = drawings.draw(len(sample))[0] if drawings else sample
             self.trainer.settle_moments(sample, _SETTLED_AFTER)
 
     def tolerated(self, probabilities: Callable[[Pixels], Logits]) -> tuple[str, ...]:

@@ -27,10 +27,10 @@ class FineTunedFamily(KerasFamily):
     """A trial's weights are the backbone's in the order of their names, and then the head's."""
 
     def export(self, job: ExportJob, images: Pixels) -> Graph:
-        return _graph(job.candidate, len(job.data.labels), Weights.load(job.weights).arrays)
+        return tuned_graph(job.candidate, len(job.data.labels), Weights.load(job.weights).arrays)
 
     def untrained_graph(self, candidate: Candidate, classes: int) -> Graph:
-        return _graph(candidate, classes, [])
+        return tuned_graph(candidate, classes, [])
 
     def restore(self, file: bytes, model: Model) -> Weights:
         assert model.recipe is not None
@@ -41,7 +41,7 @@ class FineTunedFamily(KerasFamily):
         return weights
 
 
-def _graph(candidate: Candidate, classes: int, arrays: list[NDArray[np.float32]]) -> Graph:
+def tuned_graph(candidate: Candidate, classes: int, arrays: list[NDArray[np.float32]]) -> Graph:
     assert isinstance(candidate, FineTuned)
     graph, weights = GraphBuilder(), weights_of(candidate.network)
     weights |= zip(sorted(weights), arrays, strict=False)

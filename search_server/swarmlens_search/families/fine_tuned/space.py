@@ -9,7 +9,8 @@ from pydantic import AfterValidator, Field
 from swarmlens_search.families.backbones.catalogue import BACKBONES, Backbone, Network, input_side
 from swarmlens_search.families.bounds import Bounds, Interval, between, gene_of, pick, within
 from swarmlens_search.families.factors import FactorSpace
-from swarmlens_search.families.space import Candidate, Shape, Space
+from swarmlens_search.families.space import Candidate, Shape
+from swarmlens_search.families.with_recipes import RecipeSpace
 
 # The blocks fall into three stages, and the last layer is a fourth.
 STAGES = 4
@@ -29,6 +30,8 @@ class FineTuned(Candidate):
     transforms: tuple[str, ...] = ()
     rate_factors: tuple[float, ...] = (1.0,) * STAGES
     label_smoothing: float = 0.1
+    # A key of `RECIPES`, or nothing.
+    recipe: str = ""
 
     runs_singly = True
 
@@ -69,8 +72,8 @@ class FineTuned(Candidate):
         return each * self.multiply_adds() + step / self.batch_size
 
 
-class FineTunedSpace(FactorSpace):
-    class Settings(Space.Settings):
+class FineTunedSpace(FactorSpace, RecipeSpace):
+    class Settings(RecipeSpace.Settings):
         backbone: Annotated[str, AfterValidator(lambda name: Network.parse(f"{name}@224").name)] = (
             "vit-tiny"
         )
@@ -104,8 +107,9 @@ class FineTunedSpace(FactorSpace):
         return [(side, side)]
 
     def fixed_settings(self, candidate: FineTuned) -> dict[str, str]:
+        keys = ("backbone", "mirror", *RecipeSpace.Settings.model_fields)
         own = {"side": candidate.network.side, "input_side": candidate.image_size}
-        own |= {key: getattr(self.settings, key) for key in ("backbone", "face_scale", "mirror")}
+        own |= {key: getattr(self.settings, key) for key in keys}
         return {"space": "fine-tuned"} | {key: str(value) for key, value in own.items()}
 
     def decode(self, point: Sequence[float]) -> FineTuned:
@@ -121,6 +125,7 @@ class FineTunedSpace(FactorSpace):
             transforms=("mirror",) * s.mirror,
             rate_factors=self.factors(RATE_FACTOR_GENES, genes),
             label_smoothing=s.label_smoothing,
+            recipe=self.recipe_name,
         )
 
     def encode(self, values: Mapping[str, float]) -> list[float]:

@@ -8,18 +8,18 @@ import numpy as np
 import tensorflow as tf
 
 from swarmlens_core.pictures import Pixels
-from swarmlens_search.datasets.examples import Classes
 from swarmlens_search.families.backbones.weights import weights_of
-from swarmlens_search.families.compact.augmentation import Augmentation
 from swarmlens_search.families.fine_tuned.network import TunedNetwork
 from swarmlens_search.families.fine_tuned.space import STAGES, FineTuned
-from swarmlens_search.families.training import sampling
 from swarmlens_search.families.training.balance import balanced_loss
+from swarmlens_search.families.training.feed import Feed
 from swarmlens_search.families.training.optimisers import CyclingAdam, Moment
 from swarmlens_search.families.training.precision import best_precision
 from swarmlens_search.families.training.regimen import Regimen
 from swarmlens_search.families.training.trainer import Trainer
 from swarmlens_search.families.worker_jobs import TrainJob
+from swarmlens_search.recipes import recipe_named
+from swarmlens_search.recipes.recipe import Targets
 
 
 class Training(Regimen):
@@ -36,21 +36,23 @@ class Training(Regimen):
             weights, head = dict(zip(sorted(weights), arrays, strict=False)), arrays[-2:]
         tuned = TunedNetwork(candidate.network, weights, classes, head, self.precision)
         self.network = keras.Sequential([keras.Input((*candidate.shape, 3), dtype="uint8"), tuned])
-        loss = balanced_loss(
-            sampling.class_shares(job.data.train, classes), candidate.label_smoothing
+        # A training step costs far more than a drawing, so each drawing is used once.
+        self._feed = Feed(job, images, recipe_named(candidate.recipe), self.rng, 1)
+        loss, batch = (
+            balanced_loss(self._feed.shares, candidate.label_smoothing),
+            candidate.batch_size,
         )
         optimiser = _AdamByStage(self.network.trainable_weights, candidate.rates)
-        self.trainer = Trainer(self.network, optimiser, candidate.batch_size, loss, job.threads)
+        self.trainer = Trainer(
+            self.network, optimiser, batch, loss, job.threads, takes_targets=True
+        )
 
     @staticmethod
     def stock_layers(candidate: Any) -> Iterator[keras.Layer]:
         raise NotImplementedError("its family writes the graph from the weights alone")
 
-    def chunks(self) -> Iterator[tuple[Pixels, Classes]]:
-        epochs = self.job.images / len(self.job.data.train)
-        augment = Augmentation(self._candidate, epochs, len(self.images), self.rng)
-        for chunk in sampling.balanced_stream(self.job):
-            yield augment(self.images[chunk.rows], chunk.rows), chunk.classes
+    def chunks(self) -> Iterator[tuple[Pixels, Targets]]:
+        return self._feed.chunks(self._candidate)
 
 
 class _AdamByStage:

@@ -66,7 +66,8 @@ class Regimen(ABC):
         getters = (getattr(layer, "stock_weights", layer.get_weights) for layer in layers)
         return [array for get in getters for array in get()]
 
-    def chunks(self) -> Iterator[tuple[Pixels, Classes]]:
+    def chunks(self) -> Iterator[tuple[Pixels, np.ndarray]]:
+        """Yields images with their labels, as its trainer takes them."""
         return ((self.images[c.rows], c.classes) for c in sampling.shuffled_epochs(self.job))
 
     def after_chunk(self, span: tuple[float, float]) -> None:  # noqa: B027 (it is optional)

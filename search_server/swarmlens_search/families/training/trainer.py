@@ -8,18 +8,20 @@ import numpy as np
 import tensorflow as tf
 
 from swarmlens_core.pictures import Pixels
-from swarmlens_search.datasets.examples import Classes
 from swarmlens_search.families.training.optimisers import Moment, Optimiser
 from swarmlens_search.families.worker_jobs import Logits
 
-# A loss takes classes and logits, and gives a value for each image.
+# A loss takes labels and logits, and gives a value for each image.
 Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 _PIXELS_PER_PREDICTION = 320_000
 
 
 class Trainer:
-    """Gives the updates of `network.fit`. With several `threads`, each takes part of a batch."""
+    """Gives the updates of `network.fit`. With several `threads`, each takes part of a batch.
+
+    A label is the number of a class or, with `takes_targets`, a probability for each class.
+    """
 
     def __init__(
         self,
@@ -28,6 +30,8 @@ class Trainer:
         batch_size: int,
         loss: Loss = tf.nn.sparse_softmax_cross_entropy_with_logits,
         threads: int = 1,
+        *,
+        takes_targets: bool = False,
     ) -> None:
         self._network, self._optimiser, self._loss = network, optimiser, loss
         self._batch_size, self._threads = batch_size, threads
@@ -35,16 +39,19 @@ class Trainer:
         self._steps = 0
         images = tf.TensorSpec(network.input_shape, tf.uint8)
         classes, number = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.float32)
+        labels = tf.TensorSpec(network.output_shape, tf.float32) if takes_targets else classes
         self._train = tf.function(self._all_steps, autograph=False).get_concrete_function(
-            images, classes, number, number, number
+            images, labels, number, number, number
         )
         self._predict = tf.function(network, autograph=False).get_concrete_function(images)
 
-    def train(self, images: Pixels, classes: Classes, span: tuple[float, float] = (0, 1)) -> float:
+    def train(
+        self, images: Pixels, labels: np.ndarray, span: tuple[float, float] = (0, 1)
+    ) -> float:
         """Takes a step a batch, over this span of the schedule, and returns the mean loss."""
         steps = ceil(len(images) / self._batch_size)
         numbers = np.float32([self._steps, span[0], (span[1] - span[0]) / steps])  # type: ignore[arg-type]
-        total = self._train(*map(tf.constant, (images, classes, *np.asarray(numbers))))
+        total = self._train(*map(tf.constant, (images, labels, *np.asarray(numbers))))
         self._steps += steps
         return float(total) / steps
 
@@ -67,7 +74,7 @@ class Trainer:
     def _all_steps(
         self,
         images: tf.Tensor,
-        classes: tf.Tensor,
+        labels: tf.Tensor,
         steps_before: tf.Tensor,
         progress: tf.Tensor,
         stride: tf.Tensor,
@@ -77,15 +84,15 @@ class Trainer:
         ) -> tuple[tf.Tensor, ...]:
             end = start + self._batch_size
             moment = Moment(steps_before + steps + 1, progress + (steps + 0.5) * stride, stride)
-            return end, steps + 1, total + self._step(images[start:end], classes[start:end], moment)
+            return end, steps + 1, total + self._step(images[start:end], labels[start:end], moment)
 
-        count = tf.size(classes)
+        count = tf.shape(labels)[0]
         *_, total_loss = tf.while_loop(
             lambda start, *_: start < count, next_batch, (0, 0.0, 0.0), parallel_iterations=1
         )
         return total_loss
 
-    def _step(self, images: tf.Tensor, classes: tf.Tensor, moment: Moment) -> tf.Tensor:
+    def _step(self, images: tf.Tensor, labels: tf.Tensor, moment: Moment) -> tf.Tensor:
         # Whole parts of a batch scale better than threads within each small operation.
         share, losses = ceil(self._batch_size / self._threads), []
         with tf.GradientTape() as tape:
@@ -93,7 +100,7 @@ class Trainer:
                 for layer in self._network.layers:
                     layer.tracks_moments = not start
                 logits = self._network(images[start : start + share], training=True)
-                losses.append(self._loss(classes[start : start + share], logits))
+                losses.append(self._loss(labels[start : start + share], logits))
             loss = tf.reduce_mean(tf.concat(losses, 0))
         gradients = tape.gradient(loss, self._weights)
         # An update in place must wait for every gradient, or it copies the weights that they hold.

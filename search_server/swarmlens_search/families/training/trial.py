@@ -53,10 +53,10 @@ def _run(kind: type[Regimen], job: TrainJob, decoded: Pixels) -> Trained:
         lambda: float(np.mean(logits_of(sample).argmax(axis=1) == sample.classes)),
     )
     clock = _Clock(job, hurries=regimen.hurries)
-    for images, classes in _ahead(regimen.chunks()) if job.threads > 1 else regimen.chunks():
+    for images, labels in _ahead(regimen.chunks()) if job.threads > 1 else regimen.chunks():
         count = clock.affordable(len(images))
         span = clock.next_span(count)
-        loss = trainer.train(images[:count], classes[:count], span)
+        loss = trainer.train(images[:count], labels[:count], span)
         if not np.isfinite(loss):
             raise SwarmlensError(_DIVERGED)
         regimen.after_chunk(span)

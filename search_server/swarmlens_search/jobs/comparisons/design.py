@@ -12,6 +12,7 @@ from swarmlens_search.jobs.searches import specs
 from swarmlens_search.methods.method import Method
 from swarmlens_search.plans.automatic.plan import AUTO
 from swarmlens_search.plans.catalogue import BAYES_BEES, LADDER, TAGUCHI, PlanCatalogue, own_space
+from swarmlens_search.plans.distilling import DISTIL
 from swarmlens_search.plans.single import SingleMethod
 from swarmlens_search.recipes.presets import DEFAULT, PRESETS
 from swarmlens_search.settings import read_settings
@@ -43,7 +44,7 @@ def completed(spec: ComparisonSpec, plans: PlanCatalogue) -> ComparisonSpec:
     methods = [entrant.method for entrant in entrants]
     if TAGUCHI in methods:
         raise InvalidInputError("taguchi has nine fixed runs, so it cannot have an equal budget")
-    for plan in {AUTO, LADDER}.intersection(methods):
+    for plan in {AUTO, LADDER, DISTIL}.intersection(methods):
         raise InvalidInputError(
             f"{plan}'s trials differ in effort, so it cannot have an equal budget"
         )

@@ -1,6 +1,5 @@
 """Makes the model file of any trial whose weights a search has kept."""
 
-import asyncio
 from dataclasses import replace
 
 from swarmlens.api.records import Model, Recipe, Scores, Trial
@@ -37,11 +36,19 @@ class Exporter:
             description=trial.as_trained,
             validation_accuracy=trial.validation_accuracy or 0.0,
         )
-        file = self._tracked.files.weights(trial.number if trial.same_as is None else trial.same_as)
-        weights = await asyncio.to_thread(file.read_bytes)
+        weights = await self._tracked.weights_of(trial)
         images, scorers = round(trial.epochs * len(self._data.train)), self._pool.share()
         async with self._pool.lend(self._tracked.name):
-            job = ExportJob(self._data, candidate, weights, model, self._test, images, scorers)
+            job = ExportJob(
+                self._data,
+                candidate,
+                weights,
+                model,
+                self._test,
+                images,
+                scorers,
+                self._space.recipe,
+            )
             scoring = len(self._test) * candidate.multiply_adds() / _SCORING_WORK_PER_SECOND
             return await self._pool.run(worker.export, job, UNPREDICTED_SECONDS + scoring)
 

@@ -27,6 +27,7 @@ from swarmlens_search.families.pretrained.space import BODIES, PretrainedSpace
 from swarmlens_search.families.space import Space
 from swarmlens_search.plans.automatic.plan import AUTO, Automatic
 from swarmlens_search.plans.catalogue import LADDER, PRETRAINED, PlanCatalogue, named, own_space
+from swarmlens_search.plans.distilling import DISTIL, USUAL_TEACHER
 from swarmlens_search.plans.fine_tuning import FINE_TUNE, tuning_spec
 from swarmlens_search.recipes.presets import (
     DEFAULT,
@@ -37,6 +38,8 @@ from swarmlens_search.recipes.presets import (
 )
 
 DEFAULT_SHARE = 0.2
+
+_OF_METHODS = {LADDER: LADDER_BOUNDS, DISTIL: LADDER_BOUNDS | {"teacher": USUAL_TEACHER}}
 
 
 def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None) -> SearchSpec:
@@ -58,7 +61,7 @@ def completed(spec: SearchSpec, plans: PlanCatalogue, start: Model | None = None
     known = plans.keys(spec)
     require_known(spec.settings, known, f"{method} on {space}")
     inherited = {key: value for key, value in preset.settings.items() if key in known}
-    inherited = plans.defaults(spec) | (LADDER_BOUNDS if method == LADDER else {}) | inherited
+    inherited = plans.defaults(spec) | _OF_METHODS.get(method, {}) | inherited
     if method == AUTO:
         inherited |= {"rank_by": "loss"} | ({"rivals": "none"} if is_space_given else {})
     if method == AUTO and "networks" not in spec.settings:

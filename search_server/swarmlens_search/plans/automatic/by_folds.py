@@ -74,7 +74,10 @@ async def challenge(
         tracked.update(
             activity="training on all the images", planned_trials=tracked.search.trials + 1
         )
-        evaluator, allowance = context.evaluator.with_held_out(logits), Allowance(forecast.deadline)
+        evaluator, allowance = (
+            context.evaluator.with_data(held_out=logits),
+            Allowance(forecast.deadline),
+        )
         finals = ranked(await evaluator.evaluate(f"{name} final", 0, [proposal], allowance))
         if not finals:
             return None

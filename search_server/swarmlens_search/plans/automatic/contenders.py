@@ -48,8 +48,7 @@ async def cross_validated(
 
 
 async def kept_arrays(context: Context, trial: Trial) -> list[NDArray[np.float32]]:
-    file = context.tracked.files.weights(trial.number if trial.same_as is None else trial.same_as)
-    return Weights.load(await asyncio.to_thread(file.read_bytes)).arrays
+    return Weights.load(await context.tracked.weights_of(trial)).arrays
 
 
 def answered(context: Context, logits: Logits) -> Examples:

@@ -78,7 +78,7 @@ async def search_frozen(
     )
 
     tracked.update(activity="fitting the best")
-    evaluator = context.evaluator if held_out is None else context.evaluator.with_held_out(held_out)
+    evaluator = context.evaluator.with_data(held_out=held_out)
     best = Proposal(ranked(trials)[0].point, budget.fitted / images, seed)
     fits = ranked(await evaluator.evaluate(FIT, 0, [best], Allowance()))
     if held_out is None:

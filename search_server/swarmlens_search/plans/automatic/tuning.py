@@ -3,12 +3,11 @@
 import math
 
 from swarmlens.api.records import Trial
-from swarmlens_search.evaluators.evaluator import Allowance, Proposal
+from swarmlens_search.evaluators.evaluator import Proposal
 from swarmlens_search.families.fine_tuned.space import FineTunedSpace
 from swarmlens_search.families.space import Candidate
+from swarmlens_search.plans.final import run_final
 from swarmlens_search.plans.plan import Context, Rival
-from swarmlens_search.plans.stages import FINAL
-from swarmlens_search.store.ranking import ranked
 
 SETTINGS = {"side": "96..192", "epochs": "30"}
 
@@ -59,12 +58,7 @@ class Tuning(Rival):
         testing = forecast.costs.testing(self._space.decode(proposal.point)) / forecast.workers
         proposal = proposal._replace(effort=min(1.0, _HEADROOM * proposal.effort), threads=threads)
         tracked.update(activity="fine-tuning", planned_trials=tracked.search.trials + 1)
-        generation = 0  # An interrupted final was sized for more time than is left now.
-        while await context.evaluator.abandon(FINAL, generation):
-            generation += 1
-        allowance = Allowance(forecast.deadline and forecast.deadline - testing, may_overstay=False)
-        trials = await context.evaluator.evaluate(FINAL, generation, [proposal], allowance)
-        return next(iter(ranked(trials)), None)
+        return await run_final(context, proposal, forecast.deadline and forecast.deadline - testing)
 
     def _point(self, side: int) -> list[float]:
         return self._space.encode(

@@ -36,7 +36,7 @@ class MaskRecipe(TaskRecipe):
     def synthesiser(
         self, images: Pixels, marks: NDArray[np.float32], train: Examples, rng: np.random.Generator
     ) -> Synthesiser:
-        return FaceSynthesiser(images, marks, train, rng).take
+        return FaceSynthesiser(images, marks, train, rng)
 
     def work_per_image(self, pixels: int) -> float:
         return _WORK_PER_FACE + pixels * _WORK_PER_PIXEL

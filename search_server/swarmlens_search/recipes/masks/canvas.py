@@ -1,7 +1,9 @@
 """One face crop to paint on, in the face's own coordinates."""
 
+import copy
+import math
 from functools import cache
-from typing import cast
+from typing import Self, cast
 
 import cv2
 import numpy as np
@@ -10,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from swarmlens_core.pictures import Pixels
 
 Plane = NDArray[np.float32]
+# Its left, top, right and bottom are in the coordinates of a face.
+Box = tuple[float, float, float, float]
 
 _SUBPIXEL_BITS = 4
 _NOISE_SIDE = 512
@@ -28,15 +32,22 @@ class Canvas:
         down = down / np.hypot(*down) if down[1] > 1 else np.array([0.0, 1.0])
         self._axes = self.unit * np.array([[down[1], -down[0]], down])
         to_face = self._axes.T / self.unit**2
-        self.nose: tuple[float, float] = tuple((points[2] - self._origin) @ to_face)
+        self.nose: tuple[float, float] = tuple(((points[2] - self._origin) @ to_face).tolist())
         self.nose_tip = min(max(float(self.nose[1]), 0.35), 0.75)
         # Whether the landmarks span as much of the crop as those of a face seen from the front.
         self.is_clear = min(self.unit, float(np.hypot(*(points[0] - points[1])))) > self.size / 6
         # A turned head's features move aside, while its outline stays in the crop's middle.
         self.middle = float(((self.size / 2 - self._origin) @ to_face)[0])
-        xs, ys = _grid(self.size) - self._origin.astype(np.float32)[:, None, None]
-        self.u: Plane = xs * np.float32(to_face[0, 0]) + ys * np.float32(to_face[1, 0])
-        self.v: Plane = xs * np.float32(to_face[0, 1]) + ys * np.float32(to_face[1, 1])
+        self._lay_out()
+
+    def moved(self, u: float, v: float, angle: float = 0.0, scale: float = 1.0) -> Self:
+        """Gives a canvas on the same pixels, whose mouth lies at (u, v) and is turned that much."""
+        other, cosine, sine = copy.copy(self), math.cos(angle), math.sin(angle)
+        other._axes = scale * np.array([[cosine, sine], [-sine, cosine]]) @ self._axes
+        other._origin = self._origin + np.array([u, v]) @ self._axes - other._axes[1]
+        other.unit, other.middle, other.nose = self.unit * scale, 0.0, (0.0, self.nose_tip)
+        other._lay_out()
+        return other
 
     def between(self, low: float, high: float) -> float:
         return low + (high - low) * self.rng.random()
@@ -108,6 +119,17 @@ class Canvas:
             Plane, cv2.warpAffine(other.pixels, matrix, size, borderMode=cv2.BORDER_REPLICATE)
         )
 
+    def cut(self, box: Box, onto: "Canvas", place: Box) -> Plane:
+        """Gives pixels for the other canvas, with this box stretched over that place."""
+        (a, b, c, d), (e, f, g, h) = box, place
+        across, down = np.float32((c - a) / (g - e)), np.float32((d - b) / (h - f))
+        u = np.clip((onto.u - np.float32(e)) * across + np.float32(a), a, c)
+        v = np.clip((onto.v - np.float32(f)) * down + np.float32(b), b, d)
+        matrix = np.column_stack([self._axes.T, self._origin - 0.5])
+        sources = cv2.transform(cv2.merge([u, v]), matrix)
+        cut = cv2.remap(self.pixels, sources, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        return cast(Plane, cut)
+
     def push(self, plane: Plane, across: float, down: float) -> None:
         """Moves each pixel by this much times the plane's value there."""
         xs, ys = _grid(self.size) - np.float32(0.5)
@@ -117,6 +139,12 @@ class Canvas:
         )
         moved = cv2.remap(self.pixels, *sources, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         self.pixels = cast(Plane, moved)
+
+    def _lay_out(self) -> None:
+        to_face = (self._axes.T / self.unit**2).astype(np.float32)
+        xs, ys = _grid(self.size) - self._origin.astype(np.float32)[:, None, None]
+        self.u: Plane = xs * to_face[0, 0] + ys * to_face[1, 0]
+        self.v: Plane = xs * to_face[0, 1] + ys * to_face[1, 1]
 
     def _fixed(self, points: ArrayLike) -> NDArray[np.int32]:
         placed = np.asarray(points) @ self._axes + self._origin - 0.5

@@ -6,7 +6,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from swarmlens_search.recipes.masks.canvas import Canvas, Plane, coloured
+from swarmlens_search.recipes.masks.canvas import Box, Canvas, Plane, coloured
 
 # These are the hues of a surgical mask, in degrees.
 _BLUE_MIDDLE, _BLUE_REACH = 205, 45
@@ -37,6 +37,16 @@ def fabric(canvas: Canvas, light: Plane, patterned: float = 0.3) -> Plane:
         print_ = np.clip(_pattern(canvas) * np.float32(4), 0, 1) * light
         cloth += coloured(print_, (any_colour(canvas) - base) * draw(0.4, 1))
     return cloth
+
+
+def photographed_cloth(donor: Canvas, canvas: Canvas, place: Box) -> Plane:
+    """Stretches the middle of a real mask over this place, often in another colour."""
+    middle = donor.nose[0] / 2
+    cloth = donor.cut((middle - 0.5, 0.68, middle + 0.5, 1.4), canvas, place)
+    if canvas.chance(0.4):
+        return cloth
+    grey = cast(Plane, cv2.cvtColor(cloth, cv2.COLOR_RGB2GRAY)) + np.float32(25)
+    return fabric(canvas, (grey / grey.mean()) ** np.float32(canvas.between(0.6, 1.6)), 0.2)
 
 
 def recolour_blue(canvas: Canvas) -> None:

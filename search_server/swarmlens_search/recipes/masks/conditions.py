@@ -13,6 +13,12 @@ _LEAST_DETAIL = 24  # pixels across the crop
 _LEAST_LEVEL = 55.0  # of the skin: a camera would raise its exposure
 
 
+def expose(canvas: Canvas) -> None:
+    """A webcam brightens a scene that a photographer may leave dark."""
+    brightest = max(float(canvas.pixels[::5, ::5].max()), 1.0)
+    canvas.pixels *= np.float32(min(max(canvas.between(200, 280) / brightest, 1), 2.5))
+
+
 def darken_skin(canvas: Canvas) -> None:
     """It runs before any mask is drawn, so that dark skin is seen with masks of every shade."""
     level = max(float(canvas.skin().max()), 1.0)
@@ -31,6 +37,8 @@ def light(canvas: Canvas) -> None:
     gain, haze = math.exp(draw(-0.3, 0.3)), 0.0
     if canvas.chance(0.25):  # a dim room
         gain = draw(0.3, 0.7)
+    elif canvas.chance(0.12):  # a lamp close by
+        gain = draw(1.2, 1.7)
     elif canvas.chance(0.15):  # a window behind
         outside = np.hypot((canvas.u - canvas.middle) / 1.25, (canvas.v - 0.9) / 2.3)
         glare = np.clip(outside * 5 - 5, 0, 1) * np.float32(draw(0.3, 1))
@@ -58,8 +66,13 @@ def photograph(canvas: Canvas) -> Pixels:
         pixels = cast(Plane, cv2.blur(pixels, (round(draw(2, size / 14 + 2)), round(draw(1, 2.5)))))
     if canvas.chance(0.5):
         pixels = pixels + canvas.grain() * np.float32(draw(0, 8))
+    if canvas.chance(0.15):  # a telephone's sharpening
+        pixels = pixels + (pixels - cv2.blur(pixels, (3, 3))) * np.float32(draw(0.3, 1.5))
     image = np.clip(pixels, 0, 255).astype(np.uint8)
-    if canvas.chance(0.4):  # distance
+    if canvas.chance(0.4):
+        curve = 255 * np.linspace(0, 1, 256) ** math.exp(draw(-0.5, 0.4))
+        image = cast(Pixels, cv2.LUT(image, curve.round().astype(np.uint8)))
+    if canvas.chance(0.35):  # distance
         side = round(draw(min(_LEAST_DETAIL, size), size))
         image = resize(image, side, side)
     if canvas.chance(0.3):

@@ -1,6 +1,5 @@
-"""What covers a face and is no mask: hands, scarves, beards, cups, hats and glasses."""
+"""What covers a face and is no mask: scarves, collars, beards, cups, hats and glasses."""
 
-import math
 from typing import cast
 
 import numpy as np
@@ -10,40 +9,10 @@ from swarmlens_search.recipes.masks.canvas import Canvas, Plane, coloured
 from swarmlens_search.recipes.masks.cloth import any_colour, fabric
 
 
-def hand(canvas: Canvas, skin: Plane, lower: float = 0) -> None:
-    """Draws a hand over the mouth or lower, from below or from the side."""
-    draw = canvas.between
-    angle = draw(-1.7, 1.7)
-    along = np.array([math.sin(angle), -math.cos(angle)]) * draw(0.85, 1.25)
-    across = np.array([-along[1], along[0]])
-    knuckles = np.array([draw(-0.35, 0.35), draw(0.85, 1.45) + lower]) - along * draw(0.1, 0.5)
-    light = 1 + canvas.noise(0.5, 0.5) * np.float32(0.07)
-    colour = coloured(light, skin * draw(0.8, 1.15) * (1, draw(0.94, 1.04), draw(0.92, 1.05)))
-    palm = [
-        (0.15, -0.6),
-        (0.15, 0.6),
-        (-1.0, 0.62),
-        (-1.3, 0.4),
-        (-3, 0.5),
-        (-3, -0.5),
-        (-1.2, -0.4),
-    ]
-    cover = canvas.shape([knuckles + a * along + b * across for a, b in palm], 1)
-    canvas.paint(cover, colour, shadow=draw(0.1, 0.45))
-    spread, curl = draw(0, 0.4), draw(0.3, 1.15)
-    for offset, length in ((-0.42, 0.75), (-0.14, 0.98), (0.14, 1.05), (0.42, 0.95)):
-        root = knuckles + offset * across
-        tip = root + (along + offset * spread * across) * length * curl
-        cover = canvas.strokes([[root - 0.1 * along, tip]], draw(0.2, 0.27))
-        # A finger is rounder towards its tip, where it stands out from its neighbours.
-        rounded = 1 - np.float32(draw(0.1, 0.4)) * (1 - canvas.blurred(cover, 0.08))
-        canvas.paint(cover, colour * coloured(rounded), shadow=0.15)
-
-
 def scarf(canvas: Canvas) -> None:
     """Draws a scarf or a collar, which is wider than the head and reaches the shoulders."""
     draw = canvas.between
-    top, rise = draw(1.15, 1.7), draw(0, 0.4)
+    top, rise = draw(1.15, 1.7) if canvas.chance(0.4) else draw(1.7, 2.3), draw(0, 0.6)
     edge = [(u, top - rise * min(1, abs(u)) + draw(-0.07, 0.07)) for u in (-1.3, -0.6, 0, 0.6, 1.3)]
     outline = np.array([(-1.7, top + 0.3), *edge, (1.7, top + 0.3), (3, 3), (0, 5), (-3, 3)])
     folds = canvas.noise(draw(0.8, 2), draw(0.12, 0.3)) * np.float32(draw(0.05, 0.2))
@@ -54,11 +23,15 @@ def scarf(canvas: Canvas) -> None:
 
 def beard(canvas: Canvas) -> None:
     draw, middle = canvas.between, canvas.middle
-    reach, length = draw(0.95, 1.05) if canvas.chance(0.75) else 0.55, draw(1.7, 2.2)
+    reach, length = draw(0.95, 1.05) if canvas.chance(0.6) else 0.55, draw(1.7, 2.2)
     half = [(0.35, 0.72), (0.65 * reach, draw(0.7, 1)), (reach, 0.2 if reach > 0.9 else 1.0)]
     half += [(reach, 1.2), (0.5 * reach, length)]
     outline = [(middle * u + side * u, v) for side in (1, -1) for u, v in half[::side]]
     lips = canvas.shape([(-0.45, 1), (-0.2, 0.86), (0.2, 0.86), (0.45, 1), (0.2, 1.2), (-0.2, 1.2)])
+    if canvas.chance(0.2):  # a moustache alone
+        outline = [(-0.55, draw(0.9, 1.2)), (-0.3, 0.68), (0.3, 0.68), (0.55, draw(0.9, 1.2))]
+    elif canvas.chance(0.2):  # a beard along the jaw
+        lips = np.maximum(lips, canvas.shape([(-0.8, 0.3), (0.8, 0.3), (0.6, 1.4), (-0.6, 1.4)]))
     hairs = canvas.noise(0.05, 0.12)
     cover = canvas.blurred(canvas.shape(outline), 0.08) * (1 - canvas.blurred(lips, 0.03))
     cover = np.clip(cover * (draw(0.6, 1.2) + 0.15 * hairs), 0, 1)
@@ -76,6 +49,10 @@ def cup(canvas: Canvas, skin: Plane) -> None:
     cover = canvas.shape([*outline, (u + lean - width * 0.8, bottom)], 0)
     gloss = 1 + canvas.noise(0.25, 3) * np.float32(draw(0.05, 0.25))
     canvas.paint(cover, fabric(canvas, gloss), shadow=0.3)
+    if canvas.chance(0.5):  # a rim, or the base of a cup that is tipped up
+        v, half = top + draw(0, 0.7), width * draw(0.3, 1.3)
+        ring = [(u - width, v - half), (u + width, v - half), (u + width, v + half)]
+        canvas.paint(canvas.shape([*ring, (u - width, v + half)]), fabric(canvas, gloss, 0), 0.3)
     side, first = canvas.either_side(), top + draw(0.3, 0.7)
     rows = (first + 0.28 * finger for finger in range(4))
     fingers: list[ArrayLike] = [

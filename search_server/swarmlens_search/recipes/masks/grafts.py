@@ -33,6 +33,14 @@ def graft_pulled_down(canvas: Canvas, masked: Canvas) -> None:
     _graft(canvas, masked, below, lower=draw(0.05, 0.3), shadow=draw(0, 0.4))
 
 
+def graft_pulled_up(canvas: Canvas, masked: Canvas) -> None:
+    """The mask ends above the face's own chin."""
+    draw = canvas.between
+    edge = draw(0.85, 1.22) - draw(0.1, 0.4) * canvas.u * canvas.u + draw(-0.08, 0.08) * canvas.u
+    above = np.clip((edge - canvas.v) * np.float32(canvas.unit) + 0.5, 0, 1)
+    _graft(canvas, masked, above * np.clip(canvas.v * 8, 0, 1), -draw(0, 0.15), draw(0, 0.4))
+
+
 def _graft(canvas: Canvas, donor: Canvas, below: Plane, lower: float, shadow: float) -> None:
     pixels = canvas.aligned(donor, lower)
     eyes = (np.abs(canvas.u) < 0.8) & (np.abs(canvas.v + 0.2) < 0.3)

@@ -1,92 +1,127 @@
 """Makes equal numbers of faces with a mask, a wrong mask and none, from real and drawn masks."""
 
-from collections import deque
-
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens_core.pictures import Pixels
-from swarmlens_search.datasets.examples import Classes, Examples
-from swarmlens_search.recipes.masks import conditions, distractions, drawing, grafts
+from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.recipes.masks import conditions, distractions, framing, grafts
 from swarmlens_search.recipes.masks.canvas import Canvas
 from swarmlens_search.recipes.masks.cloth import recolour_blue
+from swarmlens_search.recipes.masks.drawing import Dresser
+from swarmlens_search.recipes.masks.hands import hand
+from swarmlens_search.recipes.masks.things import replace_by_things
+from swarmlens_search.recipes.recipe import Synthesiser, Targets
 
 WRONG, MASKED, BARE = LABELS = ("incorrect_mask", "mask", "no_mask")
 
-# How many are made from bare faces, if the dataset has photos of that class as well.
-_DRAWN_SHARE = {WRONG: 0.78, MASKED: 0.5, BARE: 1.0}
-_GRAFTED_SHARE = {WRONG: 0.45, MASKED: 0.4, BARE: 0.1}  # of those
-_RECENT_FACES = 4096
+# This share of a class is made from bare faces, if the dataset has photos of that class as well.
+_DRAWN_SHARE = {WRONG: 0.92, MASKED: 0.62, BARE: 1.0}
+_GRAFTED_SHARE = {WRONG: 0.28, MASKED: 0.25, BARE: 0.12}  # of those
+_SHARE_OF_THINGS, _SHARE_OF_WHOLE_HEADS = 0.1, 0.2
+_MOST_LOOKED_THROUGH = 10_000
+# These are the eyes, the tip of the nose and the corners of the mouth in an average crop.
+_USUAL_MARKS = np.array(
+    [(0.37, 0.42), (0.63, 0.42), (0.5, 0.55), (0.39, 0.67), (0.61, 0.67)], np.float32
+)
 
 
-class FaceSynthesiser:
+class FaceSynthesiser(Synthesiser):
     def __init__(
         self, decoded: Pixels, marks: NDArray[np.float32], train: Examples, rng: np.random.Generator
     ) -> None:
-        self._decoded, self._marks, self._rng = decoded, marks, rng
+        self._decoded, self._marks, self._rng, self._all = decoded, marks, rng, train.rows
         self._rows = {label: train.rows[train.classes == n] for n, label in enumerate(LABELS)}
-        self._recent: deque[tuple[Pixels, int]] = deque(maxlen=_RECENT_FACES)
+        bare = self._rows[BARE][:_MOST_LOOKED_THROUGH]
+        self._whole = bare[[framing.is_whole(decoded[row]) for row in bare]]
 
-    def take(self, count: int) -> tuple[Pixels, Classes]:
-        """Drawing costs as much as training, so half are recent faces again."""
-        rng, recent = self._rng, self._recent
-        again = min(count // 2, len(recent))
-        faces = [recent[index] for index in rng.integers(0, len(recent) or 1, again)]
-        for number in rng.integers(len(LABELS), size=count - again):
-            recent.append((self._face(LABELS[number]), int(number)))
-            faces.append(recent[-1])
-        images, classes = zip(*(faces[index] for index in rng.permutation(count)), strict=True)
-        return np.stack(images), np.array(classes, np.int32)
-
-    def _face(self, label: str) -> Pixels:
-        if not len(self._rows[label]) or self._rng.random() < _DRAWN_SHARE[label]:
-            canvas = self._photo(BARE)
-            if not (canvas.chance(_GRAFTED_SHARE[label]) and self._graft(canvas, label)):
-                _dress(canvas, label)
+    def new(self) -> tuple[Pixels, Targets]:
+        if self._rng.random() < _SHARE_OF_THINGS:
+            canvas = Canvas(self._decoded[0], _USUAL_MARKS, self._rng)
+            replace_by_things(canvas, lambda: self._one_of(self._all))
+            targets = np.full(len(LABELS), 1 / len(LABELS), np.float32)
         else:
-            canvas = self._photo(label)
-        if canvas.chance(0.12):
-            distractions.glasses(canvas)
-        conditions.light(canvas)
-        if canvas.chance(0.5):
-            conditions.turn_head(canvas)
+            number = self._rng.integers(len(LABELS))
+            canvas, targets = self._face(LABELS[number]), np.eye(len(LABELS), dtype="f4")[number]
+        if canvas.chance(0.2):
+            framing.cut_off(canvas)
+        return np.clip(canvas.pixels, 0, 255).astype(np.uint8), targets
+
+    def varied(self, picture: Pixels) -> Pixels:
+        conditions.light(canvas := Canvas(picture, _USUAL_MARKS, self._rng))
         return conditions.photograph(canvas)
 
-    def _photo(self, label: str) -> Canvas:
-        row = self._rows[label][self._rng.integers(len(self._rows[label]))]
-        canvas = Canvas(self._decoded[row], self._marks[row], self._rng)
-        if label != BARE and canvas.chance(0.75):
-            recolour_blue(canvas)
+    def _face(self, label: str) -> Canvas:
+        if not len(self._rows[label]) or self._rng.random() < _DRAWN_SHARE[label]:
+            canvas = self._bare()
+            skin = canvas.skin()
+            if not (canvas.chance(_GRAFTED_SHARE[label]) and self._graft(canvas, label)):
+                has_donor = len(self._rows[MASKED]) and label != BARE and canvas.chance(0.45)
+                _dress(canvas, label, self._sharp_mask(3) if has_donor else None)
+        else:
+            canvas = self._sharp_mask(2) if label == MASKED else self._one_of(self._rows[label])
+            skin = canvas.skin()
+            if canvas.chance(0.6):
+                recolour_blue(canvas)
+        if label != BARE and canvas.chance(0.06):
+            hand(canvas, skin, (canvas.either_side() * canvas.between(0.6, 1.1), 1.7))
+        if canvas.chance(0.12):
+            distractions.glasses(canvas)
+        if canvas.chance(0.4):
+            conditions.turn_head(canvas)
         return canvas
 
+    def _bare(self) -> Canvas:
+        is_whole = len(self._whole) and self._rng.random() < _SHARE_OF_WHOLE_HEADS
+        canvas = self._one_of(self._whole if is_whole else self._rows[BARE])
+        if canvas.chance(0.7):
+            conditions.expose(canvas)
+        if len(self._whole) and not is_whole and canvas.chance(0.75):
+            framing.surround(canvas, self._one_of(self._whole))
+        return canvas
+
+    def _sharp_mask(self, among: int) -> Canvas:
+        """Most faces in a scene are tiny, and the few large ones show what cloth looks like."""
+        rows = self._rng.choice(self._rows[MASKED], among)
+        details = [cv2.norm(self._decoded[row, 2:], self._decoded[row, :-2]) for row in rows]
+        return self._one_of(rows[np.argmax(details), None])
+
+    def _one_of(self, rows: NDArray[np.int32]) -> Canvas:
+        row = rows[self._rng.integers(len(rows))]
+        return Canvas(self._decoded[row], self._marks[row], self._rng)
+
     def _graft(self, canvas: Canvas, label: str) -> bool:
-        """Whether it could be done."""
-        source = BARE if label == BARE else MASKED
-        if not len(self._rows[source]):
+        """Says whether it could be done."""
+        if label != BARE and not len(self._rows[MASKED]):
             return False
-        donor = self._photo(source)
-        if is_possible := grafts.can_be_grafted(canvas, donor):
-            (grafts.graft_pulled_down if label == WRONG else grafts.graft_whole)(canvas, donor)
-        return is_possible
+        donor = self._bare() if label == BARE else self._sharp_mask(3)
+        if not grafts.can_be_grafted(canvas, donor):
+            return False
+        if label != BARE and canvas.chance(0.6):
+            recolour_blue(donor)
+        wrongly = grafts.graft_pulled_down if canvas.chance(0.8) else grafts.graft_pulled_up
+        (wrongly if label == WRONG else grafts.graft_whole)(canvas, donor)
+        return True
 
 
-def _dress(canvas: Canvas, label: str) -> None:
+def _dress(canvas: Canvas, label: str, donor: Canvas | None) -> None:
     """Whatever can go with any label does, so that only the mask tells them apart."""
-    if canvas.chance(0.2):
+    if canvas.chance(0.15):
         conditions.darken_skin(canvas)
-    skin = canvas.skin()
-    for probability, add in ((0.14, distractions.beard), (0.1, distractions.hat)):
+    skin, dresser, draw = canvas.skin(), Dresser(canvas, donor), canvas.between
+    for probability, add in (
+        (0.14, distractions.beard),
+        (0.1, distractions.hat),
+        (0.25 if label == BARE else 0.15, distractions.scarf),
+    ):
         if canvas.chance(probability):
             add(canvas)
-    if canvas.chance(0.09 if label == BARE else 0.04):
-        distractions.scarf(canvas)
     if label == MASKED:
-        drawing.wear_well(canvas)
+        dresser.well()
     elif label == WRONG:
-        drawing.wear_wrongly(canvas)
-    elif canvas.chance(0.22):
-        distractions.hand(canvas, skin)
-    elif canvas.chance(0.1):
+        dresser.wrongly()
+    elif canvas.chance(0.28):
+        hand(canvas, skin, (draw(-0.45, 0.45), draw(0.7, 1.6)))
+    elif canvas.chance(0.12):
         distractions.cup(canvas, skin)
-    if label != BARE and canvas.chance(0.08):
-        distractions.hand(canvas, skin, lower=0.6)
