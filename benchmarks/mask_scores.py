@@ -9,7 +9,6 @@ from harness import real_data, swarmlens
 
 # isort: split
 import numpy as np
-from PIL import Image
 
 from swarmlens.launch import ServerProcess
 from swarmlens_core.model_file import Classifier
@@ -30,39 +29,24 @@ def describe(source: str, result: dict) -> None:
     print(f"    surely mask: {shares}; false greens {false_greens:.1%}; missed {result['missed']}")
 
 
-def describe_the_darkest(folder: Path, result: dict) -> None:
-    """A dark forehead is dark skin, hair or shade: the photos do not say which."""
-    scored = [image for image in result["files"] if image["predicted"]]
-    for what, labels, rows in (
-        ("foreheads", ("mask", "no_mask"), (0.1, 0.4)),
-        ("masks", ("mask",), (0.6, 0.9)),
-    ):
-        for label in labels:
-            own = [image for image in scored if image["label"] == label]
-            own.sort(key=lambda image: brightness(folder / image["path"], image["box"], rows))
-            right = np.array([image["predicted"] == label for image in own])
-            fifth = len(own) // 5
-            print(
-                f"    {label}, by {what}: recall {right[:fifth].mean():.1%} in the darkest "
-                f"{fifth}, and {right[fifth:].mean():.1%} in the rest"
-            )
-
-
-def brightness(file: Path, box: list[float], rows: tuple[float, float]) -> float:
-    grey = Image.open(file).convert("L")
-    left, top, right, bottom = np.multiply(box, grey.size * 2)
-    (x0, x1), (y0, y1) = (
-        np.interp((0.3, 0.7), (0, 1), (left, right)),
-        np.interp(rows, (0, 1), (top, bottom)),
-    )
-    return float(np.median(grey.crop((x0, y0, x1, y1))))
+def describe_things(address: str) -> None:
+    """A few of these photos have a real person in them, so each sure verdict is listed."""
+    sets = [real_data("photos") / name for name in ("flowers", "trashnet", "beans")]
+    lines = swarmlens("classify", *sets, "--server", address, lines=True)
+    found = [(line["file"], one) for line in lines for one in line["predictions"]]
+    print(f"  {len(lines)} flower, waste and leaf photos: the detector finds {len(found)} faces")
+    for file, one in found:
+        if one["sure"]:
+            print(f"    surely {one['label']} ({one['confidence']:.2f}) at {one['box']} in {file}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, nargs="+")
-    parser.add_argument("--home", type=Path, required=True, help="of their searches")
-    parser.add_argument("--selfies", action="store_true", help="for finished candidates only")
+    parser.add_argument("--home", type=Path, required=True, help="of `make mask-model`")
+    parser.add_argument(
+        "--selfies", action="store_true", help="also score mask_selfies and photos of things"
+    )
     arguments = parser.parse_args()
     for file in arguments.models:
         classifier = Classifier(file.read_bytes())
@@ -75,12 +59,12 @@ def main() -> None:
             evaluate = partial(swarmlens, "evaluate", "--server", server.address)
             scenes = evaluate(
                 *(real_data("mask_scenes"), *(f"--label={pair}" for pair in SCENE_LABELS)),
-                *("--min-box=24", "--test-of", classifier.model.search, "--home", arguments.home),
+                *("--min-box=24", "--test-of", "masks", "--home", arguments.home),
             )
             describe("mask_scenes", scenes)
-            describe_the_darkest(real_data("mask_scenes"), scenes)
             if arguments.selfies:
                 describe("mask_selfies", evaluate(real_data("mask_selfies")))
+                describe_things(server.address)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Fine-tunes MobileNetV3-small on the split of a mask search, and writes it as a model file.
+"""Fine-tunes MobileNetV3-small on the split and the drawings of a mask search.
 
 It needs `pip install torch safetensors huggingface_hub`. Score the file with mask_scores.py.
 """
@@ -28,7 +28,8 @@ from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.datasets.library import Library
 from swarmlens_search.families.calibration import logit_scale
 from swarmlens_search.families.compact.augmentation import Augmentation
-from swarmlens_search.families.compact.space import MIRROR, RECOLOUR, Compact
+from swarmlens_search.families.compact.space import MIRROR, Compact
+from swarmlens_search.families.teaching import Lessons
 from swarmlens_search.recipes.masks import MaskRecipe
 from swarmlens_search.recipes.masks.synthesis import FaceSynthesiser
 from swarmlens_search.store.search_files import SearchFiles
@@ -48,19 +49,14 @@ def read_split(home: Path, model: Model) -> tuple[DecodedImages, Examples, Examp
     return DecodedImages(library.folder, key), *(Examples(own, classes[own]) for own in rows)
 
 
-def batches(
-    view: DecodedImages, train: Examples, size: int, drawn: bool
-) -> Iterator[tuple[np.ndarray, ...]]:
-    """Balanced, and turned, zoomed, shifted and mirrored as ours are."""
+def batches(view: DecodedImages, train: Examples, size: int) -> Iterator[tuple[np.ndarray, ...]]:
+    """They are drawn, turned, zoomed, shifted and mirrored as ours are."""
     rng, pixels = np.random.default_rng(0), view.images((size, size))
-    changes = (MIRROR,) if drawn else (MIRROR, RECOLOUR)
-    vary = Augmentation(Compact(size, 1, BATCH, 0, 8, 0, 0, 0.6, changes), np.inf, len(pixels), rng)
-    synthesiser = FaceSynthesiser(pixels, view.marks(), train, rng)
-    chances = 1 / np.bincount(train.classes)[train.classes] / len(set(train.classes))
+    vary = Augmentation(Compact(size, 1, BATCH, 0, 8, 0, 0, 0.6, (MIRROR,)), np.inf, BATCH, rng)
+    drawings = Lessons(FaceSynthesiser(pixels, view.marks(), train, rng), (size, size), rng, 2)
     while True:
-        some = train[rng.choice(len(train), BATCH, p=chances)]
-        images, classes = synthesiser.take(BATCH) if drawn else (pixels[some.rows], some.classes)
-        yield vary(images, some.rows), classes.astype(np.int64)
+        images, targets = drawings.draw(BATCH)
+        yield vary(images, np.arange(BATCH)), targets
 
 
 def logits_of(network: MobileNet, images: np.ndarray) -> np.ndarray:
@@ -79,7 +75,7 @@ def fine_tune(stream: Iterator, steps: int, images: np.ndarray, classes: np.ndar
         given, wanted = map(torch.from_numpy, next(stream))
         optimiser.zero_grad()
         logits = network.train()(given)
-        torch.nn.functional.cross_entropy(logits, wanted, label_smoothing=0.1).backward()
+        torch.nn.functional.cross_entropy(logits, wanted, label_smoothing=0.05).backward()
         optimiser.step()
         cycle.step()
         if (steps - step) % (steps // CHECKS) == 0 and step > steps // 4:
@@ -97,15 +93,20 @@ def main() -> None:
     parser.add_argument("model", type=Path, help="of a search with --preset masks")
     parser.add_argument("out", type=Path)
     parser.add_argument("--home", type=Path, required=True, help="that search's")
-    parser.add_argument("--size", type=int, default=128)
-    parser.add_argument("--images", type=int, default=40_000)
-    parser.add_argument("--drawn", action="store_true", help="feed it our drawn masks")
+    parser.add_argument("--size", type=int, default=96)
+    parser.add_argument("--images", type=int, default=70_000)
     arguments = parser.parse_args()
     ours, size = Classifier(arguments.model.read_bytes()).model, arguments.size
-    model = replace(ours, crop=replace(ours.crop, height=size, width=size), recipe=None, test=None)
+    model = replace(
+        ours,
+        crop=replace(ours.crop, height=size, width=size),
+        recipe=None,
+        test=None,
+        unknown_below=0,
+    )
     view, train, validation = read_split(arguments.home, model)
     images, began = view.images((size, size))[validation.rows], time.monotonic()
-    stream = batches(view, train, size, arguments.drawn)
+    stream = batches(view, train, size)
     network = fine_tune(stream, arguments.images // BATCH, images, validation.classes)
     print(f"trained in {time.monotonic() - began:.0f} s")
 

@@ -23,6 +23,7 @@ import load
 import recordings
 from pretrained_models import pretrained_model
 from swarmlens.launch import ServerProcess
+from swarmlens.models import MASK_MODEL
 from triton_peer import triton
 
 SIZES = ((640, 480), (1920, 1080))
@@ -106,7 +107,8 @@ def _recordings(faces: int, *clients: int) -> Iterator[tuple[str, list[bytes], f
 
 
 def crowds(race: Race) -> None:
-    race_frames(race, mask_model(), _recordings(8, 16))
+    """These use the included model, whose eight runs take much of a frame's time."""
+    race_frames(race, MASK_MODEL, _recordings(8, 16))
 
 
 def frames(race: Race) -> None:

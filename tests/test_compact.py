@@ -202,6 +202,16 @@ def test_a_short_trial_is_scored_with_the_true_moments_of_batch_norm():
     assert trial.run_trial(Training, job, decoded).validation_accuracy > 0.85
 
 
+@pytest.mark.parametrize(("mistakes", "is_raised"), [(5, False), (15, True)])
+def test_with_few_images_only_clear_evidence_raises_the_shared_threshold(mistakes, is_raised):
+    confidences = np.linspace(0.81, 0.99, 60)
+    given = np.arange(60) % 2
+    probabilities = np.where(np.eye(2)[given] == 1, confidences[:, None], 1 - confidences[:, None])
+    classes = np.where(np.arange(60) < mistakes, 1 - given, given)
+    one, other = calibration.pooled_sure_thresholds(probabilities, classes)
+    assert (one == other, one > 0.8) == (True, is_raised)
+
+
 def test_a_label_that_is_never_right_is_never_sure():
     answers = np.array([[1.0, 0, 0], [0.3, 0.6, 0.1], [0, 0, 1]], np.float32)
     thresholds = calibration.sure_thresholds(answers, np.array([1, 0, 2]))

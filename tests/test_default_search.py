@@ -187,12 +187,6 @@ def test_under_a_tight_size_limit_a_small_network_learns_from_a_large_one(
     assert (search.size_bytes <= 150_000, search.folds) == (True, 4)
 
 
-def test_a_pupil_learns_the_task_from_its_teachers_lessons(stripes, searches):
-    settings = {"teacher": "mobilenetv3-small@64", "epochs": "30", "image_size": "24"}
-    spec = SearchSpec(space="compact", trials=1, settings=settings)
-    assert searches.wait(searches.start_search(stripes, spec).name).test.accuracy > 0.9
-
-
 def test_a_cancelled_search_resumes_to_the_same_end_and_its_front_downloads(
     stripes, searches, tmp_path
 ):

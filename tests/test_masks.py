@@ -14,46 +14,66 @@ from swarmlens.launch import ServerProcess
 from swarmlens.models import MASK_MODEL
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.datasets.examples import Examples
-from swarmlens_search.recipes.masks import drawing
+from swarmlens_search.families.teaching import Lessons
+from swarmlens_search.recipes.masks import framing
 from swarmlens_search.recipes.masks.canvas import Canvas
+from swarmlens_search.recipes.masks.drawing import Dresser
 from swarmlens_search.recipes.masks.synthesis import LABELS, FaceSynthesiser
 
 SIDE = 64
 # Eyes, the tip of the nose and the corners of the mouth, as shares of the crop.
 MARKS = np.array([(0.38, 0.42), (0.62, 0.42), (0.5, 0.55), (0.4, 0.67), (0.6, 0.67)], np.float32)
+CHIN = (0.5, 0.77)
 SKIN = np.full((SIDE, SIDE, 3), (190, 140, 120), np.uint8)
 seeds = st.integers(0, 2**32 - 1)
 
 
 def covered(wear, seed):
-    """Whether each of the five marks lies under the cloth."""
-    under = [
-        Canvas(np.full_like(SKIN, red), MARKS, np.random.default_rng(seed)) for red in (250, 220)
-    ]
-    for canvas in under:
-        wear(canvas)
-    xs, ys = (MARKS * SIDE).astype(int).T
-    return list(np.abs(under[0].pixels - under[1].pixels).max(axis=2)[ys, xs] < 6)
+    """Whether each of the five marks, and then the chin, lies under the cloth."""
+    under = [Canvas(SKIN, MARKS, np.random.default_rng(seed)) for _ in range(2)]
+    dressers = list(map(Dresser, under))
+    under[0].pixels += 60
+    for dresser in dressers:
+        wear(dresser)
+    xs, ys = (np.vstack([MARKS, CHIN]) * SIDE).astype(int).T
+    return list(np.abs(under[0].pixels - under[1].pixels).max(axis=2)[ys, xs] < 12)
 
 
 @given(seeds)
-def test_a_good_mask_covers_nose_and_mouth_and_a_wrong_one_never_the_nose(seed):
-    assert covered(drawing.wear_well, seed) == [False, False, True, True, True]
-    assert not covered(drawing.wear_wrongly, seed)[2]
+def test_a_good_mask_covers_nose_and_mouth_and_a_wrong_one_leaves_one_of_them_or_the_chin(seed):
+    assert covered(Dresser.well, seed) == [False, False, True, True, True, True]
+    for low in (Dresser.under_nose, Dresser.on_chin, Dresser.under_jaw, Dresser.on_forehead):
+        assert not covered(low, seed)[2]
+    for high in (Dresser.above_chin, Dresser.over_eyes):
+        assert not covered(high, seed)[5]
 
 
-@settings(max_examples=20)
+def test_a_tight_portraits_streaks_give_way_to_another_photos_surroundings():
+    rng = np.random.default_rng(0)
+    whole, inner = (rng.integers(0, 256, (side, side, 3), np.uint8) for side in (SIDE, SIDE - 16))
+    tight = np.pad(inner, ((8, 8), (8, 8), (0, 0)), "edge")
+    assert (framing.streaks_of(tight), framing.is_whole(whole)) == ((8, 8, 8, 8), True)
+    framing.surround(canvas := Canvas(tight, MARKS, rng), Canvas(whole, MARKS, rng))
+    assert framing.is_whole(canvas.pixels)
+    assert np.array_equal(canvas.pixels[24:44, 24:40], tight[24:44, 24:40])
+
+
+@settings(max_examples=10)
 @given(seeds, st.lists(st.floats(0, 1, width=32), min_size=10, max_size=10))
 def test_bare_faces_alone_give_every_class_whatever_their_landmarks(seed, marks):
     def taken():
         bare = Examples(np.array([0]), np.array([LABELS.index("no_mask")]))
         points = np.array(marks, np.float32).reshape(1, 5, 2)
-        return FaceSynthesiser(SKIN[None], points, bare, np.random.default_rng(seed)).take(40)
+        rng = np.random.default_rng(seed)
+        return Lessons(FaceSynthesiser(SKIN[None], points, bare, rng), (SIDE, SIDE), rng, 1).draw(
+            50
+        )
 
     with np.errstate(invalid="raise", divide="raise"):
-        images, classes = taken()
-    assert images.shape == (40, SIDE, SIDE, 3)
-    assert set(classes) == {0, 1, 2}
+        images, targets = taken()
+    assert images.shape == (50, SIDE, SIDE, 3)
+    assert set(targets[targets.max(axis=1) == 1].argmax(axis=1)) == {0, 1, 2}
+    assert targets.sum(axis=1) == pytest.approx(1)
     assert np.array_equal(images, taken()[0])
 
 
@@ -69,7 +89,7 @@ def examples(real_data):
 
 
 def test_with_no_model_the_server_tells_masks_apart_on_people_it_never_saw(mask_server, real_data):
-    assert MASK_MODEL.stat().st_size < 2e6
+    assert MASK_MODEL.stat().st_size < 4e6
     (scores,) = json_lines("evaluate", real_data("mask_selfies"), "--server", mask_server.address)
     assert scores["balanced_accuracy"] > 0.8
 

@@ -5,14 +5,15 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import bdtr, log_softmax
 
 from swarmlens_search.datasets.examples import Classes
 from swarmlens_search.families.worker_jobs import Logits
 
 _LEAST_SURE = 0.8
-# On eight sets of 30 images a class, this is sure of a tenth more images and as often right.
-_LEAST_SURE_POOLED, _ENOUGH_FOR_A_LABEL = 0.7, 100
+_ENOUGH_FOR_A_LABEL = 100
+# A few images move the threshold only if luck would give so many mistakes this seldom.
+_LEAST_LUCK = 0.05
 _NEVER_CHECKED = 0.95  # This is for a label that no validation image was given with confidence.
 _NEVER = 1.0
 _SURE_PRECISION = 0.95
@@ -45,26 +46,32 @@ def sure_thresholds(probabilities: NDArray[np.floating], classes: Classes) -> li
         elif not own.any() or label not in classes:
             thresholds.append(_NEVER_CHECKED)
         else:
-            thresholds.append(_threshold(confidences[own], classes[own] == label, _LEAST_SURE))
+            thresholds.append(_threshold(confidences[own], classes[own] == label))
     return thresholds
 
 
 def pooled_sure_thresholds(probabilities: NDArray[np.floating], classes: Classes) -> list[float]:
-    """With few images, one mistake would move a label's own threshold far, so they share one."""
+    """With few images, the labels share one threshold, which rises only on clear evidence.
+
+    On eight sets of 30 images a class, a threshold that followed every mistake was sure of fewer
+    images than a fixed one, and was less often right.
+    """
     if len(classes) >= _ENOUGH_FOR_A_LABEL * probabilities.shape[1]:
         return sure_thresholds(probabilities, classes)
     given, confidences = probabilities.argmax(axis=1), probabilities.max(axis=1)
-    own = confidences >= _LEAST_SURE_POOLED
-    shared = _threshold(confidences[own], (given == classes)[own], _LEAST_SURE_POOLED)
+    own, shared = confidences >= _LEAST_SURE, _LEAST_SURE
+    right = (given == classes)[own]
+    if not own.any() or bdtr(right.sum(), len(right), _SURE_PRECISION) < _LEAST_LUCK:
+        shared = _threshold(confidences[own], right)
     return [shared if n in classes[given == n] else _NEVER for n in range(probabilities.shape[1])]
 
 
-def _threshold(confidences: NDArray[np.floating], right: NDArray[np.bool_], least: float) -> float:
+def _threshold(confidences: NDArray[np.floating], right: NDArray[np.bool_]) -> float:
     order = np.argsort(-confidences, kind="stable")
     precisions = np.cumsum(right[order]) / np.arange(1, len(order) + 1)
     if not len(passing := np.flatnonzero(precisions >= _SURE_PRECISION)):
         return _NEVER
-    return least if passing[-1] == len(order) - 1 else float(confidences[order[passing[-1]]])
+    return _LEAST_SURE if passing[-1] == len(order) - 1 else float(confidences[order[passing[-1]]])
 
 
 def balanced_mean(values: NDArray[np.generic], classes: Classes) -> float:

@@ -26,7 +26,7 @@ MOST_IMAGES = 500
 # An unknown picture keeps this much of its probabilities, so that their order stays.
 _KEPT = 1e-3
 _PREFIX = "unknown."
-_MOST_AXES, _MOST_AXES_AFTER_UPDATES, _IMAGES_FOR_AN_AXIS = 16, 48, 5
+_MOST_AXES, _MOST_AXES_AFTER_UPDATES, _IMAGES_FOR_AN_AXIS = 16, 48, 20
 _FOLDS, _KNOWN_SHARE, _KNOWN_SHARE_OF_A_CLASS = 5, 0.97, 0.9
 _SAMPLES_ALONG_A_SIDE = 16
 _SHARE_OF_LEAST_CONTRAST = 0.4

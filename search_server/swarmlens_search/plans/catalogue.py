@@ -27,7 +27,6 @@ from swarmlens_search.plans.taguchi import Taguchi
 from swarmlens_search.plans.updating import Updating
 from swarmlens_search.recipes.presets import LADDER_BOUNDS, has_tight_limits
 from swarmlens_search.settings import Settings, default_texts, read_settings
-from swarmlens_search.store.ranking import TEACHER
 
 T = TypeVar("T")
 
@@ -101,9 +100,7 @@ class PlanCatalogue:
             teacher = json.loads(trial.candidate).get("teacher")
             return _rival(spec, data, trial.space, {"teacher": teacher} if teacher else {}).space
         if spec.method in _PLANS and spec.method != AUTO:
-            plan = self.plan_for(spec, data)
-            is_teacher = trial and trial.stage == TEACHER
-            return plan.teacher_space if is_teacher and isinstance(plan, Distilling) else plan.space
+            return self.plan_for(spec, data).space
         return _space(self._spaces.as_begun(spec), spec, data)
 
     def _kinds(self, spec: SearchSpec) -> tuple[type[Settings], ...]:

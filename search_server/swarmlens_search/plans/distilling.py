@@ -35,13 +35,13 @@ class Distilling(Ladder):
         if trials not in (None, 2):
             raise InvalidInputError(f"{DISTIL} has 2 trials: the teacher and its pupil")
         super().__init__(space, own, seed, 2)
-        self.teacher_space = _teacher_space(space)
+        self._teacher_space = _teacher_space(space)
 
     def ordinary_candidate(self) -> Candidate:
         return replace(super().ordinary_candidate(), teacher="")  # type: ignore[call-arg]
 
     async def run(self, context: Context) -> Trial | None:
-        forecast, space = context.forecast, self.teacher_space
+        forecast, space = context.forecast, self._teacher_space
         context.tracked.update(activity="fine-tuning the teacher", planned_trials=2)
         teacher = space.decode(point := space.plain_point())
         effort = self.settings.teacher_images / (teacher.epochs * forecast.train_images)

@@ -14,9 +14,9 @@ from swarmlens_search.families.family import Family, Graph
 from swarmlens_search.families.pretrained.fitting import Fitter, learnable
 from swarmlens_search.families.pretrained.graph import (
     HEAD_NAMES,
-    SUMMARY_KINDS,
     Head,
     classifier_graph,
+    summaries_of,
 )
 from swarmlens_search.families.pretrained.space import Pretrained
 from swarmlens_search.families.pretrained.updating import updated
@@ -81,8 +81,7 @@ class PretrainedFamily(Family):
         file, known = classifier_graph(candidate.networks, candidate.image_size, Head(*head))
         sample = learnable(job.data, min(len(rows), unknown.MOST_IMAGES))
         features = Fitter(job.data, sample, images, self.cache).features(candidate.networks)
-        summaries = unknown.summarised([f for kind, f in features.items() if kind in SUMMARY_KINDS])
-        known = known._replace(examples=sample, summaries=summaries)
+        known = known._replace(examples=sample, summaries=summaries_of(features))
         return Graph(file, HEAD_NAMES, known, tuple(weights.sure_thresholds))
 
     def untrained_graph(self, candidate: Candidate, classes: int) -> Graph:

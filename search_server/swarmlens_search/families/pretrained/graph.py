@@ -1,6 +1,6 @@
 """The kinds of feature that a backbone gives, and the classifier that is built on them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from swarmlens_search.families.backbones.catalogue import Network
 from swarmlens_search.families.backbones.onnx_layers import OnnxLayers
 from swarmlens_search.families.backbones.weights import weights_of
 from swarmlens_search.families.graph_builder import GraphBuilder
-from swarmlens_search.families.unknown import Known
+from swarmlens_search.families.unknown import Known, summarised
 
 _CLASS_TOKEN, _COVARIANCE = -1, 0
 # Each kind has its map, and the cells along a side of its grid or else another way to pool it.
@@ -32,11 +32,11 @@ _TRANSFORMER_KINDS = {
 }
 KINDS = (*_CONVOLUTIONAL_KINDS, *_TRANSFORMER_KINDS)
 # These say what a picture is of, and so tell unknown pictures best.
-SUMMARY_KINDS = ("mean_32", "class_token", "tokens_9")
+_SUMMARY_KINDS = ("mean_32", "class_token", "tokens_9")
 
-# Photos of other things lie at 0.8 to 1.1, and varied photos of one kind of thing within 0.45 to
-# 0.8. Frames of a fixed camera lie far closer together, but other light must not make them unknown.
-LEAST_REACH = 0.5
+# Photos of other things lie at 0.85 to 1.1, and varied photos of one kind of thing within 0.55 to
+# 0.9. Frames of a fixed camera lie far closer together, but other light must not make them unknown.
+LEAST_REACH = 0.55
 
 _NEWTON_SCHULZ_STEPS = 5
 
@@ -81,10 +81,19 @@ def classifier_graph(
     centred = graph.add("Sub", graph.add("Concat", *features.values(), axis=1), means)
     scores = graph.add("Gemm", graph.add("Mul", centred, scales), kernel, bias)
     output = graph.add("Softmax", graph.add("Mul", scores, logit_scale))
-    kinds = [kind for kind in features if kind in SUMMARY_KINDS]
-    taps = tuple(features[kind] for kind in kinds)
+    kinds = [kind for kind in features if kind in _SUMMARY_KINDS]
+    taps = tuple(
+        graph.add("Mul", graph.add("Sign", one), graph.add("Sqrt", graph.add("Abs", one)))
+        for one in (features[kind] for kind in kinds)
+    )
     known = Known(taps, sum(widths[kind] for kind in kinds), LEAST_REACH)
     return graph.file((side, side), {OUTPUT: output}), known
+
+
+def summaries_of(features: Mapping[str, NDArray[np.floating]]) -> Floats:
+    """As in the graph, roots keep a few strong channels from deciding what is unknown."""
+    own = (table for kind, table in features.items() if kind in _SUMMARY_KINDS)
+    return summarised([np.sign(table) * np.sqrt(np.abs(table), dtype="f4") for table in own])
 
 
 def _add_features(
