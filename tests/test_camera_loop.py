@@ -62,7 +62,8 @@ def test_a_new_output_sees_every_frame_and_is_closed(folder, colours):
 
 
 def test_a_stalled_output_alone_misses_live_frames(colours):
-    stalled, toy, frames = Stalled(), Labels(), MOST_WAITING + 20
+    stalled, toy, frames = Stalled(), Labels(), 20
+    stalled.most_waiting = 8
     with (
         Camera("http", RED) as camera,
         open_source(camera.url) as source,
@@ -71,7 +72,7 @@ def test_a_stalled_output_alone_misses_live_frames(colours):
         CameraLoop(source, colours, outputs, frames=frames).run()
         eventually(lambda: len(toy.labels) == frames)
         stalled.released.set()
-    assert len(stalled.labels) <= MOST_WAITING + 1
+    assert len(stalled.labels) <= stalled.most_waiting + 1
     assert outputs.lost == {stalled: frames - len(stalled.labels), toy: 0}
 
 
@@ -147,6 +148,16 @@ def test_reconnecting_spares_a_running_stream_and_closes_unused_channels(colours
     assert len(colours._channels) == 2
     frames.put(None)
     assert list(verdicts) == []
+
+
+@pytest.mark.parametrize("fps", [None, 30])
+def test_a_folder_gets_the_same_answers_as_stills_and_as_a_recording(folder, colours, fps):
+    colours.model = "another"
+    loop = CameraLoop(open_source(folder, fps=fps), colours, model="colours", frames=70)
+    found = [
+        (seen.shot.file, seen.verdict.frame, seen.verdict.predictions[0].label) for seen in loop
+    ]
+    assert found == [(f"{folder}/{n}.jpg", n, COLOUR_LABELS[n % 3]) for n in range(70)]
 
 
 def test_the_documented_names_still_work():

@@ -109,7 +109,7 @@ class InferenceClient(Connection):
         return verdict.predictions
 
     def classify_many(
-        self, images: Iterable[AnyImage], *, cropped: bool = False
+        self, images: Iterable[AnyImage], *, cropped: bool = False, model: str = ""
     ) -> Iterator[Verdict]:
         """Gives a verdict for each image, in order. A bad image's verdict carries its error."""
         in_flight: deque[tuple[list[Numbered], pb.ClassifyRequest, _Replica, Any]] = deque()
@@ -125,7 +125,8 @@ class InferenceClient(Connection):
             return verdicts_of(batch, response.verdicts, _verdict)
 
         for batch in batches(enumerate(files_or_errors(images)), bytes_in, _IMAGES_PER_BATCH):
-            request = pb.ClassifyRequest(model=self.model, images=files_in(batch), cropped=cropped)
+            files = files_in(batch)
+            request = pb.ClassifyRequest(model=model or self.model, images=files, cropped=cropped)
             replica = self._replicas[0]
             call = replica.for_batches.Classify.future(request, metadata=self._metadata)
             in_flight.append((batch, request, replica, call))

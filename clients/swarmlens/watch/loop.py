@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
-from itertools import islice
+from itertools import islice, tee
 from typing import TYPE_CHECKING
 
 from swarmlens.api.outbox import Outbox
@@ -78,6 +78,8 @@ class CameraLoop:
         """After a lost server, a recording goes on with its first unanswered frame."""
         outbox, live = Outbox(shots, lambda shot: shot.frame), self.source.live
         in_flight = _LIVE_IN_FLIGHT if live else _RECORDED_IN_FLIGHT
+        # Batches are several times quicker, where nothing is followed, paced or sent again.
+        is_batched = self.source.has_stills and not (self.real_time or self.patient)
         name = wanted = self.model or client.model
         # Until a server has answered, the address may be wrong, so the wait is short.
         keeps_trying, give_up = self.patient, time.monotonic() + _SECONDS_FOR_A_SERVER_TO_START
@@ -86,6 +88,12 @@ class CameraLoop:
                 model = _model_or_successor(client, name, wanted)
                 name, keeps_trying, give_up = model.name, self.patient or live, 0
                 self.on_connect(model)
+                if is_batched:
+                    shots, sent = tee(shots)
+                    images = (shot.frame.image for shot in sent)
+                    verdicts = client.classify_many(images, cropped=self.cropped, model=name)
+                    yield from zip(shots, verdicts, strict=True)
+                    return
                 if live:
                     outbox.drop_unanswered()
                 for shot, verdict in client.stream_from(outbox, name, self.cropped, in_flight):

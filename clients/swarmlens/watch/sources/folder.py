@@ -13,7 +13,7 @@ class FolderSource(Source):
     """Its images are unrelated stills or, given a rate, the frames of one recording."""
 
     def __init__(self, path: Path, rate: float | None = None) -> None:
-        self.rate = rate
+        self.rate, self.has_stills = rate, rate is None
         self._files = images_at(path)
 
     def __iter__(self) -> Iterator[Shot]:

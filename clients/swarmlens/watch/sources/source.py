@@ -33,6 +33,7 @@ class Source(AbstractContextManager["Source"]):
     """A camera or a recording. Iterate it for shots, and close it or use a `with` block."""
 
     live = False
+    has_stills = False  # Its frames are then unrelated, and numbered from 0.
     rate: float | None = None  # It is in frames a second, where that is known.
     problem = ""  # It says why a live source has no picture at the moment.
     on_problem: Callable[[str], None] | None = None  # The camera's thread calls it at each failure.
