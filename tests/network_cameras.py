@@ -4,6 +4,7 @@ import base64
 import itertools
 import socketserver
 import struct
+import subprocess
 import threading
 import time
 
@@ -19,6 +20,16 @@ def view(colour, seed=0):
     pixels = np.random.default_rng(seed).normal(colour, 3, (HEIGHT, WIDTH, 3))
     pixels[:, 8:12] /= 2
     return encoded(pixels.astype(np.uint8))
+
+
+def write_certificate(folder):
+    files = folder / "certificate.pem", folder / "key.pem"
+    options = (
+        "req -x509 -newkey ed25519 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
+    )
+    command = ["openssl", *options.split(), "-out", files[0], "-keyout", files[1]]
+    subprocess.run(command, check=True, capture_output=True)
+    return files
 
 
 class Camera(socketserver.ThreadingTCPServer):
@@ -37,7 +48,7 @@ class Camera(socketserver.ThreadingTCPServer):
         self.seconds_behind, self.is_frozen = 0, False
         # For HTTP alone.
         self.is_link_slow, self.states_time, self.states_length = False, False, True
-        self.login = ""
+        self.login, self.tls = "", None
         self.closed = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -52,6 +63,12 @@ class Camera(socketserver.ThreadingTCPServer):
             return view(self.colour, 0 if self.is_frozen else None)
         noise = np.random.default_rng().integers(0, 2, self.picture.shape[:2], np.uint8)
         return encoded(self.picture ^ noise[..., None], quality=95)
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self.tls.wrap_socket(
+            connection, server_side=True
+        ) if self.tls else connection, address
 
     def handle_error(self, request, client_address):
         """Clients hang up."""

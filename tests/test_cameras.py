@@ -1,12 +1,16 @@
 """Sources, and the camera command."""
 
 import gc
+import io
+import itertools
 import queue
+import ssl
 import struct
 import subprocess
 import time
 from datetime import datetime
 from pathlib import Path
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -15,7 +19,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from network_cameras import Camera
+from network_cameras import Camera, write_certificate
 from samples import (
     BLUE,
     COLOUR_LABELS,
@@ -29,12 +33,15 @@ from samples import (
     run,
 )
 from swarmlens.api.limits import MAX_IMAGE_BYTES
+from swarmlens.cli.camera import size_of
 from swarmlens.datasets import list_dataset
 from swarmlens.errors import InvalidInputError, UnavailableError
 from swarmlens.system.files import write_whole
 from swarmlens.watch import CameraLoop, open_source
-from swarmlens.watch.sources.freshness import FreezeDetector, LagDetector
+from swarmlens.watch.outputs.recorder import Recorder
+from swarmlens.watch.sources.freshness import FreezeDetector, LagDetector, Renewals
 from swarmlens.watch.sources.live import LiveSource, jpeg_capture
+from swarmlens.watch.sources.motion_jpeg import MotionJpegCamera
 from swarmlens.watch.sources.pace import Pace
 from swarmlens.watch.sources.source import without_secrets
 
@@ -53,6 +60,17 @@ def read_video(file):
     while (frame := capture.read()[1]) is not None:
         frames.append(frame)
     return frames
+
+
+@pytest.fixture
+def hurried(monkeypatch):
+    """Faults are noticed and mended sooner. The door's test keeps the real times."""
+    for name, seconds in {
+        "freshness._MOST_SECONDS_UNCHANGED": 0.3,
+        "live._SECONDS_BEFORE_REOPENING": 0.05,
+        **{f"{name}.STALL_SECONDS": 1 for name in ("video", "motion_jpeg", "pi_camera")},
+    }.items():
+        monkeypatch.setattr(f"swarmlens.watch.sources.{name}", seconds)
 
 
 @pytest.fixture
@@ -89,7 +107,7 @@ def test_red_stays_red_through_every_source(red_source, colours):
 
 
 @pytest.mark.parametrize("scheme", ["http", "rtsp"])
-def test_a_stalled_stream_is_opened_again(scheme, colours):
+def test_a_stalled_stream_is_opened_again(scheme, colours, hurried):
     with Camera(scheme, RED) as camera, open_source(camera.url) as source:
         observations = iter(CameraLoop(source, colours))
         assert first_label(observations) == "no_mask"
@@ -100,7 +118,7 @@ def test_a_stalled_stream_is_opened_again(scheme, colours):
         assert camera.connections > camera.stalled
 
 
-def test_a_stream_that_falls_behind_is_opened_again():
+def test_a_stream_that_falls_behind_is_opened_again(hurried):
     with Camera("rtsp", RED) as camera, open_source(camera.url) as source:
         source.require_picture()
         camera.seconds_behind = 3
@@ -108,10 +126,11 @@ def test_a_stream_that_falls_behind_is_opened_again():
         eventually(lambda: not source.problem)
 
 
-def test_a_truncated_video_is_not_taken_for_a_whole_one(colour_server, tmp_path):
-    video = write_video(tmp_path / "cut.mkv", [RED, GREEN, BLUE] * 300)
+def test_a_truncated_video_is_not_taken_for_a_whole_one(colours, tmp_path):
+    video = write_video(tmp_path / "cut.mkv", [RED, GREEN, BLUE] * 150)
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
-    assert "is damaged" in failure("camera", video, "--server", colour_server.address)
+    with pytest.raises(InvalidInputError, match="is damaged"):
+        CameraLoop(open_source(str(video)), colours).run()
 
 
 def test_a_trimmed_video_is_whole_until_it_is_cut(tmp_path):
@@ -150,7 +169,7 @@ def test_a_killed_command_leaves_a_readable_video(suffix, colour_server, tmp_pat
 
 
 @pytest.mark.parametrize("scheme", ["http", "rtsp"])
-def test_a_frozen_camera_is_a_fault_until_its_picture_changes(scheme):
+def test_a_frozen_camera_is_a_fault_until_its_picture_changes(scheme, hurried):
     with Camera(scheme, RED) as camera, open_source(camera.url) as source:
         source.require_picture()
         camera.is_frozen = True
@@ -171,7 +190,7 @@ def test_a_still_scene_may_repeat_between_keyframes():
 
 
 @pytest.mark.parametrize("states_time", [False, True])
-def test_motion_jpeg_over_a_slow_link_is_a_fault(states_time):
+def test_motion_jpeg_over_a_slow_link_is_a_fault(states_time, hurried):
     with Camera("http", RED) as camera:
         camera.states_time = states_time
         with open_source(camera.url) as source:
@@ -189,7 +208,7 @@ def test_a_link_that_rests_between_pictures_keeps_up_at_any_rate():
             backlog.require_pauses(number * period, (number + 0.6) * period)
 
 
-def test_snapshots_take_a_password_and_one_that_is_cut_short_is_a_fault(colours):
+def test_snapshots_take_a_password_and_one_that_is_cut_short_is_a_fault(colours, hurried):
     with Camera("http", RED) as camera:
         camera.gives_snapshots, camera.login = True, "admin:p@ss"
         with open_source(camera.url.replace("//", "//admin:p%40ss@"), fps=20) as source:
@@ -202,7 +221,65 @@ def test_snapshots_take_a_password_and_one_that_is_cut_short_is_a_fault(colours)
             eventually(lambda: first_label(observations) == "mask")
 
 
-@given(st.sampled_from([5, 10, 25, 30]), st.sampled_from([0.5, 2, 5]), st.randoms())
+def test_an_https_camera_is_refused_by_name_until_it_is_trusted(tmp_path, monkeypatch, hurried):
+    with Camera("http", RED) as camera:
+        camera.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        camera.tls.load_cert_chain(*(files := write_certificate(tmp_path)))
+        with open_source(camera.url.replace("http", "https")) as source:
+            assert "SSL_CERT_FILE" in eventually(lambda: source.problem)
+            monkeypatch.setenv("SSL_CERT_FILE", str(files[0]))
+            assert next(iter(source)).frame.image
+
+
+def test_a_snapshot_that_is_renewed_slowly_is_no_fault_and_no_new_frame(hurried):
+    with Camera("http", RED) as camera:
+        camera.gives_snapshots = camera.is_frozen = True
+        with open_source(camera.url, fps=20) as source:
+            shots, troubles = iter(source), []
+            source.on_problem, first, began = troubles.append, next(shots), time.monotonic()
+            eventually(lambda: camera.connections > 12)
+            assert camera.connections < 3 + 20 * (time.monotonic() - began)
+            camera.is_frozen = False
+            assert (next(shots).frame.image != first.frame.image, troubles) == (True, [])
+            next(shots), next(shots)
+            camera.is_frozen = True
+            eventually(lambda: "frozen" in source.problem)
+
+
+def test_a_snapshot_is_overdue_after_three_of_its_usual_gaps():
+    renewals = Renewals()
+    news = [second for second in range(9, 41) if not renewals.is_early(second // 10, second)]
+    assert news == [9, 10, 20, 30, 40]
+    assert (renewals.is_early(4, 69), renewals.is_early(4, 71)) == (True, False)
+
+
+def motion_jpegs(stream, sizes):
+    """Reads a stream that arrives in pieces of these sizes, until it ends."""
+    file, pieces, found = io.BytesIO(stream), itertools.cycle(sizes), []
+    camera = MotionJpegCamera(Mock(read1=lambda most: file.read(next(pieces))), "the stream")
+    with pytest.raises(UnavailableError):
+        while True:
+            found.append(camera.grab(0).encode())
+    return found
+
+
+@given(
+    st.lists(st.integers(1, 40), min_size=1),
+    st.sampled_from([b"\r\n", b"\n", b"", b"\0\0\r\n"]),
+    st.sampled_from([b"", b"Content-Length: 0\r\n", b"content-length:0%(length)d\r\n"]),
+    st.lists(st.sampled_from([b"\xff\xd8\xff", b"\xff\xd9", b"\xe1", b"Content-Length: 9"])),
+)
+def test_motion_jpeg_is_split_rightly_however_it_arrives(sizes, gap, header, noise):
+    thumbnail = b"\xff\xd8\xff\xda.\xff\xd9\n"
+    segment = b"\xff\xe1" + (len(thumbnail) + 2).to_bytes(2) + thumbnail
+    jpegs = [b"\xff\xd8%b\xff\xda%d\xff\x00\xff\xd9" % (segment * (n % 2), n) for n in range(4)]
+    parts = (b"--x\r\n" + header % {b"length": len(one)} + b"\r\n" + one + gap for one in jpegs)
+    assert motion_jpegs(b"".join([*parts, *noise]), sizes)[:4] == jpegs
+
+
+@given(
+    st.sampled_from([5, 10, 25, 30]), st.sampled_from([0.5, 2, 5]), st.randoms(use_true_random=True)
+)
 def test_the_pace_keeps_its_rate_through_jitter(camera_rate, rate, random):
     pace = Pace(rate)
     times = [(n + random.uniform(0, 0.4)) / camera_rate for n in range(20 * camera_rate)]
@@ -225,7 +302,8 @@ def test_a_webcam_is_asked_for_the_chosen_resolution(monkeypatch, tmp_path):
     with open_source("0", resolution=(1280, 720)) as source:
         next(iter(source))
     assert (asked[cv2.CAP_PROP_FRAME_WIDTH], asked[cv2.CAP_PROP_FRAME_HEIGHT]) == (1280, 720)
-    assert "only a webcam" in failure("camera", video, "--resolution=1280x720")
+    with pytest.raises(InvalidInputError, match="only a webcam"):
+        open_source(video, resolution=size_of("1280x720"))
 
 
 def test_motion_jpeg_needs_no_lengths_and_takes_a_password(colours):
@@ -239,16 +317,17 @@ def test_motion_jpeg_needs_no_lengths_and_takes_a_password(colours):
 
 
 @pytest.mark.parametrize("platform", ["darwin", "linux"])
-def test_a_webcam_that_fails_at_first_is_tried_again(platform, monkeypatch, tmp_path):
-    video, real = str(write_video(tmp_path / "in.mp4", [RED] * 3000)), cv2.VideoCapture
+def test_a_webcam_that_fails_at_first_is_tried_again(platform, monkeypatch, tmp_path, hurried):
+    video, real = str(write_video(tmp_path / "in.mp4", [RED] * 1000)), cv2.VideoCapture
     refusals = [real(), real()]
     monkeypatch.setattr(cv2, "VideoCapture", lambda *_: refusals.pop() if refusals else real(video))
     monkeypatch.setattr("sys.platform", platform)
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
     with open_source("0") as source:
         source.require_picture()
 
 
-def test_a_camera_outlives_an_error_in_on_problem(pi_camera):
+def test_a_camera_outlives_an_error_in_on_problem(pi_camera, hurried):
     told = []
 
     def on_problem(problem):
@@ -260,7 +339,7 @@ def test_a_camera_outlives_an_error_in_on_problem(pi_camera):
         eventually(lambda: len(told) > 1)
 
 
-def test_a_stalled_pi_camera_is_opened_again(pi_camera):
+def test_a_stalled_pi_camera_is_opened_again(pi_camera, hurried):
     with open_source("picamera") as source:
         eventually(lambda: "check its cable" in source.problem)
         write_whole(pi_camera, plain(BLUE))
@@ -276,7 +355,7 @@ def test_an_oversized_file_in_a_folder_fails_alone(tmp_path, colours):
     assert first_label(observations) == "no_mask"
 
 
-def test_a_missing_pi_camera_is_named(pi_camera):
+def test_a_missing_pi_camera_is_named(pi_camera, hurried):
     with (
         open_source("picamera:1") as source,
         pytest.raises(UnavailableError, match="Pi camera 1 was not found"),
@@ -361,14 +440,20 @@ def test_recordings_become_a_dataset_without_any_server(tmp_path):
     assert len({image.record.group for image in images[1:]}) == 3
     assert all(image.read() for image in images)
     for label in ("../up", "=1+1", ""):
-        assert "cannot be a label" in failure("camera", video, "--save", data, "--label", label)
+        with pytest.raises(InvalidInputError, match="cannot be a label"):
+            Recorder(data, label)
     assert "go together" in failure("camera", video, "--save", data)
 
 
 def test_a_source_that_does_not_open_is_named_without_its_password(tmp_path):
     (tmp_path / "notes.txt").write_text("no video")
-    assert "not a video" in failure("camera", tmp_path / "notes.txt")
-    assert "does not exist" in failure("camera", tmp_path / "nothing.mp4")
+    for name, fault in (
+        (tmp_path / "notes.txt", "not a video"),
+        (tmp_path / "nothing.mp4", "does not exist"),
+        ("admin:hunter2@camera/stream", "^camera does not exist"),
+    ):
+        with pytest.raises(InvalidInputError, match=fault):
+            open_source(str(name))
     with Camera("http", RED) as camera:
         url = camera.url.replace("http://", "rtsp://admin:hunter2@") + "?key=hunter2"
     done = run("camera", url)
@@ -376,4 +461,3 @@ def test_a_source_that_does_not_open_is_named_without_its_password(tmp_path):
     assert "hunter2" not in done.stderr + done.stdout
     for secret in ("u:p/w@host/x", "u:p@w@host:1/x", "host/x?pw=p@w"):
         assert without_secrets(f"rtsp://{secret}") in ("…", "host:1")
-    assert "hunter2" not in failure("camera", "admin:hunter2@camera/stream")

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from network_cameras import Camera
+from network_cameras import Camera, write_certificate
 from real_servers import MOSQUITTO, Broker, Run, Subscriber
 from samples import GREEN, RED
 
@@ -104,13 +104,3 @@ def test_tls_a_password_and_a_clean_stop(tmp_path, settings):
         assert (subscriber.latest[STATE], subscriber.events()) == ("unavailable", run.events)
     assert "hunter" not in "".join(untrusting.said + refused.said + run.said)
     assert "lost" not in "".join(run.said)
-
-
-def write_certificate(folder):
-    files = folder / "certificate.pem", folder / "key.pem"
-    options = (
-        "req -x509 -newkey ed25519 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
-    )
-    command = ["openssl", *options.split(), "-out", files[0], "-keyout", files[1]]
-    subprocess.run(command, check=True, capture_output=True)
-    return files

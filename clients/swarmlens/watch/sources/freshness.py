@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from itertools import pairwise
 
 from swarmlens.errors import UnavailableError
 
@@ -9,6 +10,9 @@ from swarmlens.errors import UnavailableError
 # Some cameras repeat each picture for a whole second while nothing moves.
 _MOST_SECONDS_UNCHANGED = 2.0
 _PICTURES_REMEMBERED = 1024  # Fewer pictures than this lie between two keyframes.
+_RENEWALS_REMEMBERED = 8
+_GAPS_UNTIL_OVERDUE = 3
+_SECONDS_FOR_A_FIRST_RENEWAL = 60
 _MOST_SECONDS_BEHIND = 1.0
 _CLOCK_DRIFT = 0.01
 # A link that is too slow is busy all the time, apart from each picture's headers.
@@ -33,6 +37,24 @@ class FreezeDetector:
         elif self._is_frozen or (is_keyframe and now - self._last_new > _MOST_SECONDS_UNCHANGED):
             self._is_frozen = True
             raise UnavailableError("the camera is frozen, and repeats one picture: restart it")
+
+
+class Renewals:
+    """Learns how often a snapshot is renewed. A repeat until then is no news, and no fault."""
+
+    def __init__(self) -> None:
+        self._times: deque[float] = deque(maxlen=_RENEWALS_REMEMBERED)
+        self._checksum: int | None = None
+
+    def is_early(self, checksum: int, now: float) -> bool:
+        if checksum != self._checksum:
+            self._checksum = checksum
+            self._times.append(now)
+            return False
+        if len(self._times) < 3:  # The first gap began at a chance moment.
+            return now - self._times[-1] < _SECONDS_FOR_A_FIRST_RENEWAL
+        longest = max(later - earlier for earlier, later in pairwise(self._times))
+        return now - self._times[-1] < _GAPS_UNTIL_OVERDUE * longest
 
 
 class LagDetector:

@@ -12,9 +12,10 @@ from swarmlens.watch.sources.live import Capture, jpeg_capture
 from swarmlens.watch.sources.source import STALL_SECONDS
 
 _START = re.compile(rb"\xff\xd8\xff")
-# The end of a thumbnail inside the picture is followed by more of the picture.
-_END = re.compile(rb"\xff\xd9(?=\x00*(\r?\n|--|\Z))")
-_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+_END = re.compile(rb"\xff\xd9")
+# An application's segment, with its length. It may hold a thumbnail, which has an end of its own.
+_SEGMENT = re.compile(rb"\xff[\xe0-\xef\xfe](..)", re.DOTALL)
+_LENGTH = re.compile(rb"content-length: *0*([1-9]\d{0,9})", re.IGNORECASE)
 _TIME = re.compile(rb"x-timestamp: *(\d+\.\d+)", re.IGNORECASE)
 
 
@@ -31,9 +32,8 @@ class MotionJpegCamera:
         first_byte, headers = time.monotonic(), bytes(self._unread[:start])
         del self._unread[:start]
         length = _LENGTH.search(headers)
-        end = int(length[1]) if length else self._read_until(_END).end()
-        while len(self._unread) < end:
-            self._read()
+        end = int(length[1]) if length else self._find_end()
+        self._read_up_to(end)
         jpeg = bytes(self._unread[:end])
         del self._unread[:end]
         self._socket.settimeout(STALL_SECONDS)
@@ -49,10 +49,22 @@ class MotionJpegCamera:
     def close(self) -> None:
         self._response.close()
 
-    def _read_until(self, marker: re.Pattern[bytes]) -> re.Match[bytes]:
-        searched = 0
+    def _find_end(self) -> int:
+        at = 2
+        while True:
+            self._read_up_to(at + 4)
+            if not (segment := _SEGMENT.match(self._unread, at)):
+                return self._read_until(_END, at).end()
+            at += 2 + int.from_bytes(segment[1])
+
+    def _read_up_to(self, length: int) -> None:
+        while len(self._unread) < length:
+            self._read()
+
+    def _read_until(self, marker: re.Pattern[bytes], searched: int = 0) -> re.Match[bytes]:
         while not (found := marker.search(self._unread, searched)):
-            searched = max(0, len(self._unread) - 2)  # A marker may be split between two reads.
+            # A marker may be split between two reads.
+            searched = max(searched, len(self._unread) - 2)
             self._read()
         return found
 

@@ -6,27 +6,28 @@ from typing import Any
 
 from swarmlens.api.limits import MAX_IMAGE_BYTES
 from swarmlens.errors import UnavailableError
+from swarmlens.watch.sources.freshness import Renewals
 from swarmlens.watch.sources.live import Capture, jpeg_capture
 from swarmlens.watch.sources.source import STALL_SECONDS, stream_name
 from swarmlens.watch.sources.web import Fetcher
 
-_SECONDS_BETWEEN_WITHOUT_A_RATE = 0.2
+_USUAL_RATE = 5
 _LONGEST_WAIT_SECONDS = 0.2
 
 
 class SnapshotCamera:
     def __init__(self, fetcher: Fetcher, first_response: Any, rate: float | None) -> None:
         self._fetcher, self._response = fetcher, first_response
-        self._least_gap = 0.0 if rate else _SECONDS_BETWEEN_WITHOUT_A_RATE
-        self._asked = time.monotonic()
+        self._rate, self._renewals = rate, Renewals()
+        self._not_before = 0.0
 
     def grab(self, due: float) -> Capture | None:
         if self._response is None:
-            wait = max(due, self._asked + self._least_gap) - time.monotonic()
+            wait = max(due, self._not_before) - time.monotonic()
             time.sleep(min(max(wait, 0), _LONGEST_WAIT_SECONDS))
             if wait > _LONGEST_WAIT_SECONDS:
                 return None
-        self._asked = time.monotonic()
+        asked = time.monotonic()
         try:
             with self._response or self._fetcher.get(STALL_SECONDS) as response:
                 self._response, image = None, response.read(MAX_IMAGE_BYTES)
@@ -35,7 +36,11 @@ class SnapshotCamera:
             is_whole = False
         if not is_whole:
             raise UnavailableError(f"{stream_name(self._fetcher.url)} has stopped sending pictures")
-        return jpeg_capture(image)
+        capture = jpeg_capture(image)
+        is_early = self._renewals.is_early(capture.checksum, asked)
+        if is_early or not self._rate:  # `due` moves on only with a rate and a new picture.
+            self._not_before = asked + 1 / (self._rate or _USUAL_RATE)
+        return None if is_early else capture
 
     def close(self) -> None:
         if self._response:

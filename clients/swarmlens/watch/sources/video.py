@@ -36,8 +36,8 @@ _USUAL_RATE = 30.0
 # Nothing can be shown before a keyframe, and a camera that saves bandwidth sends few.
 _SECONDS_FOR_A_KEYFRAME = 15
 _SECONDS_TO_ALLOW_A_WEBCAM = 30
-# Every fourth row still holds some of a sensor's noise, and is quick to sum.
-_ROWS_BETWEEN_SUMMED = 4
+# One row of each block of a video still holds some of a sensor's noise, and is quick to sum.
+_ROWS_BETWEEN_SUMMED = 16
 
 
 def open_camera(name: str, rate: float | None, size: Size) -> Device:
@@ -46,12 +46,15 @@ def open_camera(name: str, rate: float | None, size: Size) -> Device:
 
 
 def _open_web_camera(url: str, rate: float | None) -> Device | None:
-    """Gives None to leave another format, or a certificate that Python refuses, to OpenCV."""
+    """Gives None to leave another format to OpenCV."""
     try:
         response = (fetcher := Fetcher(url)).get(OPEN_SECONDS)
     except (OSError, HTTPException, ValueError) as error:
-        if isinstance(getattr(error, "reason", None), ssl.SSLError):
-            return None
+        if isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError):
+            raise UnavailableError(
+                f"{stream_name(url)} has a certificate that is not trusted: name its file in "
+                "SSL_CERT_FILE, and use the host's name that it states"
+            ) from None
         raise not_opening(url) from None
     if response.headers.get_content_maintype() == "multipart":
         return MotionJpegCamera(response, stream_name(url))
