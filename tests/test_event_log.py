@@ -41,6 +41,15 @@ def test_events_are_filtered_counted_by_local_day_and_stay_text(tmp_path):
     assert "is not a time" in failure(*command, "--since=yesterweek")
 
 
+def test_a_state_that_returns_after_a_doubt_or_an_outage_counts_once(tmp_path):
+    states = "unavailable open unknown open unknown unavailable unknown unavailable open shut open"
+    with EventLog(tmp_path / "log", writing=True) as log:
+        for change in pairwise(states.split()):
+            log.add(Event(EVENING, "yard", "gate", "change", *change))
+        counts = dict(row[-2:] for row in log.daily_counts({}))
+    assert counts == {"open": 2, "shut": 1, "unknown": 2, "unavailable": 2}
+
+
 def test_the_log_stops_growing(tmp_path):
     sizes = []
     for batch in range(3):

@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import fields
 from datetime import datetime
 from enum import StrEnum
+from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
@@ -69,30 +70,29 @@ def events(
         raise InvalidInputError("--daily counts whole days: give --since in place of --last")
     filters = {"camera": camera, "view": view, "new": label, "kind": kind}
     times = {"since": _moment(since), "until": _moment(until)}
-    with EventLog(log or default_log(home)) as opened:
+    with EventLog(log or default_log(home)) as opened, _buffered_output(as_csv) as out:
         if daily:
             columns: Sequence[str] = _DAILY_COLUMNS
             counts = opened.daily_counts(filters | times)
-            rows: Iterable[Iterable[object]] = counts
+            rows: Iterable[dict[str, object]] = (dict(zip(columns, c, strict=True)) for c in counts)
             lines: Iterable[str] = table_lines(columns, counts) if counts else []
         else:
             columns = [column.name for column in fields(Event)]
             found = opened.events(filters | times, last)
-            rows, lines = (e.as_json().values() for e in found), (e.as_text() for e in found)
+            rows, lines = map(Event.as_json, found), map(Event.as_text, found)
         if as_csv:
-            _print_csv(columns, rows)
+            csv.writer(out).writerows(chain([columns], (map(inert, row.values()) for row in rows)))
         elif as_json:
-            for row in rows:
-                print(json.dumps(dict(zip(columns, row, strict=True))))
-        elif not sum(sys.stdout.write(f"{line}\n") for line in lines):
+            out.writelines(f"{json.dumps(row)}\n" for row in rows)
+        elif not sum(out.write(f"{line}\n") for line in lines):
             say(f"{opened.file} has no such events")
 
 
-def _print_csv(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+def _buffered_output(as_csv: bool) -> TextIO:
+    """Python's own may be set to write each line at once, which takes longer than making it."""
     # Without the byte order mark, Excel misreads accents.
-    with open(sys.stdout.fileno(), "w", encoding="utf-8-sig", newline="", closefd=False) as out:
-        csv.writer(out).writerow(columns)
-        csv.writer(out).writerows(map(inert, row) for row in rows)
+    encoding, newline = ("utf-8-sig", "") if as_csv else (sys.stdout.encoding, None)
+    return open(sys.stdout.fileno(), "w", -1, encoding, sys.stdout.errors, newline, closefd=False)
 
 
 def _moment(text: str | None) -> float | None:

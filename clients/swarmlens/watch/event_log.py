@@ -10,7 +10,7 @@ from typing import Any
 
 from swarmlens.api.home import default_home
 from swarmlens.errors import InvalidInputError, NotFoundError
-from swarmlens.watch.events import CHANGE, UNAVAILABLE, Event
+from swarmlens.watch.events import CHANGE, UNAVAILABLE, UNKNOWN, Event
 
 MOST_EVENTS = 1_000_000
 
@@ -22,7 +22,7 @@ CREATE TABLE IF NOT EXISTS events (
     number INTEGER PRIMARY KEY,
     time REAL NOT NULL, camera TEXT NOT NULL, view TEXT NOT NULL, kind TEXT NOT NULL,
     old TEXT, new TEXT NOT NULL, confidence REAL, reason TEXT, id TEXT NOT NULL,
-    resumes INTEGER NOT NULL  -- After an outage, the state is the same as before it.
+    resumes INTEGER NOT NULL  -- After an outage or a doubt, the state is the same as before it.
 );
 CREATE INDEX IF NOT EXISTS by_view ON events (camera, view, kind);
 PRAGMA application_id = {_APPLICATION_ID};
@@ -61,18 +61,16 @@ class EventLog(AbstractContextManager["EventLog"]):
     def add(self, event: Event, most: int = MOST_EVENTS) -> None:
         """The event is on the disk when this returns, and only the latest `most` are kept."""
         with self._naming_faults(), self._database:
-            before = self._last_states(event.camera, event.view)
-            resumes = event.old == UNAVAILABLE and before == [UNAVAILABLE, event.new]
             number = self._database.execute(
                 f"INSERT INTO events VALUES (NULL, :{', :'.join(_COLUMNS)}, :resumes)",
-                vars(event) | {"resumes": resumes},
+                vars(event) | {"resumes": self._resumes(event)},
             ).lastrowid
             self._database.execute("DELETE FROM events WHERE number <= ? - ?", (number, most))
 
     def note_restart(self, camera: str, view: str) -> None:
         """A program that was killed could not log that its state had ended."""
         with self._naming_faults():
-            last, *_ = self._last_states(camera, view) or [UNAVAILABLE]
+            last = self._last_state(camera, view)
         if last != UNAVAILABLE:
             reason = "swarmlens ended without notice at some time before this"
             self.add(Event(time.time(), camera, view, CHANGE, last, UNAVAILABLE, None, reason))
@@ -101,10 +99,17 @@ class EventLog(AbstractContextManager["EventLog"]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _last_states(self, camera: str, view: str) -> list[str]:
-        query = """SELECT new FROM events WHERE camera = ? AND view = ? AND kind = ?
-            ORDER BY number DESC LIMIT 2"""
-        return [state for (state,) in self._database.execute(query, (camera, view, CHANGE))]
+    def _last_state(self, camera: str, view: str, *passed_over: str) -> str:
+        query = f"""SELECT new FROM events WHERE camera = ? AND view = ? AND kind = ?
+            AND new NOT IN ({", ".join("?" * len(passed_over))}) ORDER BY number DESC LIMIT 1"""
+        row = self._database.execute(query, (camera, view, CHANGE, *passed_over)).fetchone()
+        return str(row[0]) if row else UNAVAILABLE
+
+    def _resumes(self, event: Event) -> bool:
+        """A gate that was open before an outage or a doubt, and is so after it, opened once."""
+        gaps = {UNAVAILABLE, UNKNOWN} - {event.new}
+        is_return = event.old in gaps and event.new != UNAVAILABLE
+        return is_return and self._last_state(event.camera, event.view, *gaps) == event.new
 
     def _require_own_format(self, may_be_empty: bool) -> None:
         owner, version, changes = (

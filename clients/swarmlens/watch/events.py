@@ -32,7 +32,7 @@ class Event:
     def as_text(self) -> str:
         what = f"visit: {self.new}" if self.kind == VISIT else f"{self.old} -> {self.new}"
         detail = self.reason or (self.confidence and f"{self.confidence:.0%}")
-        when = time_text(self.time)[:19].replace("T", " ")
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(self.time))
         return printable(f"{when}  {self.camera}/{self.view}  {what}  {detail or ''}".rstrip())
 
 
