@@ -127,9 +127,10 @@ def add_h264(container, size, rate, **options):
 class H264Camera(RtspServer):
     """Shows `colour` at the path /camera, with some detail and a sensor's noise."""
 
-    def __init__(self, folder, colour, rate=10, **options):
+    def __init__(self, folder, colour, rate=10, keyframe_seconds=2, **options):
         super().__init__(folder, **options)
         self.colour, self._rate, self._closed = colour, rate, threading.Event()
+        self._encoding = {"crf": "18", "g": str(round(keyframe_seconds * rate))}
         self._feeder = threading.Thread(target=self._feed, daemon=True)
         self._feeder.start()
 
@@ -141,7 +142,8 @@ class H264Camera(RtspServer):
     def _feed(self):
         while not self._closed.wait(0.1):
             with suppress(av.FFmpegError), self.publishing("camera") as out:
-                stream, began = add_h264(out, (160, 128), self._rate, crf="18"), time.monotonic()
+                stream = add_h264(out, (160, 128), self._rate, **self._encoding)
+                began = time.monotonic()
                 for number in count():
                     if self._closed.wait(began + number / self._rate - time.monotonic()):
                         return

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from samples import failure, run, write_colour_model
 from swarmlens.errors import InvalidInputError
+from swarmlens.models import MASK_MODEL
+from swarmlens.watch.unattended.service import check
 from swarmlens.watch.unattended.settings import Webhook
 from swarmlens.watch.unattended.settings_file import read_settings
 
@@ -59,6 +61,8 @@ def file(tmp_path):
         (SMALLEST + '[[webhooks]]\nurl = "http://a"\nheaders.Key = "hunter2\\nX: 1"', "one line"),
         (SMALLEST + '[[webhooks]]\nurl = "http://a"\ncameras = "shed"', "no camera 'shed'"),
         (SMALLEST.replace("rtsp", "rstp"), "cameras.gate.source: a URL starts with"),
+        (SMALLEST.replace("rtsp://", "").replace("stream", "s" * 5000), "cannot be used"),
+        (SMALLEST + "hold = " + "[" * 5000, "is not valid TOML"),
         ("", "cameras: it is missing"),
     ],
     ids=lambda text: text[-25:],
@@ -69,6 +73,11 @@ def test_a_mistake_is_named_by_its_key_and_without_a_password(file, text, expect
         read_settings(file)
     assert expected in str(raised.value)
     assert "hunter2" not in str(raised.value)
+
+
+def test_the_included_model_goes_by_its_name(file):
+    file.write_text(SMALLEST.replace("gate.onnx", "masks"))
+    assert read_settings(file).views["gate", "gate"].model == MASK_MODEL
 
 
 def test_a_file_from_windows_reads_the_same(file):
@@ -104,6 +113,8 @@ def test_the_check_loads_the_models_and_writes_nothing(file, tmp_path, colour_se
 
     served = f'server = "{colour_server.address}"\n{SMALLEST}'
     file.write_text(served)
-    assert "views.gate.model: the server has no model 'gate'" in failure(*command)
+    with pytest.raises(InvalidInputError, match=r"gate\.model: the server has no model 'gate'"):
+        check(read_settings(file))
     file.write_text(served.replace("gate.onnx", "colours") + 'pins = [{gpio = 4, on = "maks"}]')
-    assert "views.gate.pins: there is no state 'maks'" in failure(*command)
+    with pytest.raises(InvalidInputError, match=r"gate\.pins: there is no state 'maks'"):
+        check(read_settings(file))

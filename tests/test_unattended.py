@@ -5,8 +5,10 @@ import re
 import socket
 import sys
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest.mock import Mock
 from urllib.request import urlopen
 
 import numpy as np
@@ -17,7 +19,7 @@ from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
 from network_cameras import Camera
-from real_servers import MEDIAMTX, H264Camera, Run
+from real_servers import MEDIAMTX, H264Camera, Run, free_port
 from samples import (
     BLUE,
     COLOUR_LABELS,
@@ -32,9 +34,8 @@ from samples import (
     scene,
     write_colour_model,
 )
-from swarmlens import InferenceClient, Verdict
+from swarmlens import Verdict
 from swarmlens.api.records import CropRule, Model
-from swarmlens.launch import ServerProcess
 from swarmlens.watch import Observation, Outputs
 from swarmlens.watch.events import Event
 from swarmlens.watch.sources.live import Capture, jpeg_capture
@@ -48,6 +49,7 @@ from swarmlens.watch.unattended.regions import decoded, model_input
 from swarmlens_core import pictures
 from swarmlens_core.locators import Locator
 from swarmlens_core.model_file import with_metadata
+from swarmlens_inference import LocalModel
 
 RIGHT_HALF = (0.5, 0, 0.5, 1)
 
@@ -73,7 +75,7 @@ def shot_of(feed, image, taken):
 class Receiver(ThreadingHTTPServer):
     """Answers with each of `statuses` in turn, and then with 200."""
 
-    def __init__(self, *statuses):
+    def __init__(self, *statuses, port=0):
         self.requests, answers = [], iter(statuses)
 
         class Handler(BaseHTTPRequestHandler):
@@ -84,7 +86,7 @@ class Receiver(ThreadingHTTPServer):
                 this.send_header("Location", "/elsewhere")
                 this.end_headers()
 
-        super().__init__(("127.0.0.1", 0), Handler)
+        super().__init__(("127.0.0.1", port), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -124,13 +126,18 @@ def test_two_views_of_a_camera_reach_every_output_despite_a_dead_one(tmp_path):
             change = run.wait_for(left="incorrect_mask")["left"]
             assert (change["camera"], change["old"]) == ("yard", "no_mask")
             assert change["confidence"] > 0.9
-            assert not (tmp_path / "data").exists()
+
+            def kept(count):
+                files = sorted(tmp_path.glob("data/.review/[!.]*"))
+                return len(files) >= count and files
 
             camera.picture = halves(GREY, GREEN)
             run.wait_for(left="unknown")
-            (kept,) = eventually(lambda: list(tmp_path.glob("data/.review/[!.]*")))
-            assert re.fullmatch(r"[\d-]+_yard_left\.jpg", kept.name)
-            assert Image.open(kept).size == (128, 96)
+            files = eventually(lambda: kept(3))  # These show two changes, and then a doubt.
+            assert re.fullmatch(r"[\d-]+_yard_left\.jpg", files[0].name)
+            assert Image.open(files[0]).size == (128, 96)
+            colours = [Image.open(file).getpixel((40, 50)) for file in files]
+            np.testing.assert_allclose(colours, [RED, BLUE, GREY], atol=5)
 
             counts = metrics_of(run)
             assert counts["swarmlens_view_state", "left", "unknown", "yard"] == 1
@@ -155,7 +162,7 @@ def test_two_views_of_a_camera_reach_every_output_despite_a_dead_one(tmp_path):
 def test_a_real_rtsp_camera_through_the_loss_of_everything(tmp_path, require):
     require(MEDIAMTX, "mediamtx")
     write_colour_model(tmp_path / "gate.onnx")
-    with H264Camera(tmp_path, RED, login=("admin", "hunter2@#")) as camera:
+    with H264Camera(tmp_path, RED, keyframe_seconds=0.3, login=("admin", "hunter2@#")) as camera:
         url = camera.url.replace("//", "//admin:${WORD}@")
         (file := tmp_path / "cameras.toml").write_text(
             f'[cameras.gate]\nsource = "{url}/camera"\n'
@@ -238,9 +245,9 @@ def test_a_cut_region_gets_the_answer_of_the_whole_frame(tmp_path):
     frame = encoded(Image.fromarray(pixels).resize((333, 187)), quality=95)
     feed = RegionFeed(model, region)
     feed.put(shot_of(feed, frame, 0))
-    with ServerProcess("inference", tmp_path) as server, InferenceClient(server.address) as client:
-        (cut,) = client.classify(next(iter(feed)).frame.image, cropped=True)
-        assert cut.probabilities == client.classify(frame)[0].probabilities
+    served = LocalModel(tmp_path / "m.onnx")
+    (cut,) = served.classify(next(iter(feed)).frame.image, cropped=True)
+    assert cut.probabilities == served.classify(frame)[0].probabilities
 
 
 @given(
@@ -299,6 +306,23 @@ def test_kept_frames_are_few_and_varied_and_spare_other_files(tmp_path):
     own[0].unlink()
     assert show(restarted, 20, [RED])[0] == own[1:]
     assert all(file.exists() for file in others)
+
+
+def test_a_webhook_waits_for_an_absent_receiver_but_not_for_one_that_chokes(monkeypatch):
+    pauses, port = [], free_port()
+    with ExitStack() as stack:
+
+        def pause(seconds):
+            pauses.append(seconds)
+            if len(pauses) == 20:
+                pause.receiver = stack.enter_context(Receiver(*[500] * 8, port=port))
+
+        monkeypatch.setattr("swarmlens.watch.unattended.outputs.webhook.time", Mock(sleep=pause))
+        webhook = Webhook(settings.Webhook(url=f"http://127.0.0.1:{port}"), 1)
+        for new in "ab":
+            webhook.tell(Event(0, "yard", "gate", "change", "x", new))
+    assert "".join(event["new"] for *_, event in pause.receiver.requests) == "a" * 8 + "b"
+    assert (webhook.undelivered, max(pauses)) == (1, 30)
 
 
 def test_a_webhook_tries_again_follows_no_redirect_and_counts_what_it_gives_up():

@@ -91,9 +91,9 @@ class RegionFeed(Source):
             self._news.notify_all()
 
     def _image_of(self, picture: Picture) -> bytes:
-        if self.is_cropped:  # Compressing it again would move its probabilities.
+        if self.is_cropped:  # A PPM loses nothing, and the server need not decode it.
             pixels = model_input(picture.capture, picture.pixels, self._region, self.model.crop)
-            return cv2.imencode(".bmp", pixels)[1].tobytes()
+            return cv2.imencode(".ppm", pixels)[1].tobytes()
         if self._region:
             return jpeg_of(cut(picture.pixels, self._region), _JPEG_QUALITY)
         return picture.capture.encode()

@@ -17,7 +17,9 @@ from pydantic import (
     model_validator,
 )
 
+from swarmlens.datasets.overlap import is_region
 from swarmlens.errors import SwarmlensError
+from swarmlens.models import MASK_MODEL
 from swarmlens.watch.event_log import MOST_EVENTS
 from swarmlens.watch.sources import is_live, require_source
 from swarmlens.watch.steady_state import HOLD_SECONDS
@@ -109,12 +111,15 @@ class View(_Table):
     keep_most: int = Field(200, ge=1, le=10_000)
     pins: list[Pin] = []
 
+    @field_validator("model", mode="before")
+    @classmethod
+    def _may_be_included(cls, model: Any) -> Any:
+        return str(MASK_MODEL) if model == MASK_MODEL.stem else model
+
     @field_validator("region")
     @classmethod
     def _lies_in_the_picture(cls, region: list[float]) -> list[float]:
-        spans = zip(region[:2], region[2:], strict=False)
-        # Shares that were rounded may add up to a little over 1.
-        if len(region) != 4 or not all(0 <= at < at + size <= 1.001 for at, size in spans):
+        if not is_region(region):
             raise ValueError(
                 "write [x, y, width, height] in shares of the picture, and within it: "
                 "[0.5, 0, 0.5, 1] is the right half"
@@ -192,7 +197,6 @@ class Webhook(_Table):
     ] = Field({}, repr=False)
     cameras: OneOrMore[str] = []
     timeout: float = Field(5.0, gt=0, le=600)
-    tries: int = Field(8, ge=1, le=1000)
 
     @field_validator("url")
     @classmethod

@@ -31,13 +31,14 @@ def read_settings(file: Path) -> Settings:
         settings = Settings.model_validate(
             _tables(file), context={"folder": file.absolute().parent}
         )
+        if not (mistakes := list(_conflicts(settings))):
+            return settings
     except ValidationError as error:
         # A mistyped key also leaves one missing, so it comes first.
         errors = sorted(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
         mistakes = list(map(_in_plain_words, errors))
-    else:
-        if not (mistakes := list(_conflicts(settings))):
-            return settings
+    except OSError as error:  # Its own text quotes the path, which may be a mistyped URL.
+        mistakes = [f"it, or a path in it, cannot be used: {error.strerror}"]
     raise InvalidInputError(f"{file}: {'; '.join(mistakes[:_MOST_MISTAKES_SHOWN])}")
 
 
@@ -50,7 +51,7 @@ def _tables(file: Path) -> dict[str, Any]:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise InvalidInputError(f"{file} cannot be read: save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         is_escape = re.search(r"Unescaped|hex value", str(error))
         cure = ": put text with \\ in 'single quotes'" if is_escape else ""
         raise InvalidInputError(f"{file} is not valid TOML: {error}{cure}") from None

@@ -19,6 +19,7 @@ from swarmlens.watch.unattended.server_link import ServerLink
 from swarmlens.watch.unattended.view_state import STOPPED, ViewState
 
 _SECONDS_BETWEEN_LOOKS_FOR_A_MODEL = 0.1
+_SECONDS_BETWEEN_UNSURE_FRAMES = 1.0
 _SLOW = "the inference server does not answer in time"
 
 
@@ -43,6 +44,7 @@ class View:
         self._lock = threading.RLock()
         self._feed: RegionFeed | None = None
         self._unanswered_since, self._why_unanswered = math.inf, _SLOW
+        self._next_to_keep = -math.inf
         self._stopped, self._why_stopped = threading.Event(), ""
 
     @property
@@ -66,7 +68,7 @@ class View:
         with self._lock:
             if verdict := feed.known_verdict(shot):
                 self.frames["unchanged"] += 1
-                self._vote(verdict, picture)
+                self._vote(verdict, shot)
             else:
                 self._unanswered_since = min(self._unanswered_since, picture.taken)
                 feed.put(shot)
@@ -114,18 +116,22 @@ class View:
             if observation.latency > SILENT_SECONDS or feed is not self._feed:
                 return
             feed.note(shot, verdict)
-            is_covered = self._vote(verdict, shot.picture)
-        if not is_covered and not all(prediction.sure for prediction in verdict.predictions):
-            self._keepers.send(observation, live=True)
+            self._vote(verdict, shot)
 
-    def _vote(self, verdict: Verdict, picture: Picture) -> bool:
-        """Returns whether the camera is covered."""
+    def _vote(self, verdict: Verdict, shot: RegionShot) -> None:
         self._unanswered_since, self._why_unanswered = math.inf, _SLOW
+        if self._fails():
+            return
         # A region may well be plain, as a shut door is. Only the whole picture shows a cover.
-        is_covered = verdict.blank and regions.is_blank(picture.pixels)
-        if not self._fails():
-            self._state.see(verdict if is_covered else replace(verdict, blank=False), picture.taken)
-        return is_covered
+        is_covered = verdict.blank and regions.is_blank(shot.picture.pixels)
+        before = self._state.name
+        self._state.see(verdict if is_covered else replace(verdict, blank=False), shot.taken)
+        # A mistake that the model is sure of shows only as a change, so those are kept too.
+        is_unsure = not all(prediction.sure for prediction in verdict.predictions)
+        is_wanted = self._state.name != before or (is_unsure and shot.taken >= self._next_to_keep)
+        if is_wanted and not is_covered:
+            self._next_to_keep = shot.taken + _SECONDS_BETWEEN_UNSURE_FRAMES
+            self._keepers.send(Observation(shot, verdict), live=True)
 
     def _lose_server(self, reason: str) -> None:
         if self._stopped.is_set():

@@ -1,6 +1,5 @@
-"""Keeps a bounded and varied folder of the frames that a view was not sure of."""
+"""Keeps a bounded and varied folder of the frames that a user may want to correct."""
 
-import math
 import re
 from collections import deque
 from collections.abc import Sequence
@@ -22,7 +21,6 @@ from swarmlens.watch.unattended.regions import (
     sketch_of,
 )
 
-_LEAST_SECONDS_BETWEEN = 1.0
 # Two regions whose sketches are closer than this many levels on average teach the same.
 _LEAST_DIFFERENCE = 2.0
 
@@ -40,18 +38,14 @@ class Keeper(EventOutput):
         self._kept: dict[Path, Pixels] = {}
         # What the user has labelled or thrown out need not be shown again.
         self._reviewed: deque[Pixels] = deque(maxlen=most)
-        self._last_taken = -math.inf
 
     def show(self, observation: Observation) -> None:
-        shot = observation.shot
-        assert isinstance(shot, RegionShot)
-        if shot.taken - self._last_taken >= _LEAST_SECONDS_BETWEEN:
-            self._last_taken = shot.taken
-            try:
-                self._consider(shot)
-                self.works()
-            except OSError as error:
-                self.fails(f"{self._folder} cannot be written: {error.strerror}")
+        assert isinstance(observation.shot, RegionShot)
+        try:
+            self._consider(observation.shot)
+            self.works()
+        except OSError as error:
+            self.fails(f"{self._folder} cannot be written: {error.strerror}")
 
     def _consider(self, shot: RegionShot) -> None:
         self._read_folder(shot.region)

@@ -6,7 +6,7 @@ import time
 import urllib.request
 from http import HTTPStatus
 from http.client import HTTPException
-from urllib.error import HTTPError
+from urllib.error import HTTPError, URLError
 
 from swarmlens.watch.events import Event
 from swarmlens.watch.sources.web import split_login
@@ -14,6 +14,8 @@ from swarmlens.watch.unattended import settings
 from swarmlens.watch.unattended.outputs import EventOutput
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 30
+# An event that the receiver chokes on must not hold up the others for ever.
+_MOST_TRIES = 8
 _WORTH_ANOTHER_TRY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
@@ -40,21 +42,25 @@ class Webhook(EventOutput):
         if self._chosen.cameras and event.camera not in self._chosen.cameras:
             return
         body = json.dumps(event.as_json()).encode()
-        for tried in range(self._chosen.tries):
-            if tried:
-                time.sleep(min(_FIRST_PAUSE_SECONDS * 2 ** (tried - 1), _LONGEST_PAUSE_SECONDS))
+        tries, pause = 0, _FIRST_PAUSE_SECONDS
+        while True:
             try:
                 request = urllib.request.Request(self._url, body, self._headers)
                 self._opener.open(request, timeout=self._chosen.timeout).close()
+                self.works()
+                return
             except HTTPError as error:
                 error.close()
                 self.fails(f"the receiver answers with status {error.code}")
-                if error.code < 500 and error.code not in _WORTH_ANOTHER_TRY:
-                    break
+                is_passing = error.code >= 500 or error.code in _WORTH_ANOTHER_TRY
+                tries += 1 if is_passing else _MOST_TRIES
             except (OSError, HTTPException, ValueError) as error:  # Their texts may quote the URL.
                 cause = getattr(getattr(error, "reason", error), "strerror", None)
                 self.fails(f"the receiver does not answer{f': {cause}' if cause else ''}")
-            else:
-                self.works()
+                # This kind means that the event was never sent, so it waits as long as it takes.
+                tries += not isinstance(error, URLError)
+            if tries >= _MOST_TRIES:
+                self.undelivered += 1
                 return
-        self.undelivered += 1
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
