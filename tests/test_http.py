@@ -5,6 +5,7 @@ import http.client
 import json
 import ssl
 import subprocess
+from contextlib import closing
 from urllib.request import urlopen
 
 import numpy as np
@@ -83,6 +84,23 @@ def test_curl_gets_what_grpc_gets(server, portraits, tmp_path):
     assert "one field" in curl(url, "-F", f"a=@{photo}", "-F", f"b=@{photo}")[1]["error"]
 
 
+def test_a_load_balancer_may_ask_with_head(server):
+    with closing(http.client.HTTPConnection(address_of(server))) as connection:
+        connection.request("HEAD", "/v2/health/ready")
+        assert connection.getresponse().status == 200
+
+
+@given(st.integers(0, 60), st.integers(0, 5), st.binary(max_size=3))
+def test_no_damage_to_a_form_makes_the_server_fail_or_reaches_its_log(server, at, length, noise):
+    form = bytearray(
+        b'--x\r\nContent-Disposition: form-data; name="a"\r\n\r\n%b\r\n--x--' % plain(RED)
+    )
+    form[at : at + length] = noise
+    kind = {"Content-Type": "multipart/form-data; boundary=x"}
+    assert ask(server, "/v1/classify?model=colours", bytes(form), kind)[0] in (200, 400)
+    assert "listening on" in server.log[-1]
+
+
 def test_models_are_described(server):
     assert ask(server, "/v1/models/two%20w%C3%B6rds")[1]["labels"] == ["rot", "grün", "blau"]
     assert len(ask(server, "/v1/models")[1]["models"]) == 2
@@ -95,7 +113,7 @@ def test_models_are_described(server):
         ("/v1/classify?model=other", plain(RED), {}, 404, "choose from"),
         ("/v1/classify?model=colours&croped=1", plain(RED), {}, 400, "the parameters are"),
         ("/v1/classify?model=colours", b"", {}, 400, "empty"),
-        ("/v1/classify?model=colours", plain(RED)[:300], {}, 400, "not a JPEG"),
+        ("/v1/classify?model=colours", plain(RED)[:300], {}, 400, "--data-binary @FILE"),
         ("/v1/classify?model=colours", b"x" * 99, {"Content-Encoding": "gzip"}, 400, "damaged"),
         ("/v1/classify?model=colours", b"x", {"Content-Type": "multipart/form-data"}, 400, "form"),
         ("/v1/classify", None, {}, 404, "POST an image"),
@@ -180,12 +198,14 @@ def test_plain_json_takes_nested_numbers_and_base64(server):
         ("encoded", "BYTES", [1], [base64.b64encode(plain(GREEN)).decode()]),
     ):
         inputs = [{"name": name, "datatype": datatype, "shape": shape, "data": data}]
-        outputs = ask(server, INFER, json.dumps({"inputs": inputs}))[1]["outputs"]
+        # Generated clients send null for what they leave out, and Windows adds a byte order mark.
+        body = json.dumps({"inputs": inputs, "parameters": None, "id": None}).encode("utf-8-sig")
+        outputs = ask(server, INFER, body)[1]["outputs"]
         assert {output["name"]: output["data"] for output in outputs}["label"] == ["mask"]
 
 
 JSON = st.recursive(
-    st.none() | st.integers() | st.floats() | st.text(max_size=4), lambda inner: st.lists(inner)
+    st.none() | st.integers() | st.floats() | st.text(max_size=4), st.lists, max_leaves=6
 )
 INPUTS = st.fixed_dictionaries(
     {

@@ -127,7 +127,8 @@ class _Requests:
             return pb.ModelStreamInferResponse(infer_response=answer)
         cropped = _cropped(request)
         if len(given) == 1 and "capture_time" in request.parameters:
-            time = request.parameters["capture_time"].double_param
+            stated = request.parameters["capture_time"]
+            time = stated.double_param or stated.int64_param
             answers = [pipeline.frame(given[0], time, self._tracker, turn, cropped=cropped)]
         else:
             answers = pipeline.stills(given, cropped=cropped)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from swarmlens.api.limits import MIB
 from swarmlens.api.names import model_name
 from swarmlens.api.records import Prediction, Verdict, locator_name
+from swarmlens.datasets.overlap import within
 from swarmlens.errors import InvalidInputError, NotReadyError, OverloadedError, SwarmlensError
 from swarmlens_core.faces import Face
 from swarmlens_core.locators import LOCATORS, FaceLocator, Locator
@@ -188,7 +189,10 @@ class Pipeline:
         judgeable = [
             can_be_judged(*one, self.model.visibility) for one in zip(crops, faces, strict=True)
         ]
-        boxes = [_box(picture, face) for face in faces]
+        boxes = [
+            face and (within(face[:4], picture.width, picture.height) or (0, 0, 0, 0))
+            for face in faces
+        ]
         return _Crops(picture.width, picture.height, boxes, crops, judgeable, blank)
 
     def _time_one_crop(self) -> float:
@@ -196,12 +200,3 @@ class Pipeline:
         began = perf_counter()
         self._classifier.probabilities(blank)
         return perf_counter() - began
-
-
-def _box(picture: Picture, face: Face | None) -> Box | None:
-    """The part of the face that lies in the picture."""
-    if face is None:
-        return None
-    left, right = (min(max(round(x), 0), picture.width) for x in (face.x, face.x + face.width))
-    top, bottom = (min(max(round(y), 0), picture.height) for y in (face.y, face.y + face.height))
-    return left, top, right - left, bottom - top

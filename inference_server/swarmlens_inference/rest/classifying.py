@@ -1,5 +1,7 @@
 """swarmlens's own HTTP API: an image in, and the JSON of `swarmlens classify` out."""
 
+import warnings
+
 from aiohttp import BodyPartReader, web
 
 from swarmlens.api.conversion import to_plain
@@ -12,6 +14,9 @@ from swarmlens_inference.threads import Threads
 
 _SWITCH = {"": True, "true": True, "1": True, "false": False, "0": False}
 
+# aiohttp would copy each odd header of a form into the log, and remember it for good.
+warnings.filterwarnings("ignore", module=r"aiohttp\.multipart")
+
 
 def classifying_routes(registry: Registry, threads: Threads) -> list[Route]:
     async def classify(request: web.Request) -> web.Response:
@@ -22,6 +27,8 @@ def classifying_routes(registry: Registry, threads: Threads) -> list[Route]:
         is_form = request.content_type == "multipart/form-data"
         image = await (_file_of_form(request) if is_form else request.read())
         (answer,) = await answer_stills(threads, pipeline, [image], cropped=cropped)
+        if isinstance(answer, InvalidInputError):  # The usual cause is -d, or a missing @.
+            raise InvalidInputError(f"{answer}: post the file as it is (curl --data-binary @FILE)")
         if isinstance(answer, SwarmlensError):
             raise answer
         picture = {"width": answer.width, "height": answer.height, "blank": answer.blank}

@@ -48,7 +48,7 @@ async def serving_http(
     application = web.Application(client_max_size=MAX_MESSAGE_BYTES)
     for route in (*routes, Route("*", "/{other:.*}", "Check", _no_such_route)):
         guarded = _guarded(route, access, is_local=is_loopback(host))
-        application.router.add_route(route.method, route.path, guarded)
+        application.add_routes([web.route(route.method, route.path, guarded)])  # GET takes HEAD.
     runner = web.AppRunner(
         application,
         access_log=None,

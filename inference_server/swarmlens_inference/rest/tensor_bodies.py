@@ -4,12 +4,13 @@ A body is JSON. With the binary extension, the raw values of some tensors follow
 """
 
 import base64
+import codecs
 import json
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from swarmlens.errors import InvalidInputError
 from swarmlens.v1 import open_inference_pb2 as pb
@@ -28,9 +29,13 @@ class _Parameters(BaseModel):
     binary_data: bool | None = None
 
 
+# Clients that are generated from the protocol's schema send null for what they leave out.
+_Optional = Annotated[_Parameters, BeforeValidator(lambda given: given or {})]
+
+
 class _Output(BaseModel):
     name: str
-    parameters: _Parameters = _Parameters()
+    parameters: _Optional = _Parameters()
 
 
 class _Input(_Output):
@@ -41,7 +46,7 @@ class _Input(_Output):
 
 class _Request(BaseModel):
     id: str | None = None
-    parameters: _Parameters = _Parameters()
+    parameters: _Optional = _Parameters()
     inputs: list[_Input] = Field(max_length=8)
     outputs: list[_Output] | None = Field(None, max_length=64)
 
@@ -49,7 +54,7 @@ class _Request(BaseModel):
 def read_request(text: bytes, binary: bytes) -> tuple[pb.ModelInferRequest, Callable[[str], bool]]:
     """Gives the request, and a function that says whether an output is wanted as binary data."""
     try:
-        request = _Request.model_validate_json(text)
+        request = _Request.model_validate_json(text.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"])) or "the body"
