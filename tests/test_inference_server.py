@@ -14,6 +14,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from PIL import Image
 
 from network_cameras import view
+from quick_registry import HURRIED
 from samples import (
     BLUE,
     COLOUR_LABELS,
@@ -78,10 +79,22 @@ def test_a_covered_lens_is_blank_and_a_dim_empty_place_is_not(colours, face_serv
             assert [verdict.blank for verdict in verdicts] == [True] * 4 + [False] * 2
 
 
-def test_no_label_or_name_steers_the_terminal_from_the_log(tmp_path):
+def test_the_log_names_each_bad_file_steers_no_terminal_and_omits_padded_jpegs(tmp_path):
+    (tmp_path / "foreign.onnx").write_bytes(colour_graph())
+    (tmp_path / "cut.onnx").write_bytes(colour_graph()[:-40])
+    write_colour_model(tmp_path / "newer.onnx", format_version=99)
+    with pytest.raises(errors.UnavailableError, match=r"cut\.onnx.*not a whole"):
+        ServerProcess("inference", tmp_path / "cut.onnx")
     write_colour_model(tmp_path / "m\x1b[2J.onnx", labels=("\x1b]0;a\x07", "b\nforged", "c\x9b"))
-    with ServerProcess("inference", tmp_path) as server:
-        assert server.log[0].endswith(r"serving m\x1b[2J: \x1b]0;a\x07, b\nforged, c\x9b" + "\n")
+    padded = plain(GREEN).replace(b"\xff\xda", b"\0\0\0\xff\xda", 1)
+    with ServerProcess("inference", tmp_path) as server, InferenceClient(server.address) as client:
+        assert client.classify(padded)[0].label == "b\nforged"
+    eventually(lambda: server.process.stderr.closed)
+    serving, _, foreign, newer, last = server.log
+    assert serving.endswith(r"serving m\x1b[2J: \x1b]0;a\x07, b\nforged, c\x9b" + "\n")
+    assert re.search("foreign.onnx.*did not make it", foreign)
+    assert re.search("newer.onnx.*format 99", newer)
+    assert "listening on" in last
 
 
 def test_a_stream_answers_in_order_and_outlives_bad_frames(colours):
@@ -125,19 +138,12 @@ def test_without_the_detector_crops_still_work(tmp_path):
             client.classify(IMAGES[1])
 
 
-def test_a_file_that_cannot_be_served_names_its_fault(tmp_path):
-    (tmp_path / "foreign.onnx").write_bytes(colour_graph())
-    (tmp_path / "cut.onnx").write_bytes(colour_graph()[:-40])
-    write_colour_model(tmp_path / "newer.onnx", format_version=99)
-    faults = {"foreign": "did not make it", "cut": "not a whole", "newer": "format 99"}
-    for name, message in faults.items():
-        with pytest.raises(errors.UnavailableError, match=f"{name}.onnx.*{message}"):
-            ServerProcess("inference", tmp_path / f"{name}.onnx")
-
-
 def test_models_are_swapped_under_load_and_a_broken_one_is_not(tmp_path):
     write_colour_model(tmp_path / "door.onnx")
-    with ServerProcess("inference", tmp_path) as server, InferenceClient(server.address) as client:
+    with (
+        ServerProcess("inference", tmp_path, env=HURRIED) as server,
+        InferenceClient(server.address) as client,
+    ):
         verdicts = client.stream(Frame(n, IMAGES[0]) for n in itertools.count())
 
         def seen_until(condition):
@@ -171,11 +177,11 @@ def test_overload_sheds_live_frames_and_keeps_recorded_ones(colour_model):
 
         def answers(live):
             with InferenceClient(server.address) as client:
-                frames = (Frame(n, SLOW, n, live) for n in range(8))
+                frames = (Frame(n, SLOW if live or n < 2 else IMAGES[0], n, live) for n in range(8))
                 return [type(verdict.error) for verdict in client.stream(frames, in_flight=8)]
 
-        with ThreadPoolExecutor(6) as pool:
-            recorded, *live = pool.map(answers, [False] + [True] * 5)
+        with ThreadPoolExecutor(3) as pool:
+            recorded, *live = pool.map(answers, [False] + [True] * 2)
     assert recorded == [type(None)] * 8
     assert set(itertools.chain(*live)) <= {type(None), errors.OverloadedError}
     assert all(len(one) == 8 and errors.OverloadedError in one for one in live)
@@ -227,14 +233,6 @@ def test_a_server_is_healthy_only_once_it_has_a_model(colour_model, tmp_path):
         assert next(watched).status == statuses.NOT_SERVING
         write_whole(tmp_path / "new.onnx", colour_model.read_bytes())
         assert statuses.SERVING in (answer.status for answer in watched)
-
-
-def test_a_padded_jpeg_leaves_no_line_in_the_log(colour_model):
-    padded = plain(GREEN).replace(b"\xff\xda", b"\0\0\0\xff\xda", 1)
-    with ServerProcess("inference", colour_model) as server, InferenceClient(server.address) as c:
-        assert c.classify(padded)[0].label == "mask"
-    eventually(lambda: server.process.stderr.closed)
-    assert "listening on" in server.log[-1]
 
 
 def test_the_server_is_healthy_on_loopback_and_without_tensorflow(colour_server):

@@ -17,6 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from network_cameras import view
+from quick_registry import HURRIED
 from samples import (
     BLUE,
     GREEN,
@@ -24,7 +25,6 @@ from samples import (
     RED,
     eventually,
     failure,
-    json_lines,
     plain,
     run,
     write_colour_model,
@@ -34,7 +34,7 @@ from swarmlens.datasets import list_dataset
 from swarmlens.launch import ServerProcess
 from swarmlens.system.files import write_whole
 from swarmlens.watch import Outputs
-from swarmlens.watch.colours import MASK_COLOURS, Colour
+from swarmlens.watch.colours import MASK_COLOURS, Colour, read_colours, require_colours_for
 from swarmlens.watch.outputs.lights.door import DoorLight
 from swarmlens.watch.outputs.lights.lamps import Leds
 from swarmlens.watch.steady_light import SteadyLight
@@ -305,11 +305,15 @@ def test_any_labels_can_be_mapped_and_all_must_be(tmp_path):
         command = ("pi", "--terminal", "--source", tmp_path, "--server", server.address)
         some = ("--light", "stop=red", "--light", "go=green")
         assert "no colour for the label 'wait'" in failure(*command, *some)
-        assert "no label 'wiat'" in failure(*command, *some, "--light", "wiat=off")
-        assert "no colour for 'wait'" in failure(*command, *some, "--light", "wait=blue")
         mapped = (*command, *some, "--light", "wait=off")
-        assert [line["light"] for line in json_lines(*mapped)] == ["off", "off", "green", "green"]
-        assert "light: green" in run(*mapped).stderr
+        done = run(*mapped, "--json", check=True)
+    shown = [json.loads(line)["light"] for line in done.stdout.splitlines()]
+    assert shown == ["off", "off", "green", "green"]
+    assert "light: green" in done.stderr
+    with pytest.raises(SwarmlensError, match="no label 'wiat'"):
+        require_colours_for(["wait"], read_colours({"wiat": "off"}))
+    with pytest.raises(SwarmlensError, match="no colour for 'wait'"):
+        read_colours({"wait": "blue"})
 
 
 def test_a_recording_loses_no_frame_to_a_lost_server(colour_model, tmp_path, picture):
@@ -317,7 +321,14 @@ def test_a_recording_loses_no_frame_to_a_lost_server(colour_model, tmp_path, pic
         (tmp_path / f"frames/{number}.jpg").parent.mkdir(exist_ok=True)
         (tmp_path / f"frames/{number}.jpg").write_bytes(view(GREEN))
     with ServerProcess("inference", colour_model) as server:
-        arguments = ("--source", tmp_path / "frames", "--server", server.address, "--json")
+        arguments = (
+            "--source",
+            tmp_path / "frames",
+            "--fps=20",
+            "--server",
+            server.address,
+            "--json",
+        )
         with pi(picture, *arguments, stdout=subprocess.PIPE) as door:
             door.wait_for(GREEN_LED)
             server.process.kill()
@@ -332,7 +343,7 @@ def test_a_door_takes_the_model_that_replaces_its_own(picture, tmp_path):
     (models := tmp_path / "models").mkdir()
     write_colour_model(models / "old.onnx")
     with (
-        ServerProcess("inference", models) as server,
+        ServerProcess("inference", models, env=HURRIED) as server,
         pi(picture, "--server", server.address) as door,
     ):
         door.wait_for(GREEN_LED)

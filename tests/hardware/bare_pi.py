@@ -11,7 +11,10 @@ from gpiozero import Device  # noqa: E402
 from gpiozero.pins.mock import MockFactory, MockPin  # noqa: E402
 
 from swarmlens.cli import main  # noqa: E402
+from swarmlens.watch import outputs  # noqa: E402
+from swarmlens.watch.outputs.lights import lamps  # noqa: E402
 
+outputs._SECONDS_TO_FINISH_LIVE_FRAMES, lamps._SELF_TEST_SECONDS = 1.5, 0.05
 lit = set()
 
 
