@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from samples import GREEN, eventually, failure, plain, run, write_colour_model
-from searching import start
 from swarmlens import Frame, InferenceClient, SearchClient, errors
 from swarmlens.launch import ServerProcess
 
@@ -17,20 +16,18 @@ def served(address):
         return client.get_model().search
 
 
-def test_replicas_follow_what_is_published_and_outlive_the_search_server(stripes, tmp_path):
-    with tarfile.open(Path(__file__).parent / "fixtures/home-1.tar.xz") as archive:
+def test_replicas_follow_what_is_published_and_outlive_the_search_server(tmp_path):
+    with tarfile.open(Path(__file__).parent / "fixtures/home-1-all-spaces.tar.xz") as archive:
         archive.extractall(tmp_path / "home", filter="data")
     with ExitStack() as stack:
         source = stack.enter_context(ServerProcess("search", "--home", tmp_path / "home"))
-        client = stack.enter_context(SearchClient(source.address))
-        newer = start(client, stripes, trials=1)
+        newer, older = "searches/compared-compact-0", "searches/compared-compact-1"
         follow = ("--follow", source.address)
         replicas = [
             stack.enter_context(ServerProcess("inference", tmp_path / name, *follow))
             for name in "ab"
         ]
-        client.wait(newer)
-        for search in (newer, "searches/done"):
+        for search in (newer, older):
             done = run("publish", search, "--as", "door", "--server", source.address, check=True)
             eventually(lambda: all(served(r.address) == search for r in replicas))  # noqa: B023
         assert f"to roll back, publish {newer.partition('/')[2]}" in done.stderr
@@ -41,7 +38,7 @@ def test_replicas_follow_what_is_published_and_outlive_the_search_server(stripes
         source.process.kill()
         replicas[0].process.kill()
         again = stack.enter_context(ServerProcess("inference", tmp_path / "a", *follow))
-        assert served(again.address) == served(replicas[1].address) == "searches/done"
+        assert served(again.address) == served(replicas[1].address) == older
 
         source.process.wait()
         back = ServerProcess("search", "--home", tmp_path / "home", listen=source.address)
