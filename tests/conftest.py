@@ -18,6 +18,8 @@ hypothesis.settings.load_profile("seeded")
 DATA = Path(os.environ.get("SWARMLENS_DATA", "SWARMLENS_DATA")).absolute()
 # Always set, so that no test fetches the detector.
 os.environ.setdefault("SWARMLENS_FACE_DETECTOR", str(DATA / FILE_NAME))
+# Otherwise each command that a test starts would compile the project's source anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(scope="session")
