@@ -36,7 +36,7 @@ from swarmlens.errors import (
     SwarmlensError,
     UnavailableError,
 )
-from swarmlens.system.files import write_whole, writing_whole
+from swarmlens.system.files import require_writable, write_whole, writing_whole
 from swarmlens.v1 import search_pb2 as pb
 from swarmlens.v1.search_pb2_grpc import SearchServiceStub
 
@@ -109,6 +109,7 @@ class SearchClient(Connection):
         start_model: bytes = b"",
     ) -> Search:
         """The whole job: uploads `data`, waits for the search and writes its model to `out`."""
+        require_writable(Path(out))
         started = self.start_search(data, spec or SearchSpec(), name=name, start_model=start_model)
         search = self.wait(started.name)
         self.download_model(search.name, out)

@@ -1,23 +1,15 @@
 """Turns options into what commands work with: files to write, and clients."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.files import require_writable
 
 if TYPE_CHECKING:
     from swarmlens.api.search_client import SearchClient
 
 _REPORT_FORMATS = ("html", "json", "csv", "tex", "pdf", "svg", "zip")
-
-
-def require_writable(file: Path) -> None:
-    """Fails before the work, not after it."""
-    if file.is_dir():
-        raise InvalidInputError(f"{file} is a folder: name a file")
-    if not file.parent.is_dir() or not os.access(file.parent, os.W_OK):
-        raise InvalidInputError(f"{file} cannot be written: {file.parent} is no writable folder")
 
 
 def report_format(file: Path) -> str:

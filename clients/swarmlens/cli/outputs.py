@@ -9,10 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from swarmlens.cli.inputs import report_format, require_writable
+from swarmlens.cli.inputs import report_format
 from swarmlens.cli.running import say
 from swarmlens.errors import InvalidInputError, NotFoundError, NotReadyError
-from swarmlens.system.files import keep_aside, write_whole
+from swarmlens.system.files import keep_aside, require_writable, write_whole
 
 if TYPE_CHECKING:
     from swarmlens.api.search_client import SearchClient

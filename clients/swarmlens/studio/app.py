@@ -146,9 +146,8 @@ class Studio(AbstractContextManager["Studio"]):
         if is_video(name):
             _require_size(request, _MOST_VIDEO_BYTES)
             with TemporaryDirectory(prefix="swarmlens-") as scratch:
-                with (video := Path(scratch, "video." + name.rpartition(".")[2])).open(
-                    "wb"
-                ) as file:
+                video = Path(scratch, "video." + name.rpartition(".")[2])
+                with video.open("wb") as file:
                     async for piece in request.content.iter_any():
                         file.write(piece)
                 added = await asyncio.to_thread(self._uploads.add_video, label, video, step)
@@ -185,7 +184,7 @@ async def _in_thread(function: Callable[..., object], arguments: Any) -> object:
 
 async def _photo_in(request: web.Request) -> bytes:
     _require_size(request, MAX_IMAGE_BYTES)
-    return await request.content.read()
+    return await request.read()
 
 
 def _require_size(request: web.Request, most: int) -> None:

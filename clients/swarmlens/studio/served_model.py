@@ -46,8 +46,8 @@ class ServedModel:
         with ExitStack() as stack:
             keys = Keys(Path(stack.enter_context(TemporaryDirectory(prefix="swarmlens-"))))
             token = keys.issue("studio", Role.CAMERA)
-            options = ("--keys", keys.folder, "--threads", "1")
-            server = stack.enter_context(ServerProcess("inference", self._file, *options))
+            arguments = (self._file, "--keys", keys.folder, "--threads", "1")
+            server = stack.enter_context(ServerProcess("inference", *arguments, tied=True))
             connection = keys.folder / "connection.json"
             Credentials(server.address, keys.certificate.read_text(), token).write(connection)
             client = stack.enter_context(InferenceClient(connection=connection))

@@ -11,7 +11,13 @@ from swarmlens.api.search_client import SearchClient
 from swarmlens.datasets.editing import EditableFolder
 from swarmlens.errors import NotReadyError, SwarmlensError
 from swarmlens.studio.advice import lacks_of
-from swarmlens.studio.results import MODEL_NAME, fingerprint_of, result_of, save_result
+from swarmlens.studio.results import (
+    MODEL_NAME,
+    fingerprint_of,
+    result_of,
+    save_result,
+    saved_result,
+)
 
 _SECONDS_TO_CANCEL = 10
 
@@ -41,7 +47,6 @@ class Training:
         self._cancelled, self._starting = threading.Event(), threading.Lock()
         self._thread: threading.Thread | None = None
         self._client: SearchClient | None = None
-        self._kept: Search | None = None
 
     def start(self) -> None:
         with self._starting:
@@ -94,23 +99,24 @@ class Training:
                 replace(self._spec, region=folder.settings.region),
                 on_progress=lambda sent: self._tell("reading the photos"),
             )
-        unwanted: Search | None = search
+        unwanted, earlier = search.name, saved_result(folder)
         try:
             search = client.wait(search.name, self._show)
             result = result_of(search, client.list_images(search.name), photos, fingerprint)
             client.download_model(search.name, folder.own_file(MODEL_NAME))
             save_result(folder, result)
-            unwanted, self._kept = self._kept, search
+            unwanted = earlier.search if earlier else ""
             self._on_model()
         except _CancelledError:
             client.cancel_search(search.name)
             raise
         finally:
-            # Each search holds a copy of the photos, so only the newest of this run stays.
+            # Each search holds a copy of the photos, so only the folder's newest stays.
             if unwanted:
                 with suppress(SwarmlensError):  # Another search may use the same dataset.
-                    client.delete_search(unwanted.name)
-                    client.delete_dataset(unwanted.spec.dataset)
+                    dataset = client.get_search(unwanted).spec.dataset
+                    client.delete_search(unwanted)
+                    client.delete_dataset(dataset)
 
     def _show(self, search: Search) -> None:
         if not search.ended:

@@ -8,6 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from swarmlens.errors import InvalidInputError
+
+
+def require_writable(file: Path) -> None:
+    """Fails before the work, not after it."""
+    if file.is_dir():
+        raise InvalidInputError(f"{file} is a folder: name a file")
+    if not file.parent.is_dir() or not os.access(file.parent, os.W_OK):
+        raise InvalidInputError(f"{file} cannot be written: {file.parent} is no writable folder")
+
 
 @contextmanager
 def writing_whole(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
