@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 import grpc
 
+from swarmlens.api.conversion import from_message
 from swarmlens.api.credentials import SERVER_NAME, Credentials
 from swarmlens.api.limits import MAX_MESSAGE_BYTES
 from swarmlens.api.status import error_of
@@ -116,6 +117,9 @@ class Connection:
     def _call(self, method: Callable[..., Any], request: object) -> Any:
         with self._own_errors():
             return method(request, metadata=self._metadata)
+
+    def _record(self, kind: type[T], method: Callable[..., Any], request: object) -> T:
+        return from_message(kind, self._call(method, request))
 
     def _responses(self, method: Callable[..., Any], request: object) -> Iterator[Any]:
         call = method(request, metadata=self._metadata)

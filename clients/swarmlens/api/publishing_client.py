@@ -18,9 +18,7 @@ class PublishingCalls:
     def publish(self, search: str, name: str, *, trial: int | None = None) -> PublishedModel:
         """Replaces the model of this name on every inference server that follows."""
         request = pb.PublishModelRequest(search=search, name=name, trial=trial)
-        return from_message(
-            PublishedModel, self._connection._call(self._stub.PublishModel, request)
-        )
+        return self._connection._record(PublishedModel, self._stub.PublishModel, request)
 
     def withdraw(self, name: str) -> None:
         """Takes the model off every inference server that follows."""

@@ -151,7 +151,7 @@ class SearchClient(Connection):
             """A slow link holds a call up where no image is being read."""
             timely = partial(method, timeout=deadline and deadline - time.monotonic())
             try:
-                return from_message(Dataset, self._call(timely, request))
+                return self._record(Dataset, timely, request)
             except SwarmlensError:
                 if deadline is not None and time.monotonic() >= deadline:
                     raise _out_of_time(began, sent / len(images) if sent else 1) from None
@@ -172,8 +172,7 @@ class SearchClient(Connection):
             return call_in_time(self._stub.UploadDataset, guarded)
 
     def get_dataset(self, name: str) -> Dataset:
-        request = pb.GetDatasetRequest(name=name)
-        return from_message(Dataset, self._call(self._stub.GetDataset, request))
+        return self._record(Dataset, self._stub.GetDataset, pb.GetDatasetRequest(name=name))
 
     def list_datasets(self) -> list[Dataset]:
         pages = self._pages(self._stub.ListDatasets, pb.ListDatasetsRequest())
@@ -188,7 +187,7 @@ class SearchClient(Connection):
         request = pb.CreateSearchRequest(
             spec=message, search_id=name, validate_only=True, start_model=start_model
         )
-        return from_message(Search, self._call(self._stub.CreateSearch, request))
+        return self._record(Search, self._stub.CreateSearch, request)
 
     def create_search(
         self,
@@ -206,11 +205,10 @@ class SearchClient(Connection):
             seconds_spent=seconds_spent,
             start_model=start_model,
         )
-        return from_message(Search, self._call(self._stub.CreateSearch, request))
+        return self._record(Search, self._stub.CreateSearch, request)
 
     def get_search(self, name: str) -> Search:
-        request = pb.GetSearchRequest(name=name)
-        return from_message(Search, self._call(self._stub.GetSearch, request))
+        return self._record(Search, self._stub.GetSearch, pb.GetSearchRequest(name=name))
 
     def list_searches(self) -> list[Search]:
         pages = self._pages(self._stub.ListSearches, pb.ListSearchesRequest())
@@ -232,12 +230,10 @@ class SearchClient(Connection):
         return succeeded(self.watch(name), on_progress)
 
     def cancel_search(self, name: str) -> Search:
-        request = pb.CancelSearchRequest(name=name)
-        return from_message(Search, self._call(self._stub.CancelSearch, request))
+        return self._record(Search, self._stub.CancelSearch, pb.CancelSearchRequest(name=name))
 
     def resume_search(self, name: str) -> Search:
-        request = pb.ResumeSearchRequest(name=name)
-        return from_message(Search, self._call(self._stub.ResumeSearch, request))
+        return self._record(Search, self._stub.ResumeSearch, pb.ResumeSearchRequest(name=name))
 
     def delete_search(self, name: str) -> None:
         self._call(self._stub.DeleteSearch, pb.DeleteSearchRequest(name=name))

@@ -1,8 +1,11 @@
 """Turns options into what commands work with: files to write, and clients."""
 
+from collections.abc import Callable
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from swarmlens.cli import options
 from swarmlens.errors import InvalidInputError
 from swarmlens.system.files import require_writable
 
@@ -20,7 +23,11 @@ def report_format(file: Path) -> str:
     return form
 
 
-def search_client(server: str | None, home: Path | None, connection: Path | None) -> "SearchClient":
+def search_client(
+    server: options.SearchServer = None,
+    home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
+) -> "SearchClient":
     from swarmlens.api.search_client import SearchClient
 
     if not (server or connection):
@@ -28,3 +35,17 @@ def search_client(server: str | None, home: Path | None, connection: Path | None
     if home:
         raise InvalidInputError("give either a search server or --home, not both")
     return SearchClient(server, connection=connection)
+
+
+def with_client(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options of `search_client`, and that client as its first argument."""
+    _, *own = signature(command).parameters.values()
+    shared = signature(search_client).parameters
+
+    def run(**given: Any) -> None:
+        with search_client(*map(given.pop, shared)) as client:
+            command(client, **given)
+
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__dict__["__signature__"] = Signature([*own, *shared.values()])
+    return run
