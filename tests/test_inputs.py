@@ -1,6 +1,5 @@
 """Archives, boxes and several datasets, as people bring them, and damaged at random."""
 
-import gc
 import io
 import shutil
 import tarfile
@@ -67,7 +66,6 @@ def test_an_archive_is_the_same_dataset_as_its_folder(tmp_path, kind, wrapping):
     assert name_of(images) == name_of(list_dataset(folder_of(tmp_path / "clean", PHOTOS)))
     unpacked = Path(images[0].file)
     del images
-    gc.collect()
     assert not unpacked.exists()
 
 
@@ -145,7 +143,10 @@ def test_an_archive_past_the_limit_or_with_a_fault_is_named(tmp_path, monkeypatc
         ({"train/a.jpg": "", "train/_annotations.csv": BOX_TABLE}, "train"),
     ],
 )
-def test_every_format_gives_the_same_boxes(tmp_path, files, part):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_every_format_gives_the_same_boxes(tmp_path, files, part, encoding):
+    mark = "\ufeff" * (encoding == "utf-16")
+    files = {path: text.removeprefix(mark).encode(encoding) for path, text in files.items()}
     records = [image.record for image in list_dataset(folder_of(tmp_path, files))]
     assert [(r.label, r.box) for r in records] == BOXES
     assert {(r.part, r.group) for r in records} == {(part, records[0].path)}
@@ -203,6 +204,7 @@ def test_roboflows_copies_of_a_photo_share_a_group_and_captions_are_no_boxes(tmp
         ({"a.xml": VOC.replace(">100</xmax", ">inf</xmax")}, "not four numbers"),
         ({"c.json": COCO[:150]}, r"c\.json is not a COCO"),
         ({"c.json": COCO.replace('"mask"', "null")}, "category 2 has no name"),
+        ({"c.json": COCO.replace("200", "9" * 400)}, "too large"),
         ({"c.xml": CVAT[:99]}, r"c\.xml is not a CVAT"),
         ({"labels/a.txt": YOLO}, "no class names"),
         ({"a.txt": YOLO, "classes.txt": "only"}, "line 1.*no class 1"),
@@ -289,8 +291,8 @@ READERS = {
 @given(st.lists(st.tuples(st.floats(0, 1), st.integers(0, 4), st.binary(max_size=4)), max_size=4))
 def test_a_damaged_file_is_read_or_refused_and_never_a_crash(tmp_path_factory, reader, edits):
     sound, read = READERS[reader]
-    root = tmp_path_factory.mktemp("fuzz")
-    read(root, sound)
+    if not (root := tmp_path_factory.getbasetemp() / f"fuzz {reader}").exists():
+        read(root, sound)
     damaged = bytearray(sound)
     for place, length, new in edits:
         start = int(place * len(damaged))

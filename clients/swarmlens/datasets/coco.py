@@ -10,13 +10,16 @@ from swarmlens.datasets.boxes import NO_PHOTO, Annotation, corners_of
 from swarmlens.datasets.parts import part_in
 from swarmlens.datasets.tree import Tree, folder_of, folders_of, stem_of
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.text import decoded
+
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 
 
 def is_coco(file: Path) -> bool:
     if file.suffix.lower() != ".json" or not file.is_file():
         return False
-    content = file.read_bytes()
-    return b'"images"' in content and b'"file_name"' in content
+    content = decoded(file.read_bytes(), "replace")
+    return '"images"' in content and '"file_name"' in content
 
 
 def read_coco(tree: Tree) -> Iterator[Annotation]:
@@ -26,7 +29,7 @@ def read_coco(tree: Tree) -> Iterator[Annotation]:
             continue
         try:
             annotations = list(_annotations(tree, file, json.loads(tree.read(file))))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        except _MALFORMED as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise InvalidInputError(
                 f"{tree.root / file} is not a COCO file ({cause}): export it again"

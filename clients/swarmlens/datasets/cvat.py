@@ -9,13 +9,14 @@ from swarmlens.datasets.boxes import NO_PHOTO, Annotation, corners_of
 from swarmlens.datasets.parts import mentioned_part
 from swarmlens.datasets.tree import Tree
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.text import decoded
 
 _CORNERS = ("xtl", "ytl", "xbr", "ybr")
 
 
 def is_cvat(file: Path) -> bool:
     is_xml = file.suffix.lower() == ".xml" and file.is_file()
-    return is_xml and b"<annotations>" in file.read_bytes()
+    return is_xml and "<annotations>" in decoded(file.read_bytes(), "replace")
 
 
 def read_cvat(tree: Tree) -> Iterator[Annotation]:

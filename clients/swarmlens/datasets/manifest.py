@@ -14,6 +14,7 @@ from swarmlens.api.records import TEST
 from swarmlens.datasets.parts import named_part
 from swarmlens.datasets.tally import Tally
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.text import decoded
 
 MANIFEST_NAME = "manifest.csv"
 ONE_HOT_NAME = "_classes.csv"
@@ -60,14 +61,14 @@ def is_table(file: Path) -> bool:
     """Whether this is a CSV file whose header has columns for images and labels."""
     if file.suffix.lower() != ".csv" or not file.is_file():
         return False
-    with file.open(encoding="utf-8-sig", errors="replace") as text:
-        return _header(file, text.read(_MOST_HEADER_CHARACTERS)) is not None
+    with file.open("rb") as start:
+        return _header(file, decoded(start.read(_MOST_HEADER_CHARACTERS), "replace")) is not None
 
 
 def read_manifest(manifest: Path, tally: Tally) -> list[Row]:
     """A row's label is empty only where the table says that its image has none."""
     try:
-        text = manifest.read_text(encoding="utf-8-sig")
+        text = decoded(manifest.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
         if not (header := _header(manifest, text)):
             raise InvalidInputError(
                 f"{manifest} needs a header line with the columns path and label"
@@ -88,7 +89,7 @@ def _header(manifest: Path, text: str) -> _Header | None:
     is_one_hot = manifest.name.lower() == ONE_HOT_NAME
     labels = {"label", *_LABELS, *_RARER_LABELS}
     for delimiter in ",;\t|":
-        start = io.StringIO(text[:_MOST_HEADER_CHARACTERS])
+        start = io.StringIO(text[:_MOST_HEADER_CHARACTERS], newline=None)
         reader = csv.reader(start, delimiter=delimiter, skipinitialspace=True)
         for number, cells in enumerate(islice(reader, _MOST_LINES_ABOVE_HEADER)):
             keys = [re.sub(r"[\s_-]", "", cell.lower()) for cell in cells]
@@ -185,4 +186,4 @@ def _box(named: dict[str, str]) -> tuple[tuple[float, ...], tuple[float, ...]]:
         corners = tuple(float(named.get(corner, "")) for corner in _CORNERS)
         return corners, tuple(float(named.get(side) or 0) for side in ("width", "height"))
     except ValueError:
-        raise ValueError("has a box that is not four numbers") from None
+        raise ValueError("has a box that is not four numbers, written like 1234.5") from None

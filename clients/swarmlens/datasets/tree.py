@@ -13,6 +13,7 @@ from swarmlens.datasets.parts import part_in
 from swarmlens.datasets.tally import Tally
 from swarmlens.datasets.walking import NOT_AN_IMAGE, is_image, is_video, walk
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.text import decoded
 
 _MOST_OVERVIEWS = 32
 
@@ -55,7 +56,7 @@ class Tree:
 
     def text(self, path: str) -> str:
         try:
-            return self.read(path).decode("utf-8-sig")
+            return decoded(self.read(path))
         except UnicodeDecodeError:
             raise InvalidInputError(
                 f"{self.root / path} cannot be read: save it as UTF-8"

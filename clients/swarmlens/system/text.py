@@ -1,6 +1,13 @@
-"""Text for terminals."""
+"""Text from files, and for terminals."""
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Sequence
+
+
+def decoded(data: bytes, errors: str = "strict") -> str:
+    """Reads UTF-8, or the UTF-16 that PowerShell and Excel's "Unicode Text" write."""
+    is_wide = data.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+    return data.decode("utf-16" if is_wide else "utf-8-sig", errors)
 
 
 def printable(text: str) -> str:
