@@ -13,7 +13,6 @@ from swarmlens_search.store.tracking import TrackedSearch
 
 _SECONDS_BETWEEN_REPORTS = 0.25
 _SHARE_OF_THE_TIME = 0.5
-_LEAST_LOOKS = 8  # Even a file in the cache takes a moment, while the library is imported.
 
 
 class Fetcher:
@@ -45,18 +44,18 @@ class Fetcher:
             try:
                 fetch(backbone, progress.append, only_from_cache=bool(self.failure))
                 done.set_result(None)
-            except NotReadyError as error:
+            except Exception as error:
                 done.set_exception(error)
 
         # A download that outlasts the search goes on for the next one, but keeps no server alive.
         threading.Thread(target=work, daemon=True).start()
         waiting = asyncio.wrap_future(done)
         waiting.add_done_callback(lambda ended: ended.exception())
-        looks = 0
         while not (await asyncio.wait([waiting], timeout=_SECONDS_BETWEEN_REPORTS))[0]:
-            self._tracked.update(activity=(progress or [f"fetching {backbone.repository}"])[-1])
-            looks += 1
-            if self._until and time.monotonic() > self._until and looks > _LEAST_LOOKS:
+            if not progress:  # It is still looking in the cache.
+                continue
+            self._tracked.update(activity=progress[-1])
+            if self._until and time.monotonic() > self._until:
                 raise NotReadyError(
                     f"{backbone.repository} could not be fetched within the time limit: give "
                     "more --time once"
