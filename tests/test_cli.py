@@ -1,6 +1,7 @@
 """The commands, run as a user runs them."""
 
 import json
+import re
 import shlex
 import shutil
 import signal
@@ -10,19 +11,38 @@ import sys
 
 import pytest
 
-from samples import GREEN, GREY, RED, SWARMLENS, TINY, eventually, failure, json_lines, plain, run
+import samples
+from in_process import failure, json_lines, run
+from samples import GREEN, GREY, RED, SWARMLENS, TINY, eventually, plain
 from swarmlens import SearchClient
 from swarmlens.api.home import Home
-from swarmlens.errors import UnauthenticatedError
+from swarmlens.cli.results import print_evaluation
+from swarmlens.errors import InvalidInputError, NotReadyError, UnauthenticatedError
 from swarmlens.launch import ServerProcess
+from swarmlens.scoring.evaluation import Evaluation
+from swarmlens.scoring.scores import score
+from swarmlens.system.extras import require_extra
 
 SET_TINY = ["--space=conv-dense", *(f"--set={key}={value}" for key, value in TINY.items())]
 
 
-def test_from_a_folder_to_a_served_model_with_no_server_running(stripes, tmp_path):
-    home, model = ("--home", tmp_path / "home"), tmp_path / "m.onnx"
+@pytest.fixture(scope="module")
+def idle_home(tmp_path_factory):
+    """Its server must exit by itself, which it has time for while the other tests run."""
+    yield (folder := tmp_path_factory.mktemp("idle") / "home")
+    eventually(lambda: not Home(folder).has_server())
+
+
+@pytest.fixture(autouse=True)
+def in_its_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_from_a_folder_to_a_served_model_with_no_server_running(stripes, idle_home, tmp_path):
+    home, model = ("--home", idle_home), tmp_path / "m.onnx"
     with SearchClient.at_home(home[1]) as owner:
-        (search,) = json_lines("search", stripes, "--trials", 3, *SET_TINY, "--out", model, *home)
+        options = ("--trials", 3, *SET_TINY, "--out", model, *home)
+        (search,) = samples.json_lines("search", stripes, *options)
         assert (search["state"], search["trials"]) == ("SUCCEEDED", 3)
         assert min(search["parameters"], search["seconds"], search["validation_accuracy"]) > 0
         assert search["test_accuracy"] == search["test_balanced_accuracy"] > 0.8
@@ -45,7 +65,6 @@ def test_from_a_folder_to_a_served_model_with_no_server_running(stripes, tmp_pat
         assert stat.S_IMODE((home[1] / "server.json").stat().st_mode) == 0o600
         with SearchClient(owner.address) as stranger, pytest.raises(UnauthenticatedError):
             stranger.list_searches()
-    eventually(lambda: not Home(home[1]).has_server())
 
 
 def test_a_face_model_is_served_as_it_was_scored(real_data, detector_file, search_server, tmp_path):
@@ -86,7 +105,7 @@ def test_ctrl_c_stops_the_search_and_says_how_to_resume(stripes, search_server, 
         advice = command.stderr.read().partition("to carry on: swarmlens ")[2]
     assert searches.get_search("halted").state == "CANCELLED"
     assert "cancelled after" in run("cancel", "halted", "--server", search_server.address).stderr
-    assert json_lines(*shlex.split(advice), cwd=tmp_path)[0]["trials"] == 9
+    assert json_lines(*shlex.split(advice))[0]["trials"] == 9
     assert (tmp_path / "halted.onnx").exists()
 
 
@@ -98,7 +117,7 @@ def test_classify_gives_a_line_for_each_file(colour_server, tmp_path):
     }.items():
         (tmp_path / name).write_bytes(data)
     arguments = ("classify", tmp_path, tmp_path / "missing.jpg", "--server", colour_server.address)
-    done = run(*arguments, "--json")
+    done = samples.run(*arguments, "--json")
     first, broken, third, missing = map(json.loads, done.stdout.splitlines())
     (prediction,) = first["predictions"]
     confidence = prediction.pop("probabilities")["no_mask"]
@@ -118,13 +137,55 @@ def test_classify_gives_a_line_for_each_file(colour_server, tmp_path):
 def test_mistakes_get_one_line_with_the_cure(stripes, search_server, colour_server, tmp_path):
     server = ("--server", search_server.address)
     assert "not a folder" in failure("search", tmp_path / "nothing", *server)
-    assert "choose from" in failure("search", stripes, "--method", "ants", *server, cwd=tmp_path)
+    assert "choose from" in failure("search", stripes, "--method", "ants", *server)
     assert "no writable folder" in failure(
         "search", stripes, "--out", tmp_path / "no/m.onnx", *server
     )
     assert "no search" in failure("watch", "unknown", *server)
     assert "no class 'across'" in failure("evaluate", stripes, "--server", colour_server.address)
     assert "another kind of server" in failure("list", "--server", colour_server.address)
+
+
+def test_the_sdk_refuses_a_file_that_it_cannot_write_before_it_searches(searches):
+    with pytest.raises(InvalidInputError, match="no writable folder"):
+        searches.search([], out="no/m.onnx")
+
+
+def test_of_many_classes_the_weakest_are_shown_with_what_they_are_taken_for(capsys):
+    labels = [f"c{number}" for number in range(100)]
+    scores = score(labels, [*zip(labels, labels, strict=True), ("c90", "c7")])
+    print_evaluation(Evaluation(scores, (), 0, 0, {}, {}), None, of_faces=False)
+    title, _, *rows = capsys.readouterr().out.splitlines()[3:]
+    assert (title.startswith("the 20 weakest of 100 classes"), len(rows)) == (True, 20)
+    assert re.fullmatch(r"c90 +100.00% +50.00% +66.67% +c7 \(1 of 2\)", rows[0])
+
+
+@pytest.mark.parametrize(
+    ("origin", "command"),
+    [
+        (
+            {"url": "file:///clone", "dir_info": {}},
+            "in a clone of swarmlens, run pip install '.[pi]'",
+        ),
+        (
+            {"url": "file:///a.whl", "archive_info": {}},
+            "pip install 'swarmlens[pi] @ file:///a.whl'",
+        ),
+        (
+            {"url": "file:///clone", "vcs_info": {"vcs": "git", "commit_id": "ab"}},
+            "run pip install 'swarmlens[pi] @ git+file:///clone@ab'",
+        ),
+    ],
+)
+def test_a_missing_extra_is_installed_from_where_swarmlens_came(
+    tmp_path, monkeypatch, origin, command
+):
+    (notes := tmp_path / "swarmlens-1.dist-info").mkdir()
+    (notes / "direct_url.json").write_text(json.dumps(origin))
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    monkeypatch.setitem(sys.modules, "gpiozero", None)
+    with pytest.raises(NotReadyError, match=f"LEDs needs the .pi. extra: .*{re.escape(command)}$"):
+        require_extra("pi", "LEDs")
 
 
 def test_help_imports_nothing_slow():

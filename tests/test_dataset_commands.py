@@ -7,7 +7,9 @@ import time
 
 import pytest
 
-from samples import RED, failure, plain, run
+import samples
+from in_process import failure, run
+from samples import RED, plain
 from swarmlens import SearchClient
 from swarmlens.datasets import Record
 from swarmlens.errors import InvalidInputError, NotReadyError
@@ -17,11 +19,12 @@ from test_listing import tree
 
 
 @pytest.mark.parametrize("command", [["search"], ["compare", "--method=pso", "--method=gwo"]])
-def test_classes_parts_and_unused_files_are_told_first(tmp_path, command):
+def test_classes_parts_and_unused_files_are_told_first(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
     labelled = ("training_set/a/1.jpg", "training_set/b/2.jpg", "val/a/3.jpg")
     tree(tmp_path / "data", *labelled, "test/4.jpg", "test/5.jpg")
     # These options are refused once the data is listed, so no server is needed.
-    done = run(*command, "data", "--server=x", "--home=y", cwd=tmp_path)
+    done = run(*command, "data", "--server=x", "--home=y")
     assert done.stderr.splitlines()[:3] == [
         "passed over 2 (in no class's folder): data/test/4.jpg, ...",
         "classes found: a (2), b (1)",
@@ -31,7 +34,7 @@ def test_classes_parts_and_unused_files_are_told_first(tmp_path, command):
 
 def test_a_search_lists_within_its_time_limit(tmp_path):
     data = tree(tmp_path, "a/1.jpg", "b/2.jpg")
-    assert "while listing" in failure("search", data, "--time=0.0001s", cwd=tmp_path)
+    assert "while listing" in failure("search", data, "--time=0.0001s", "--out", tmp_path / "m")
 
 
 def test_an_upload_that_stalls_ends_at_its_deadline(tmp_path):
@@ -47,8 +50,8 @@ def test_a_pipe_holds_up_neither_classify_nor_camera(colour_server, tmp_path):
     os.mkfifo(pipe := folder_of(tmp_path, {"1.jpg": plain(RED)}) / "pipe.jpg")
     server = ("--server", colour_server.address)
     assert "passed over 1 (a pipe" in run("classify", tmp_path, *server, check=True).stderr
-    for command in ("classify", "camera"):
-        assert "is a pipe" in run(command, pipe, *server).stdout
+    assert "is a pipe" in run("classify", pipe, *server).stdout
+    assert "is a pipe" in samples.run("camera", pipe, *server).stdout
 
 
 def test_a_model_of_whole_images_is_scored_on_each_box(colour_server, tmp_path):

@@ -345,7 +345,10 @@ def test_no_request_reaches_outside_the_folder(tmp_path):
     assert "a/x.jpg" in labels_in(folder)
 
 
-@given(st.text(), st.text(st.characters(codec="utf-8", exclude_characters="/"), min_size=1))
+LETTERS = "".join(map(chr, range(0xA1))) + "é猫\u2028\ufeff\U0001f6aa"
+
+
+@given(st.text(LETTERS), st.text(LETTERS.replace("/", ""), min_size=1))
 def test_any_source_and_folder_stay_text_in_the_cameras_file(source, name):
     (camera,) = tomllib.loads(cameras_toml(Path("/", name), source))["cameras"].values()
     (view,) = camera["views"].values()

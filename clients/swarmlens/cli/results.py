@@ -8,6 +8,7 @@ from typing import Any
 from swarmlens.api.conversion import to_plain
 from swarmlens.api.names import id_of, method_label
 from swarmlens.api.records import (
+    ClassScores,
     Comparison,
     Dataset,
     FrontModel,
@@ -143,14 +144,25 @@ def _print_scores(title: str, scores: Scores) -> None:
         f"balanced accuracy {scores.balanced_accuracy:.2%}, precision {scores.precision:.2%}, "
         f"recall {scores.recall:.2%}, F1 {scores.f1:.2%}\n"
     )
-    shown = len(scores.classes) if len(scores.classes) <= _MOST_CLASSES_IN_A_MATRIX else 0
-    _print_table(
-        ["class", "precision", "recall", "F1", *(f"as {c.label}" for c in scores.classes[:shown])],
-        [
-            [c.label, *map(_percent, (c.precision, c.recall, c.f1)), *c.predicted[:shown]]
-            for c in scores.classes
-        ],
-    )
+    header, labels = ["class", "precision", "recall", "F1"], [c.label for c in scores.classes]
+    if len(labels) <= _MOST_CLASSES_IN_A_MATRIX:
+        rows = [[*_class_cells(c), *c.predicted] for c in scores.classes]
+        _print_table([*header, *(f"as {label}" for label in labels)], rows)
+        return
+    scored = sorted((c for c in scores.classes if c.images), key=lambda c: (c.recall, c.f1))
+    rows = [[*_class_cells(c), _confusion(c, labels)] for c in scored[:_MOST_PROBLEMS]]
+    print(f"the {len(rows)} weakest of {len(labels):,} classes; --json has them all:")
+    _print_table([*header, "most taken for"], rows)
+
+
+def _class_cells(scores: ClassScores) -> list[object]:
+    return [scores.label, *map(_percent, (scores.precision, scores.recall, scores.f1))]
+
+
+def _confusion(scores: ClassScores, labels: Sequence[str]) -> str:
+    counts = zip(scores.predicted, labels, strict=True)
+    count, label = max(pair for pair in counts if pair[1] != scores.label)
+    return f"{label} ({count:,} of {scores.images:,})" if count else ""
 
 
 def print_jobs(jobs: Sequence[Search | Comparison]) -> None:

@@ -1,6 +1,8 @@
 """Turns a missing optional dependency into one line that says how to install it."""
 
+import json
 import os
+import shlex
 from importlib.util import find_spec
 
 from swarmlens.errors import NotReadyError
@@ -27,7 +29,18 @@ _MODULES = {
 
 def require_extra(extra: str, purpose: str) -> None:
     if not all(find_spec(module) for module in _MODULES[extra]):
-        raise NotReadyError(
-            f"{purpose} needs the [{extra}] extra: "
-            f"in a clone of swarmlens, run pip install '.[{extra}]'"
-        )
+        raise NotReadyError(f"{purpose} needs the [{extra}] extra: {_how_to_install(extra)}")
+
+
+def _how_to_install(extra: str) -> str:
+    """Someone who installed a wheel or a git URL has no clone. The installer noted which it was."""
+    from importlib.metadata import distributions
+
+    for installed in distributions(name="swarmlens"):
+        origin = json.loads(installed.read_text("direct_url.json") or "{}")
+        url = origin.get("url")
+        if vcs := origin.get("vcs_info"):
+            url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+        if url and "dir_info" not in origin:
+            return f"run pip install {shlex.quote(f'swarmlens[{extra}] @ {url}')}"
+    return f"in a clone of swarmlens, run pip install '.[{extra}]'"
