@@ -17,6 +17,7 @@ from samples import GREEN, GREY, RED, SWARMLENS, TINY, eventually, plain
 from swarmlens import SearchClient
 from swarmlens.api.home import Home
 from swarmlens.cli.results import print_evaluation
+from swarmlens.datasets.editing import EditableFolder
 from swarmlens.errors import InvalidInputError, NotReadyError, UnauthenticatedError
 from swarmlens.launch import ServerProcess
 from swarmlens.scoring.evaluation import Evaluation
@@ -90,7 +91,8 @@ def test_a_face_model_is_served_as_it_was_scored(real_data, detector_file, searc
 
 
 def test_ctrl_c_stops_the_search_and_says_how_to_resume(stripes, search_server, searches, tmp_path):
-    arguments = ["search", stripes, "--trials=9", *SET_TINY, "--name=halted"]
+    EditableFolder(data := shutil.copytree(stripes, tmp_path / "data")).set_region((0, 0, 1, 0.9))
+    arguments = ["search", data, "--trials=9", *SET_TINY, "--name=halted"]
     with subprocess.Popen(
         [*SWARMLENS, *arguments, "--server", search_server.address],
         stderr=subprocess.PIPE,
@@ -103,7 +105,8 @@ def test_ctrl_c_stops_the_search_and_says_how_to_resume(stripes, search_server, 
         assert any(line.startswith("search halted") for line in command.stderr)
         command.send_signal(signal.SIGINT)
         advice = command.stderr.read().partition("to carry on: swarmlens ")[2]
-    assert searches.get_search("halted").state == "CANCELLED"
+    halted = searches.get_search("halted")
+    assert (halted.state, halted.spec.region) == ("CANCELLED", (0, 0, 1, 0.9))  # the studio's
     assert "cancelled after" in run("cancel", "halted", "--server", search_server.address).stderr
     assert json_lines(*shlex.split(advice))[0]["trials"] == 9
     assert (tmp_path / "halted.onnx").exists()

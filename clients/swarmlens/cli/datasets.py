@@ -31,6 +31,15 @@ def list_data(
             say(line)
 
 
+def drawn_region(folder: Path) -> tuple[float, ...]:
+    """The region that was drawn for this folder in the studio, if there is one."""
+    from swarmlens.datasets.editing import SETTINGS, read_settings
+
+    if region := read_settings(folder / SETTINGS).region:
+        say("it looks at the region that was drawn in the studio; --region 0,0,1,1 takes all")
+    return region
+
+
 def tell_of(images: list["ListedImage"]) -> None:
     classes = sorted(Counter(image.record.label for image in images).items())
     named = [f"{label} ({count:,})" for label, count in classes[:_MOST_CLASSES_NAMED]]

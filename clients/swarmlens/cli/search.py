@@ -119,6 +119,8 @@ def search(
     deadline = spec.time_limit_seconds and STARTED + spec.time_limit_seconds
     images = datasets.list_data(labels, data, train, validation, test, deadline=deadline)
     datasets.tell_of(images)
+    if data and not (data[1:] or region or faces or start or preset or images[0].record.box):
+        spec = replace(spec, region=datasets.drawn_region(data[0]))
     pass_detector_to_server(face_detector)
     with inputs.search_client(server, home, connection) as client:
         with counting("uploading", len(images)) as shown:

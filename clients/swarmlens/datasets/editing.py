@@ -28,7 +28,7 @@ from swarmlens.errors import ForbiddenError, InvalidInputError, NotFoundError, N
 from swarmlens.system.files import write_whole
 
 OWN, REVIEW = ".studio", ".review"
-REMOVED, _SETTINGS = f"{OWN}/removed", f"{OWN}/settings.json"
+REMOVED, SETTINGS = f"{OWN}/removed", f"{OWN}/settings.json"
 NOT_EDITABLE = (
     "this folder's labels come from a table or from annotations, so its photos can be trained on "
     "but not edited here"
@@ -68,7 +68,7 @@ class EditableFolder:
     def refresh(self) -> None:
         """Reads the folder again, as other programs may change it."""
         with self._lock:
-            self.settings = self._read_settings()
+            self.settings = read_settings(self.file(SETTINGS))
             self.inventory = take_inventory(self.root)
             self.to_review = self._photos_in(REVIEW)
             self.removed = self._photos_in(REMOVED) + self._photos_in(f"{REMOVED}/{REVIEW}")
@@ -322,22 +322,23 @@ class EditableFolder:
         paths = (p for p in walk(self.root / folder, Tally()) if is_image(p) or is_video(p))
         return [photo for path in paths if (photo := photo_at(self.root, f"{folder}/{path}"))]
 
-    def _read_settings(self) -> Settings:
-        try:
-            read = from_plain(Settings, json.loads(self.file(_SETTINGS).read_bytes()))
-            names = (name for name in read.empty_classes if re.fullmatch(r"[^./][^/]*", name))
-            return Settings(tuple(names), checked_region(read.region))
-        except FileNotFoundError:
-            return Settings()
-        except (ValueError, InvalidInputError):
-            raise InvalidInputError(f"{self.root / _SETTINGS} is damaged: delete it") from None
-
     def _save_settings(self, labels: Sequence[str], region: tuple[float, ...]) -> None:
         empty = set(labels) - self._filled - set(self.inventory.empty_folders)
         settings = Settings(tuple(sorted(empty)), region)
         if settings != self.settings:
             write_whole(self.own_file("settings.json"), json.dumps(to_plain(settings)).encode())
         self.settings = settings
+
+
+def read_settings(file: Path) -> Settings:
+    try:
+        read = from_plain(Settings, json.loads(file.read_bytes()))
+        names = (name for name in read.empty_classes if re.fullmatch(r"[^./][^/]*", name))
+        return Settings(tuple(names), checked_region(read.region))
+    except (FileNotFoundError, NotADirectoryError):
+        return Settings()
+    except (ValueError, InvalidInputError):
+        raise InvalidInputError(f"{file} is damaged: delete it") from None
 
 
 def counted(number: int, noun: str) -> str:

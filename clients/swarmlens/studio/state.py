@@ -17,18 +17,17 @@ def photo_json(photo: Photo) -> dict[str, str]:
 
 
 def state_of(folder: EditableFolder) -> dict[str, Any]:
-    result, region = saved_result(folder), folder.settings.region
-    region_option = ["--region", ",".join(f"{share:g}" for share in region)] if region else []
+    result = saved_result(folder)
     return {
         "name": as_text(folder.root.name),
         "path": as_text(str(folder.root)),
         "short_name": short_name(folder.root),
-        "command": as_text(shlex.join(["swarmlens", "search", str(folder.root), *region_option])),
+        "command": as_text(shlex.join(["swarmlens", "search", str(folder.root)])),
         "labels": folder.labels,
         "photos": _newest_first(folder.inventory.photos),
         "removed": _newest_first(folder.removed),
         "to_review": _newest_first(folder.to_review),
-        "region": region,
+        "region": folder.settings.region,
         "read_only": "" if folder.inventory.follows_folders else NOT_EDITABLE,
         "lacks": [vars(lack) for lack in lacks_of(folder)],
         "last_edit": folder.last_edit,
