@@ -2,9 +2,10 @@
 
 import os
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from selenium import webdriver
+from selenium.common import StaleElementReferenceException
 from selenium.webdriver.support.select import Select
 
 from samples import eventually
@@ -15,7 +16,7 @@ DESKTOP, PHONE = (1280, 800), (375, 740)
 
 @contextmanager
 def chromium(require=lambda found, name: found, webcam=None):
-    """`webcam` is a file of JPEGs in a row, which is read each time that the camera starts."""
+    """`webcam` is a .mjpeg or .y4m file, which is read each time that the camera starts."""
     options = webdriver.ChromeOptions()
     options.binary_location = require(shutil.which("chromium"), "chromium")
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
@@ -64,9 +65,11 @@ class Page:
         return eventually(lambda: self.each(f"{selector}:not(:disabled)", "e"))[0]
 
     def click(self, selector):
-        element = self.find(selector)
-        self.run("arguments[0].scrollIntoView({block: 'center'})", element)
-        element.click()
+        while True:
+            with suppress(StaleElementReferenceException):  # It was redrawn before the click.
+                element = self.find(selector)
+                self.run("arguments[0].scrollIntoView({block: 'center'})", element)
+                return element.click()
 
     def choose(self, selector, value):
         Select(self.find(selector)).select_by_value(value)

@@ -40,7 +40,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 @pytest.fixture(scope="module")
 def webcam(tmp_path_factory):
-    (file := tmp_path_factory.mktemp("webcam") / "film.mjpeg").write_bytes(film("open", 0))
+    (file := tmp_path_factory.mktemp("webcam") / "film.y4m").write_bytes(film("open", 0))
     return file
 
 
@@ -62,7 +62,7 @@ def no_server():
 
 
 def film(look, seed):
-    """A gate in front of scenery that differs with the seed."""
+    """A gate in front of scenery that differs with the seed. A low rate spares the processor."""
     rng = np.random.default_rng(seed)
     scenery = Picture.fromarray(rng.integers(90, 200, (6, 8), np.uint8)).resize((320, 240))
     pen = ImageDraw.Draw(picture := scenery.convert("RGB"))
@@ -71,7 +71,8 @@ def film(look, seed):
     for y in range(60, 200, 40) if look == "covered" else ():
         pen.ellipse((80, y, 240, y + 30), BLUE)
     noisy = (np.asarray(picture) + rng.normal(0, 3, (240, 320, 3)) for _ in range(6))
-    return b"".join(encoded(frame.clip(0, 255).astype(np.uint8)) for frame in noisy)
+    frames = (cv2.cvtColor(f.clip(0, 255).astype(np.uint8), cv2.COLOR_RGB2YUV_I420) for f in noisy)
+    return b"FRAME\n".join([b"YUV4MPEG2 W320 H240 F6:1 Ip A1:1 C420jpeg\n", *map(bytes, frames)])
 
 
 def labels_in(folder):
