@@ -1,88 +1,144 @@
-"""Installs a wheel and a git URL into clean environments, and runs the main job outside the clone.
+"""Installs each extra from a wheel and from a git URL, and runs what it promises outside the clone.
 
-It also resolves the Pi's extras for aarch64. It installs what is committed, with uv from `.venv`.
+It also resolves the Pi's extras for aarch64. It installs what is committed, with this Python's uv.
 """
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 from harness import HERE, PLAIN_ENVIRONMENT, real_data
 
 ROOT = HERE.parent
-UV = ROOT / ".venv/bin/uv"
-QUICK = ("--set=image_size=32", "--set=epochs=1", "--trials=2", "--home=home")
+UV = (sys.executable, "-m", "uv")
+PHOTOS, VIDEO = (real_data(name).absolute() for name in ("photos/beans/given", "no_mask.mkv"))
+PHOTO = min(PHOTOS.glob("*/*"))
+ENVIRONMENT = PLAIN_ENVIRONMENT | {"PYTHONPATH": "", "GPIOZERO_PIN_FACTORY": "mock"}
+ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)  # Each start would compile TensorFlow again.
+FREE_PORT = "--listen=127.0.0.1:0"
+QUICK = ("--set=image_size=32", "--set=epochs=1", "--trials=2")
+BENCHMARK = ("compare", "--benchmark=nasbench201/cifar10", "--method=pso", "--runs=1", "--trials=5")
+CAMERAS = f"[cameras.c]\nsource = '{PHOTO}'\n[cameras.c.views.v]\nmodel = 'm.onnx'\n"
 
 
-def run(*command: object, folder: Path) -> str:
+def run(*command: object, lacks: str = "") -> str:
+    """A command that `lacks` an extra must end in one line that says how to install it."""
     words = list(map(str, command))
-    done = subprocess.run(words, cwd=folder, env=PLAIN_ENVIRONMENT, capture_output=True, text=True)
-    if done.returncode:
+    done = subprocess.run(words, env=ENVIRONMENT, capture_output=True, text=True)
+    advice = f"needs the [{lacks}] extra: run pip install 'swarmlens[{lacks}] @ "
+    is_advised = advice in done.stderr.rstrip().rpartition("\n")[2]
+    if not (is_advised and "Traceback" not in done.stderr if lacks else done.returncode == 0):
         sys.exit(f"{words} failed:\n{done.stderr}")
     return done.stdout
 
 
-def install(folder: Path, name: str, requirement: str) -> Path:
-    run(sys.executable, "-m", "venv", "--without-pip", name, folder=folder)
-    python = folder / name / "bin/python"
-    run(UV, "pip", "install", "--compile-bytecode", "--python", python, requirement, folder=folder)
-    return python.parent
+def install(extra: str, source: str, never: str = "torch") -> Path:
+    """Returns the command `swarmlens` of a new environment, which must not hold `never`."""
+    folder = Path(extra or "base").absolute()
+    run(*UV, "venv", "--python", sys.executable, folder)
+    run(*UV, "pip", "install", "--python", folder, f"swarmlens[{extra}] @ {source}")
+    assert not list(folder.glob(f"lib/*/site-packages/{never}"))
+    print(f"  [{extra}]", flush=True)
+    return folder / "bin/swarmlens"
 
 
-def main_job(folder: Path, source: str) -> None:
-    searching = install(folder, "search", f"swarmlens[search] @ {source}")
-    serving = install(folder, "serve", f"swarmlens[serve] @ {source}")
-    client = install(folder, "client", f"swarmlens[pi] @ {source}") / "swarmlens"
-    assert not list(serving.parent.glob("lib/*/site-packages/tensorflow"))
-    assert not list(client.parents[1].glob("lib/*/site-packages/numpy"))
-
-    data = real_data("maskedface").absolute()
-    arguments = ("search", data, "--faces", *QUICK, "--out=m.onnx", "--json")
-    search = json.loads(run(searching / "swarmlens", *arguments, folder=folder))
-    command = [serving / "swarmlens-inference-server", "m.onnx", "--listen=127.0.0.1:0"]
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as server:
+@contextmanager
+def listening(*command: object, words: str = "listening on"):
+    """Runs a server, and gives the loopback address in its line with these words."""
+    pipes = {"stderr": subprocess.PIPE, "text": True, "env": ENVIRONMENT}
+    with subprocess.Popen(list(map(str, command)), **pipes) as server:
         try:
-            address = next(line for line in server.stderr or () if "listening" in line).split()[-1]
-            arguments = ("evaluate", data, "--server", address, "--test-of", search["name"])
-            served = json.loads(run(client, *arguments, "--home=home", "--json", folder=folder))
+            line = next(line for line in server.stderr if words in line)
+            yield re.search(r"\S*127\.0\.0\.1:\d+(/\S+)?", line)[0]
         finally:
             server.terminate()
-    print(f"  {served['same_as_search']} of {served['images']} served predictions are the search's")
 
-    shutil.copy(ROOT / "examples/firefly.py", folder)
-    run(searching / "swarmlens-check-method", "firefly.py:Firefly", folder=folder)
-    arguments = ("compare", data, "--faces", "--method=firefly.py:Firefly", "--runs=1", *QUICK)
-    compared = json.loads(run(searching / "swarmlens", *arguments, "--json", folder=folder))
-    print(f"  compared {[row['method'] for row in compared['tables']['summary']]}", flush=True)
 
-    shutil.copy(ROOT / "examples/separable.py", folder)
-    own = ("--space=separable.py:Separable", *QUICK)
-    run(searching / "swarmlens-check-space", "separable.py:Separable", folder=folder)
-    run(searching / "swarmlens", "search", data, *own, folder=folder)
-    arguments = ("compare", data, "--method=guided", "--runs=1", "--out=own.tex", *own)
-    run(searching / "swarmlens", *arguments, folder=folder)
-    run("pdflatex", "-interaction=nonstopmode", "own.tex", folder=folder)
-    print("  searched and compared a space of the user's own, and compiled its tables", flush=True)
+def camera_users_job(source: str) -> None:
+    searching = install("search", source)
+    with listening(f"{searching}-search-server", FREE_PORT, "--home=home") as server:
+        options = ("--trials=2", "--test-share=0.2", "--out=m.onnx", "--name=first")
+        run(searching, "search", PHOTOS, *options, "--server", server)
+        run(searching, *BENCHMARK, "--server", server, lacks="benchmarks")
+        use_the_model(source, server)
+
+
+def use_the_model(source: str, search_server: str) -> None:
+    serving, base = install("serve", source, never="tensorflow"), install("", source, never="numpy")
+    studio = (serving, "studio", "--no-browser")
+    with listening(*studio, "--server", search_server, words="studio: ") as page:
+        assert "swarmlens studio" in run("curl", "--silent", "--noproxy", "*", page)
+    run(*studio, "--home=empty", lacks="search")
+    Path("cameras.toml").write_text(CAMERAS)
+    run(serving, "run", "cameras.toml", "--home=home")
+    run(serving, "pair", "--keys=keys", "--address=127.0.0.1")
+    with listening(f"{serving}-inference-server", "m.onnx", FREE_PORT) as address:
+        server, tested = (
+            ("--server", address),
+            ("--test-of=first", "--search-server", search_server),
+        )
+        served = json.loads(run(base, "evaluate", PHOTOS, *server, *tested, "--json"))
+        assert served["same_as_search"] == served["images"]
+        colours = [f"--light={folder.name}=green" for folder in PHOTOS.iterdir()]
+        lights = ("pi", "--source", PHOTO, *colours, *server)
+        run(base, "classify", PHOTO, *server)
+        run(base, *lights, lacks="pi")
+        run(base, "camera", VIDEO, *server, lacks="camera")
+        run(base, "search", PHOTOS, "--home=empty", lacks="search")
+        run(f"{base}-inference-server", FREE_PORT, lacks="serve")
+        run(install("pi", source, never="numpy"), *lights)
+        watching = install("camera", source, never="onnxruntime")
+        run(watching, "camera", VIDEO, "--frames=5", *server)
+        run(watching, "run", "cameras.toml", "--home=home", lacks="serve")
+
+
+def researchers_job(source: str) -> None:
+    swarmlens = install("benchmarks", source)
+    for example in ("firefly.py", "separable.py"):
+        shutil.copy(ROOT / "examples" / example, ".")
+    run(f"{swarmlens}-check-method", "firefly.py:Firefly")
+    run(swarmlens, *BENCHMARK, "--home=study")
+    run(f"{swarmlens}-check-space", "separable.py:Separable")
+    own = ("--method=firefly.py:Firefly", "--space=separable.py:Separable", "--runs=1")
+    run(swarmlens, "compare", PHOTOS, *own, *QUICK, "--out=own.tex", "--home=study")
+    run("pdflatex", "-interaction=nonstopmode", "own.tex")
+
+
+def cluster_job(source: str) -> None:
+    swarmlens = install("cluster", source)
+    dask, quiet = swarmlens.with_name("dask"), ("--host=127.0.0.1", "--no-dashboard")
+    quiet += ("--dashboard-address=127.0.0.1:0",)
+    run(swarmlens.with_name("python"), "-c", "import psycopg")
+    server = (f"{swarmlens}-search-server", FREE_PORT, "--home=on-dask", "--dask")
+    with (
+        listening(dask, "scheduler", "--port=0", *quiet, words="Scheduler at:") as scheduler,
+        listening(dask, "worker", scheduler, "--no-nanny", *quiet, words="Registered to:"),
+        listening(*server, scheduler) as address,
+    ):
+        run(swarmlens, "search", PHOTOS, *QUICK, "--server", address)
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
-        scratch = Path(name)
-        run("git", "clone", "--quiet", ROOT, "clone", folder=scratch)
-        run(UV, "build", "--wheel", "--python", sys.executable, folder=scratch / "clone")
-        wheel = next(scratch.glob("clone/dist/*.whl"))
-        for kind, source in (("wheel", wheel.as_uri()), ("git", f"git+{ROOT.as_uri()}")):
-            print(kind)
-            (scratch / kind).mkdir()
-            main_job(scratch / kind, source)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, chdir(scratch):
+        run("git", "clone", "--quiet", ROOT, clone := Path("clone").absolute())
+        run(*UV, "build", "--wheel", "--python", sys.executable, clone)
+        sources = {"wheel": next(clone.glob("dist/*.whl")).as_uri(), "git": f"git+{clone.as_uri()}"}
+        for kind, source in sources.items():
+            print(kind, flush=True)
+            Path(kind).mkdir()
+            with chdir(kind):
+                for job in (camera_users_job, researchers_job, cluster_job):
+                    job(source)
         for extra in ("pi", "camera", "serve"):
             pins = run(
-                *(UV, "pip", "compile", "pyproject.toml", "--extra", extra, "--only-binary=:all:"),
+                *(*UV, "pip", "compile", clone / "pyproject.toml", "--extra", extra),
                 *("--python-platform=aarch64-manylinux_2_36", "--python-version=3.11"),
-                folder=scratch / "clone",
+                "--only-binary=:all:",
             )
             print(f"[{extra}] resolves to {pins.count('==')} wheels for aarch64")
 
