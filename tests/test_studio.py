@@ -34,7 +34,7 @@ from swarmlens.system.opencv import cv2
 from swarmlens_core.model_file import with_metadata
 from swarmlens_core.pictures import Picture as Decoded
 
-QUICK = SearchSpec(space="pretrained", trials=1, settings={"image_size": "160"})
+QUICK = SearchSpec(space="pretrained", trials=1, settings={"networks": "mobilenetv3-large@160"})
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
