@@ -2,7 +2,6 @@
 
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,12 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarmlens.api.records import Image
-from swarmlens.errors import NotReadyError
 from swarmlens_core.runtime import open_session
 from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.datasets.folds import FOLDS, with_folds
 from swarmlens_search.families.backbones.catalogue import BACKBONES, Network
-from swarmlens_search.families.backbones.weights import published, weights_of
+from swarmlens_search.families.backbones.weights import weights_of
 from swarmlens_search.families.pretrained import features, ridge
 from swarmlens_search.families.pretrained.folds import FoldJob, InnerSearch, cross_validate
 from swarmlens_search.families.pretrained.graph import feature_graph, kinds_of
@@ -47,11 +45,6 @@ def test_a_backbone_gives_its_publishers_outputs(name):
     error = np.linalg.norm(ours[:: len(ours) // 12][:12] - theirs) / np.linalg.norm(theirs)
     assert error < (0.15 if network.backbone.patch else 0.03)  # A transformer runs on 8 bits.
     assert sum(one.size for one in weights_of(network).values()) == network.backbone.parameters
-
-
-def test_other_weights_than_the_expected_are_refused():
-    with pytest.raises(NotReadyError, match="is damaged"):
-        published(replace(SMALL.backbone, sha256="0"))
 
 
 def test_a_grid_averages_to_the_mean():

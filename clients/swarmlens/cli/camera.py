@@ -9,10 +9,10 @@ import typer
 
 from swarmlens.api.limits import INFERENCE_ADDRESS, PREVIEW_PORT
 from swarmlens.cli import options
-from swarmlens.cli.inputs import require_writable
 from swarmlens.cli.running import stop_on_signals
 from swarmlens.errors import InvalidInputError
 from swarmlens.system.extras import require_extra
+from swarmlens.system.files import require_writable
 
 OutputVideo = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write a video with the boxes and labels.")

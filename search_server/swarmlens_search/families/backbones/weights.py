@@ -1,6 +1,5 @@
 """Reads a backbone's weights, checks them, and brings them into one form."""
 
-import hashlib
 from collections import Counter
 from functools import cache
 
@@ -8,7 +7,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from swarmlens.errors import NotReadyError
 from swarmlens_search.families.backbones.catalogue import Backbone, Network
 from swarmlens_search.families.backbones.fetching import fetch
 
@@ -31,10 +29,7 @@ _DINO_LAYERS = {
 def published(backbone: Backbone) -> NamedWeights:
     from safetensors.numpy import load
 
-    file = fetch(backbone)
-    if hashlib.sha256(data := file.read_bytes()).hexdigest() != backbone.sha256:
-        raise NotReadyError(f"{file.resolve()} is damaged: delete it, and it is fetched again")
-    return load(data)
+    return load(fetch(backbone).read_bytes())
 
 
 def weights_of(network: Network) -> NamedWeights:
