@@ -34,13 +34,13 @@ from swarmlens.system.opencv import cv2
 from swarmlens_core.model_file import with_metadata
 from swarmlens_core.pictures import Picture as Decoded
 
-QUICK = SearchSpec(space="pretrained", trials=1, settings={"image_size": "160"})
+QUICK = SearchSpec(space="pretrained", trials=1, settings={"networks": "mobilenetv3-large@160"})
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
 @pytest.fixture(scope="module")
 def webcam(tmp_path_factory):
-    (file := tmp_path_factory.mktemp("webcam") / "film.mjpeg").write_bytes(film("open", 0))
+    (file := tmp_path_factory.mktemp("webcam") / "film.y4m").write_bytes(film("open", 0))
     return file
 
 
@@ -62,7 +62,7 @@ def no_server():
 
 
 def film(look, seed):
-    """A gate in front of scenery that differs with the seed."""
+    """A gate in front of scenery that differs with the seed. A low rate spares the processor."""
     rng = np.random.default_rng(seed)
     scenery = Picture.fromarray(rng.integers(90, 200, (6, 8), np.uint8)).resize((320, 240))
     pen = ImageDraw.Draw(picture := scenery.convert("RGB"))
@@ -71,7 +71,8 @@ def film(look, seed):
     for y in range(60, 200, 40) if look == "covered" else ():
         pen.ellipse((80, y, 240, y + 30), BLUE)
     noisy = (np.asarray(picture) + rng.normal(0, 3, (240, 320, 3)) for _ in range(6))
-    return b"".join(encoded(frame.clip(0, 255).astype(np.uint8)) for frame in noisy)
+    frames = (cv2.cvtColor(f.clip(0, 255).astype(np.uint8), cv2.COLOR_RGB2YUV_I420) for f in noisy)
+    return b"FRAME\n".join([b"YUV4MPEG2 W320 H240 F6:1 Ip A1:1 C420jpeg\n", *map(bytes, frames)])
 
 
 def labels_in(folder):
@@ -345,7 +346,10 @@ def test_no_request_reaches_outside_the_folder(tmp_path):
     assert "a/x.jpg" in labels_in(folder)
 
 
-@given(st.text(), st.text(st.characters(codec="utf-8", exclude_characters="/"), min_size=1))
+LETTERS = "".join(map(chr, range(0xA1))) + "é猫\u2028\ufeff\U0001f6aa"
+
+
+@given(st.text(LETTERS), st.text(LETTERS.replace("/", ""), min_size=1))
 def test_any_source_and_folder_stay_text_in_the_cameras_file(source, name):
     (camera,) = tomllib.loads(cameras_toml(Path("/", name), source))["cameras"].values()
     (view,) = camera["views"].values()

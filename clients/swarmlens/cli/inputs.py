@@ -1,23 +1,18 @@
 """Turns options into what commands work with: files to write, and clients."""
 
-import os
+from collections.abc import Callable
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from swarmlens.cli import options
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.files import require_writable
 
 if TYPE_CHECKING:
     from swarmlens.api.search_client import SearchClient
 
 _REPORT_FORMATS = ("html", "json", "csv", "tex", "pdf", "svg", "zip")
-
-
-def require_writable(file: Path) -> None:
-    """Fails before the work, not after it."""
-    if file.is_dir():
-        raise InvalidInputError(f"{file} is a folder: name a file")
-    if not file.parent.is_dir() or not os.access(file.parent, os.W_OK):
-        raise InvalidInputError(f"{file} cannot be written: {file.parent} is no writable folder")
 
 
 def report_format(file: Path) -> str:
@@ -28,7 +23,11 @@ def report_format(file: Path) -> str:
     return form
 
 
-def search_client(server: str | None, home: Path | None, connection: Path | None) -> "SearchClient":
+def search_client(
+    server: options.SearchServer = None,
+    home: options.HomeFolder = None,
+    connection: options.ConnectionFile = None,
+) -> "SearchClient":
     from swarmlens.api.search_client import SearchClient
 
     if not (server or connection):
@@ -36,3 +35,17 @@ def search_client(server: str | None, home: Path | None, connection: Path | None
     if home:
         raise InvalidInputError("give either a search server or --home, not both")
     return SearchClient(server, connection=connection)
+
+
+def with_client(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options of `search_client`, and that client as its first argument."""
+    _, *own = signature(command).parameters.values()
+    shared = signature(search_client).parameters
+
+    def run(**given: Any) -> None:
+        with search_client(*map(given.pop, shared)) as client:
+            command(client, **given)
+
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__dict__["__signature__"] = Signature([*own, *shared.values()])
+    return run
