@@ -197,11 +197,14 @@ class SearchSpec(_message.Message):
     faces: _builtins.bool
     """Train on the largest face of each image."""
     method: _builtins.str
-    """`ladder` (the default), `pso`, `gwo`, `woa`, `bat`, `bees`, `bayes`, `bayes-bees`, `taguchi`,
-    `tpe`, `random`, or one that the operator has installed. Outside `compact`, the default is `pso`.
+    """`auto` (the default), `ladder`, `distil`, `guided`, `pso`, `gwo`, `woa`, `bat`, `bees`, `bayes`,
+    `bayes-bees`, `taguchi`, `tpe`, `random`, or another of docs/methods.md or of the operator's.
+    A space that is named has its own default: `ladder` on `compact`, and `pso` on the papers'.
     """
     space: _builtins.str
-    """`compact` (the default), `pretrained`, `conv-dense` or `sections`."""
+    """`pretrained`, `fine-tuned`, `compact`, `conv-dense`, `sections`, or one of the operator's.
+    If it is empty, the method chooses.
+    """
     preset: _builtins.str
     """`masks`, `mask-paper` or `bees-paper`."""
     time_limit_seconds: _builtins.float

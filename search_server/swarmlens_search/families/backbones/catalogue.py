@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 _IMAGENET_TERMS = (
-    "was trained on ImageNet, whose terms allow only non-commercial use, and its publisher says "
-    "to assume that they apply"
+    "trained on ImageNet, whose terms allow only non-commercial use, and the publisher says to "
+    "assume that they apply"
 )
 # An input is never enlarged in the cache of decoded images, but in the graph.
 _INPUT_SIDES = (32, 48, 64, 96, 128, 160, 224, 320)
@@ -33,11 +33,6 @@ class Backbone:
     means: tuple[float, ...] = (0.485, 0.456, 0.406)
     spreads: tuple[float, ...] = (0.229, 0.224, 0.225)
     saw_imagenet_labels: bool = True
-
-    @property
-    def terms(self) -> str:
-        more = f", but {_IMAGENET_TERMS}" * self.saw_imagenet_labels
-        return f"{self.repository} is under Apache-2.0{more}."
 
 
 BACKBONES = {
@@ -130,7 +125,16 @@ class Network(NamedTuple):
 
 
 def terms_of(networks: Iterable[Network]) -> str:
-    return " ".join(dict.fromkeys(network.backbone.terms for network in networks))
+    backbones = dict.fromkeys(network.backbone for network in networks)
+    sentences = []
+    for saw_imagenet in (True, False):
+        if names := [
+            one.repository for one in backbones if one.saw_imagenet_labels == saw_imagenet
+        ]:
+            verb, past = ("is", "was") if len(names) == 1 else ("are", "were")
+            more = f", but {past} {_IMAGENET_TERMS}" * saw_imagenet
+            sentences.append(f"{' and '.join(names)} {verb} under Apache-2.0{more}.")
+    return " ".join(sentences)
 
 
 def input_side(largest_input: tuple[int, int], most: int) -> int:

@@ -6,7 +6,13 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from swarmlens_search.families.backbones.catalogue import BACKBONES, Backbone, Network, input_side
+from swarmlens_search.families.backbones.catalogue import (
+    BACKBONES,
+    Backbone,
+    Network,
+    input_side,
+    terms_of,
+)
 from swarmlens_search.families.bounds import Bounds, Interval, between, gene_of, pick, within
 from swarmlens_search.families.factors import FactorSpace
 from swarmlens_search.families.space import Candidate, Shape
@@ -37,7 +43,7 @@ class FineTuned(Candidate):
 
     @property
     def terms(self) -> str:
-        return self.network.backbone.terms
+        return terms_of([self.network])
 
     @property
     def rates(self) -> list[float]:

@@ -12,6 +12,8 @@ _HOPELESS = 1.3
 # Features may take this share of the time, and less where trained networks need the most of it.
 _SHARE_OF_TIME, _SHARE_OF_TIME_WITH_MUCH_DATA, _SHARE_OF_TIME_FOR_TESTING = 0.45, 0.04, 0.4
 _MOST_SAMPLED, _LEAST_SAMPLED = 600, 300
+# With fewer images in a class, frozen networks are likely to win, however many classes there are.
+_MANY_IN_A_CLASS = 50
 # Trials and folds may take this share, at about this cost for each point on 200 images.
 _SHARE_OF_TIME_FOR_POINTS, _SECONDS_OF_A_POINT = 0.35, 0.04
 
@@ -38,7 +40,9 @@ async def fit_budget(
     """It takes the first body that fits. Choosing among them on few images does worse."""
     forecast, data = context.forecast, context.data
     images = min(MOST_IMAGES, len(data.train) + len(data.validation))
+    has_full_classes = len(data.train) >= _MANY_IN_A_CLASS * len(data.labels)
     has_much_data = has_rivals and data.folds is None and images > 2 * _MOST_SAMPLED
+    has_much_data &= has_full_classes
     left = forecast.seconds_left() or math.inf
     share = _SHARE_OF_TIME_WITH_MUCH_DATA if has_much_data else _SHARE_OF_TIME
     for_features, for_tests = (
