@@ -8,7 +8,8 @@ from swarmlens_search.evaluators.forecast import Forecast
 
 # Swarms drift to longer training than the space's average, and workers idle between generations.
 _HEADROOM = 1.3
-_MOST_FOR_FINALS = 0.35
+# The finals get the larger share if not even the shortest trials would all fit.
+_MOST_FOR_FINALS, _MOST_FOR_FINALS_IF_TIGHT = 0.35, 0.5
 _SHORTEST_TRIAL = 0.2  # of the least effort; a trial stopped there still beats no model
 
 
@@ -35,5 +36,6 @@ def fit_schedule(
     if least == wanted_effort or effort_within(seconds) >= wanted_effort:
         return Schedule(wanted_effort)
     spare = max(0.0, seconds - stages * typical.seconds(least))
-    final_seconds = min(_MOST_FOR_FINALS * seconds, typical.most_seconds, spare)
+    share = _MOST_FOR_FINALS_IF_TIGHT if effort_within(seconds) < least else _MOST_FOR_FINALS
+    final_seconds = min(share * seconds, typical.most_seconds, spare)
     return Schedule(max(least, effort_within(seconds - final_seconds)), final_seconds)
