@@ -5,6 +5,7 @@ import math
 import os
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -15,7 +16,9 @@ from services import Cluster
 from swarmlens import SearchClient, SearchState
 from swarmlens.errors import UnavailableError
 from swarmlens.launch import ServerProcess
+from swarmlens_search.families.pretrained.folds import FoldJob, InnerSearch
 from swarmlens_search.workers.cluster import DaskExecutor
+from swarmlens_search.workers.cluster_member import with_clock_moved
 from swarmlens_search.workers.executor import WorkerLostError
 from swarmlens_search.workers.local import LocalExecutor
 
@@ -133,6 +136,25 @@ def test_jobs_run_again_when_a_lost_scheduler_is_back(tmp_path):
         cluster.add_worker()
         assert runner.run(executor.run(abs, -3, 200)) == 3
         runner.run(executor.close())
+
+
+def test_the_deadline_of_a_search_inside_folds_travels_as_the_time_left():
+    job = FoldJob(None, None, (1,), InnerSearch(None, None, 1, 1, 0, stop_at=1005.0))
+    assert with_clock_moved(with_clock_moved(job, -1000), 20).search.stop_at == 25
+
+
+def test_jobs_that_read_features_keep_to_a_member_until_it_is_full(tmp_path):
+    async def placed():
+        executor, addresses = DaskExecutor("", None, tmp_path), []
+        executor._watching.cancel()
+        executor._threads = {"a": 2, "b": 2}
+        job = SimpleNamespace(data=SimpleNamespace(decoding="photos"))
+        for _ in range(3):
+            addresses.append(executor._member_for(job))
+            executor._busy[addresses[-1]] += 1
+        return addresses
+
+    assert asyncio.run(placed()) == ["a", "a", "b"]
 
 
 def test_a_bad_scheduler_address_is_named(tmp_path):

@@ -17,7 +17,14 @@ from swarmlens.api.limits import MIB
 from swarmlens.errors import UnavailableError
 from swarmlens_search.datasets.decoded import DecodingKey
 from swarmlens_search.workers import cluster_member as member
-from swarmlens_search.workers.executor import Executor, J, R, WorkerLostError, threads_of
+from swarmlens_search.workers.executor import (
+    Executor,
+    J,
+    R,
+    WorkerLostError,
+    needs_tensorflow,
+    threads_of,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -44,6 +51,8 @@ class DaskExecutor(Executor):
         self._gone: dict[str, asyncio.Event] = {}
         self._has_members = asyncio.Event()
         self._decodings: dict[str, set[DecodingKey]] = defaultdict(set)
+        # The members of each decoding are the keys of a dictionary, which keeps their order.
+        self._with_features: dict[DecodingKey, dict[str, None]] = defaultdict(dict)
         self._sending: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._uplink = asyncio.Semaphore(_MEMBERS_SENT_TO_AT_ONCE)
         self._watching = asyncio.create_task(self._watch_members())
@@ -59,7 +68,7 @@ class DaskExecutor(Executor):
     async def run(self, function: Callable[[J], R], job: J, seconds: float) -> R:
         while not self._threads:
             await self._has_members.wait()
-        address = max(self._threads, key=lambda one: self._threads[one] - self._busy[one])
+        address = self._member_for(job)
         self._busy[address] += threads_of(job)
         gone = asyncio.create_task(self._gone[address].wait())
         running = asyncio.create_task(self._run_on(address, function, job, seconds))
@@ -83,6 +92,19 @@ class DaskExecutor(Executor):
         for task in (self._watching, *self._admitting.values()):
             task.cancel()
         await self._client.close()
+
+    def _member_for(self, job: object) -> str:
+        """Each member computes its own features, so the jobs that read them keep to few members."""
+        free = {
+            address: threads - self._busy[address] for address, threads in self._threads.items()
+        }
+        freest = max(free, key=free.__getitem__)
+        if needs_tensorflow(job) or not (data := getattr(job, "data", None)):
+            return freest
+        used = self._with_features[data.decoding]
+        address = next((one for one in used if free.get(one, 0) > 0), freest)
+        used[address] = None
+        return address
 
     async def _run_on(self, address: str, function: Callable[[J], R], job: J, seconds: float) -> R:
         try:

@@ -16,6 +16,7 @@ from distributed.worker_state_machine import SecedeEvent
 
 from swarmlens.errors import NotReadyError
 from swarmlens_search.datasets.decoded import DecodingKey
+from swarmlens_search.families.pretrained.folds import FoldJob
 from swarmlens_search.families.worker_jobs import TrainJob
 from swarmlens_search.workers.local import LocalExecutor
 
@@ -57,6 +58,8 @@ def with_clock_moved(job: J, seconds: float) -> J:
     """Machines do not share a monotonic clock, so a deadline travels as the time left."""
     if isinstance(job, TrainJob) and job.stop_at is not None:
         return replace(job, stop_at=job.stop_at + seconds)
+    if isinstance(job, FoldJob) and job.search and job.search.stop_at is not None:
+        return replace(job, search=replace(job.search, stop_at=job.search.stop_at + seconds))
     return job
 
 
