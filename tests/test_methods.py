@@ -2,6 +2,9 @@
 
 import gc
 import math
+import pickle
+import subprocess
+import sys
 import threading
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,7 +23,7 @@ from swarmlens_search.methods.method import Axis, Problem
 from swarmlens_search.methods.optuna_samplers import Tpe
 from swarmlens_search.methods.surrogate import Surrogate, expected_improvement
 
-EXAMPLE = f"{Path(__file__).parents[1]}/examples/firefly.py:Firefly"
+FIREFLY = Path(__file__).parents[1] / "examples/firefly.py"
 
 
 def rosenbrock(x):
@@ -34,13 +37,35 @@ def make(name, dimensions, seed=0, **settings):
 
 
 @pytest.mark.parametrize("check", conformance.CHECKS)
-@pytest.mark.parametrize("name", [*METHODS, EXAMPLE])
+@pytest.mark.parametrize("name", [*METHODS, f"{FIREFLY}:Firefly"])
 def test_conformance(name, check):
     if name == "optuna-gp" and not find_spec("torch"):
         with pytest.raises(SwarmlensError, match=r"pip install '.\[optuna-gp\]'"):
             check(METHODS[name])
         return
     check(MethodCatalogue(any_file=True).get(name))
+
+
+def test_a_method_from_a_file_reaches_a_worker_that_lacks_the_file(tmp_path):
+    (file := tmp_path / "mine.py").write_text(FIREFLY.read_text())
+    sent = pickle.dumps(MethodCatalogue(any_file=True).get(f"{file}:Firefly"))
+    file.unlink()
+    script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).Settings().jitter)"
+    assert subprocess.check_output([sys.executable, "-c", script], input=sent) == b"0.3\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("class Firefly", "class FireFly", "has no class Firefly"),
+        ("import numpy", "import numbpy", "ModuleNotFoundError in line 7: No module"),
+        ("= points, errors", "= points", "Firefly.tell failed: ValueError in line 35: too many"),
+    ],
+)
+def test_a_fault_in_a_methods_file_is_placed(tmp_path, old, new, message):
+    (file := tmp_path / "mine.py").write_text(FIREFLY.read_text().replace(old, new))
+    with pytest.raises(SwarmlensError, match=message):
+        conformance.check_method(f"{file}:Firefly")
 
 
 class Outside(METHODS["random"]):
@@ -87,8 +112,9 @@ def test_a_swarm_of_any_size_stays_in_the_cube(name, dimensions, agents, errors)
     [
         *((name, 14, 110, 20) for name in ("pso", "gwo", "woa", "bat")),
         ("bees", 4, 260, 20),
-        ("bayes", 4, 30, 20),
-        *((name, 14, 110, 6) for name in ("tpe", "guided", "evolution", "cma-es")),
+        ("bayes", 4, 30, 7),
+        *((name, 14, 110, 6) for name in ("guided", "evolution", "cma-es")),
+        ("tpe", 5, 60, 6),
         ("de", 6, 110, 10),
     ],
 )

@@ -1,4 +1,4 @@
-"""Spaces that users declare in a file."""
+"""Spaces and methods that users declare in a file."""
 
 import json
 import shutil
@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samples import failure, json_lines
+from samples import failure, json_lines, run
 from swarmlens import SearchClient, SearchSpec, Trial, errors
 from swarmlens.api.conversion import to_plain
 from swarmlens_search.class_files import ClassFile
@@ -24,6 +24,7 @@ from swarmlens_search.methods.method import Axis
 from swarmlens_search.plans.catalogue import PlanCatalogue
 
 EXAMPLE = Path(__file__).parents[1] / "examples/separable.py"
+FIREFLY = EXAMPLE.with_name("firefly.py")
 SMALL = """
 import keras
 import numpy as np
@@ -118,7 +119,7 @@ def test_the_checks_pass_a_good_space_whose_penalties_count():
     ("check", "built", "message"),
     [
         (0, "image", "pool or flatten"),
-        (0, POOLED.format("dilation_rate=1 + 9 * int(values['l2'])"), "failed with l2 1.0"),
+        (0, POOLED.format("dilation_rate=1 + 9 * int(values['l2'])"), "l2 1.0.* in line 12"),
         (
             1,
             POOLED.format(
@@ -135,22 +136,38 @@ def test_each_check_catches_its_fault(check, built, message):
         conformance.CHECKS[check](space_of(small(built=built)))
 
 
-def test_the_example_is_compared_at_home_and_its_reports_outlast_the_file(
-    stripes, search_server, tmp_path
-):
-    file = shutil.copy(EXAMPLE, tmp_path / "My space.py")
-    command = ("compare", stripes, "--space=My space.py:Separable", "--method=guided,agents=1")
-    command += ("--runs=1", "--trials=1", "--name=own", "--set=image_size=12", "--set=blocks=1")
-    command += ("--set=epochs=80",)
-    assert "runs no file" in failure(*command, "--server", search_server.address, cwd=tmp_path)
-    with SearchClient.at_home(tmp_path / "home") as client:
-        (result,) = json_lines(*command, "--home=home", cwd=tmp_path)
-        search = client.get_search("own-0")
-        assert search.spec.settings["agents"] == "1"
-        assert result["tables"]["summary"][0]["mean"] == search.test.balanced_accuracy > 0.9
-        assert "told the balanced accuracy" in result["notes"]["Methods and data"][0]
+@pytest.mark.parametrize("option", [f"--space={EXAMPLE}:Separable", f"--method={FIREFLY}:Firefly"])
+def test_a_shared_server_runs_no_file(stripes, search_server, option):
+    server = ("--server", search_server.address)
+    assert "runs no file" in failure("compare", stripes, "--method=pso", option, *server)
 
-        file.write_text(EXAMPLE.read_text() + "# changed\n")
+
+def test_both_examples_are_compared_at_home_and_the_reports_outlast_their_files(stripes, tmp_path):
+    space_file = shutil.copy(EXAMPLE, tmp_path / "My space.py")
+    method_file = shutil.copy(FIREFLY, tmp_path / "mine.py")
+    command = ("compare", stripes, "--space=My space.py:Separable", "--runs=1", "--trials=1")
+    command += ("--method=mine.py:Firefly,agents=1", "--name=own", "--home=home")
+    command += ("--set=image_size=12", "--set=blocks=1", "--set=epochs=80")
+    with SearchClient.at_home(tmp_path / "home") as client:
+        (estimate,) = json_lines(*command, "--estimate", cwd=tmp_path)
+        assert estimate["estimated_seconds"] > 0
+        assert client.comparisons.all() == []
+        assert not list(tmp_path.glob("home/searches/*"))
+
+        (result,) = json_lines(*command, cwd=tmp_path)
+        search, summary = client.get_search("own-0"), result["tables"]["summary"]
+        assert search.spec.settings["agents"] == "1"
+        assert [row["method"] for row in summary] == ["firefly(agents=1)", "random"]
+        assert summary[0]["mean"] == search.test.balanced_accuracy > 0.9
+        assert "told the balanced accuracy" in result["notes"]["Methods and data"][0]
+        assert "firefly(agents=1) v. random" in run("list", "--home=home", cwd=tmp_path).stdout
+        assert "firefly" in (tmp_path / "own.html").read_text()
+
+        again = client.comparisons.create(client.comparisons.get("own").spec)
+        method_file.write_text(FIREFLY.read_text() + "# changed\n")
+        with pytest.raises(errors.SwarmlensError, match="method's file has changed"):
+            client.comparisons.wait(again.name)
+        space_file.write_text(EXAMPLE.read_text() + "# changed\n")
         assert b"the layers of Separable, blocks 1" in client.report("own-0", "json")
-        with pytest.raises(errors.SwarmlensError, match="file has changed"):
+        with pytest.raises(errors.SwarmlensError, match="space's file has changed"):
             client.wait(client.create_search(search.spec).name)

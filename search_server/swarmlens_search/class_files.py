@@ -3,6 +3,7 @@
 import builtins
 import hashlib
 import sys
+import traceback
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,7 +37,7 @@ class ClassFile:
         return hashlib.sha256(self.source).hexdigest()
 
     def load(self, importer: Callable[..., Any] = __import__) -> object:
-        """Runs the source, and returns the class, or None if there is none of that name."""
+        """Runs the source, and returns the class."""
         name = f"swarmlens_own_{hashlib.sha256(self.path.encode()).hexdigest()[:12]}"
         module = sys.modules[name] = ModuleType(name)
         own_builtins = vars(builtins) | {"__import__": importer}
@@ -44,10 +45,19 @@ class ClassFile:
         try:
             exec(compile(self.source, self.path, "exec"), vars(module))
         except (Exception, SystemExit) as error:
+            raise InvalidInputError(f"{self.path} cannot be loaded: {self.cause(error)}") from error
+        if not hasattr(module, self.class_name):
             raise InvalidInputError(
-                f"{self.path} cannot be loaded: {type(error).__name__}: {error}"
-            ) from error
-        return getattr(module, self.class_name, None)
+                f"{self.path} has no class {self.class_name}: check its spelling"
+            )
+        return getattr(module, self.class_name)
+
+    def cause(self, error: BaseException) -> str:
+        """Puts an error in one line, with the last line of this file that it passed through."""
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [line for frame, line in frames if frame.f_code.co_filename == self.path]
+        place = f" in line {lines[-1]}" if lines else ""
+        return f"{type(error).__name__}{place}: {' '.join(str(error).split())}"
 
 
 class AllowedFiles:

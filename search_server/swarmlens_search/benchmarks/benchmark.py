@@ -1,7 +1,7 @@
 """What every benchmark is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from pydantic import Field
 
@@ -27,7 +27,8 @@ class Benchmark(ABC):
         """Says what the benchmark is, and what its regret measures."""
 
     @abstractmethod
-    def identify(self, point: Array) -> Hashable: ...
+    def keys(self, points: Array) -> Sequence[Hashable]:
+        """Points that give the same network get equal keys."""
 
     @abstractmethod
     def evaluate(self, point: Array) -> tuple[float, float]:

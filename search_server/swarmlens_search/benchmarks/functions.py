@@ -46,8 +46,8 @@ class Function(Benchmark):
             "height above its optimum"
         )
 
-    def identify(self, point: Array) -> bytes:
-        return point.tobytes()
+    def keys(self, points: Array) -> list[bytes]:
+        return [point.tobytes() for point in points]
 
     def evaluate(self, point: Array) -> tuple[float, float]:
         regret, noise = float(self._function(_in_box(point)) - self._least), self.settings.noise

@@ -29,7 +29,7 @@ class Outcome:
 def run(kind: type[Method], settings: Any, benchmark: Benchmark, trials: int) -> Outcome:
     """As in a search, a known point keeps its error, and the lowest error seen wins."""
     began = time.perf_counter()
-    problem = Problem(benchmark.axes, trials, benchmark.identify)
+    problem = Problem(benchmark.axes, trials, lambda point: benchmark.keys(np.array([point]))[0])
     method = kind.on(problem, np.random.default_rng(benchmark.seed), settings)
     free = benchmark.settings.free_repeats * trials
     known: dict[Hashable, float] = {}
@@ -39,13 +39,13 @@ def run(kind: type[Method], settings: Any, benchmark: Benchmark, trials: int) ->
     while True:
         points = checked_points(method, method.ask((spent - first_size) / (trials - first_size)))
         errors = []
-        for point in points:
+        for row, key in enumerate(benchmark.keys(points)):
             proposals += 1
-            if (key := benchmark.identify(point)) not in known:
+            if key not in known:
                 spent += 1
-                known[key], regret = benchmark.evaluate(point)
+                known[key], regret = benchmark.evaluate(points[row])
                 if known[key] < lowest:
-                    lowest, chosen = known[key], point.copy()
+                    lowest, chosen = known[key], points[row].copy()
                     leaders.append((spent, regret))
             elif proposals - len(known) > free:
                 spent += 1

@@ -1,18 +1,27 @@
 """Finds a method by name: built in, installed as an entry point, or in a file."""
 
+import copyreg
 import hashlib
 import inspect
-from collections.abc import Sequence
+from abc import ABCMeta
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from importlib.metadata import entry_points
+from typing import Any, cast
 
 from swarmlens.api.names import method_file
-from swarmlens.errors import InvalidInputError
+from swarmlens.errors import InvalidInputError, SwarmlensError
 from swarmlens_search.class_files import AllowedFiles, ClassFile
 from swarmlens_search.methods import METHODS
 from swarmlens_search.methods.method import Method
 
 ENTRY_POINT_GROUP = "swarmlens.methods"
+
+
+class _FromFile(ABCMeta):
+    """A worker cannot import such a class by its name, so it is pickled as its file's source."""
+
+    _file: ClassFile
 
 
 class MethodCatalogue:
@@ -37,7 +46,27 @@ class MethodCatalogue:
 
 @lru_cache(maxsize=32)
 def method_in(file: ClassFile) -> type[Method]:
-    return _checked(file.load(), f"{file.path}:{file.class_name}")
+    """Gives a subclass that can be sent to a worker, and whose errors name their line."""
+    found = _checked(file.load(), f"{file.path}:{file.class_name}")
+
+    def reporting(name: str) -> Callable[..., Any]:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            try:
+                return getattr(found, name)(*arguments, **keywords)
+            except SwarmlensError:
+                raise
+            except Exception as error:
+                raise InvalidInputError(
+                    f"{file.class_name}.{name} failed: {file.cause(error)}"
+                ) from error
+
+        return call
+
+    members = {name: reporting(name) for name in ("__init__", "ask", "tell")}
+    return cast(type[Method], _FromFile(file.class_name, (found,), members | {"_file": file}))
+
+
+copyreg.pickle(_FromFile, lambda kind: (method_in, (kind._file,)))
 
 
 def files_digest(methods: Sequence[str]) -> str:

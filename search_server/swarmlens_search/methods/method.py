@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -32,15 +33,21 @@ class Problem:
     # Points that give the same network get equal values.
     identify: Callable[[Any], Hashable] = tuple
 
+    @cached_property
+    def levels(self) -> NDArray[np.intp]:
+        return np.array([axis.levels for axis in self.axes])
+
+    @cached_property
+    def _last_bins(self) -> Array:
+        return np.asarray(np.maximum(self.levels - 1.0, 0))
+
     def bins(self, points: Array) -> NDArray[np.intp]:
         """The bin of each coordinate, which is 0 on a continuous axis."""
-        levels = np.array([max(1, axis.levels) for axis in self.axes])
-        return np.asarray(np.minimum(points * levels, levels - 1), np.intp)
+        return np.minimum(points * self.levels, self._last_bins).astype(np.intp)
 
     def centred(self, points: Array) -> Array:
         """Moves each coordinate to the middle of its bin."""
-        levels = np.array([axis.levels for axis in self.axes])
-        return np.where(levels, (self.bins(points) + 0.5) / levels.clip(1), points)
+        return np.where(self.levels, (self.bins(points) + 0.5) / (self._last_bins + 1), points)
 
 
 class Method(ABC):
@@ -91,7 +98,7 @@ class Method(ABC):
 def checked_points(method: Method, asked: object) -> Array:
     points = np.array(asked, np.float64)
     is_table = points.ndim == 2 and len(points) > 0 and points.shape[1] == method.dimensions
-    if not (is_table and ((points >= 0) & (points <= 1)).all()):
+    if not (is_table and points.min() >= 0 and points.max() <= 1):
         raise InvalidInputError(
             f"{type(method).__name__}.ask must return one or more rows of {method.dimensions} "
             "numbers from 0 to 1"

@@ -31,7 +31,6 @@ class OptunaSampler(Method):
     def __init__(self, dimensions: int, rng: np.random.Generator, settings: Any = None) -> None:
         super().__init__(dimensions, rng, settings)
         self._axes = {f"x{n}": self.distribution(axis) for n, axis in enumerate(self.problem.axes)}
-        self._levels = np.array([axis.levels for axis in self.problem.axes])
         self._binned = np.array([not isinstance(d, FloatDistribution) for d in self._axes.values()])
         self._study, self._told = self._new_study(), 0
         self._asked: list[optuna.Trial] = []
@@ -50,7 +49,7 @@ class OptunaSampler(Method):
         self._asked = [self._study.ask(self._axes) for _ in range(self.settings.agents)]
         params = (trial.params for trial in self._asked)
         values = np.array([[one[axis] for axis in self._axes] for one in params], float)
-        return np.where(self._binned, (values + 0.5) / self._levels.clip(1), values)
+        return np.where(self._binned, (values + 0.5) / self.problem.levels.clip(1), values)
 
     def tell(self, points: Array, errors: Array) -> None:
         rows = np.where(self._binned, self.problem.bins(points), points).tolist()

@@ -41,10 +41,9 @@ class Training(Regimen):
                 raise ValueError("it must return a vector for each image: pool or flatten last")
             yield keras.Model(image, features)
         except Exception as error:
-            cause = " ".join(str(error).split())
             raise InvalidInputError(
                 f"{candidate.class_name}.build failed with {candidate.describe()}: "
-                f"{type(error).__name__}: {cause}"
+                f"{candidate.file.cause(error)}"
             ) from error
 
     def finish(self) -> None:
