@@ -121,6 +121,8 @@ def test_a_study_from_the_command_line_gives_all_that_a_paper_needs(
     own = [r["regret"] for r in found["runs"] if (r["benchmark"], r["method"]) == (CELLS, "pso")]
     row = found["summary-nasbench201-cifar10"][1]
     assert (row["median"], row["standard deviation"]) == (np.median(own), np.std(own, ddof=1))
+    assert result["smallest_p"] == 2 / 2**8 * 6  # A run is one pair, on however many benchmarks.
+    assert found["wilcoxon"][2]["rank sum won"] + found["wilcoxon"][2]["rank sum lost"] == 36
     assert found["convergence"][79]["mean"] == pytest.approx(np.mean(own))
 
     zipfile.ZipFile(tmp_path / "paper.zip").extractall(tmp_path / "paper")
@@ -128,8 +130,9 @@ def test_a_study_from_the_command_line_gives_all_that_a_paper_needs(
         assert (tmp_path / "paper" / file).stat().st_size
     compiles(tmp_path / "paper")
     for file, part in (("r.pdf", "ranks"), ("r.svg", "scores"), ("r.tex", "summary")):
-        for _ in range(2):  # a report replaces its own kind
-            run("report", "paper", "--out", tmp_path / file, "--figure", part, *server, check=True)
+        (tmp_path / file).write_bytes(searches.report("paper", file[2:], part))
+        # A report replaces its own kind.
+        run("report", "paper", "--out", tmp_path / file, "--figure", part, *server, check=True)
     (tmp_path / "r.tex").write_text("my thesis")
     assert "is not a swarmlens report" in failure(
         "report", "paper", "--out=r.tex", *server, cwd=tmp_path
@@ -214,6 +217,7 @@ def test_escaped_text_is_ascii_and_its_braces_balance(text):
 
 def test_any_label_compiles_as_text(tmp_path, compiles):
     labels = [r"\input{gone}", "[1]*", "50% & $x^2_a$ #~", "größe é ç 猫 ð", 'a\n\nb "c" <|> --']
+    labels.append("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k at 128 px")
     rows = [[label, -1e-12] for label in labels]
     short = Table("short", labels[2], [(labels[1], ""), ("p", ".3g")], rows)
     long = Table("many", labels[0], short.columns, rows * 20)

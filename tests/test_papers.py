@@ -1,18 +1,25 @@
-"""The hybrid, the screening, comparisons, reports and users' own methods, on real servers."""
+"""The hybrid, the screening, comparisons, reports and operators' methods, on real servers."""
 
 import csv
 import io
 import json
-import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from samples import TINY, TINY_SECTIONS, TINY_SPACE, failure, json_lines, run, write_stripes
+from samples import TINY, TINY_SECTIONS, TINY_SPACE, failure, run, write_stripes
 from swarmlens import ComparisonSpec, SearchClient, SearchSpec, errors
+from swarmlens.api.records import CurvePoint, FrontModel, Search, SearchState, Trial, TrialState
 from swarmlens.launch import ServerProcess
+from swarmlens_search.families.pretrained.space import PretrainedSpace
+from swarmlens_search.jobs.searches import specs
+from swarmlens_search.plans.catalogue import PlanCatalogue
+from swarmlens_search.reports.evidence import Evidence
+from swarmlens_search.reports.rendering import render
+from swarmlens_search.reports.search_report import search_report
 
 FIREFLY = Path(__file__).parents[1] / "examples/firefly.py"
 SMALL_HYBRID = TINY_SECTIONS | {
@@ -102,6 +109,26 @@ def test_a_report_keeps_labels_as_text_and_shows_the_mistakes(searches, search_s
     )
 
 
+def test_a_default_searchs_report_tells_its_frozen_winner_from_the_other_trials():
+    space, curve = PretrainedSpace(), (CurvePoint(1, 0.7, 0.5),)
+    point = tuple(space.even_points()[0])
+    scores = {"state": TrialState.SUCCEEDED, "validation_loss": 1, "parameters": 9}
+    tried = Trial("", 0, "search", 0, point, {"seed": 7}, "", 1, 0, space="pretrained", **scores)
+    winner = replace(tried, number=1, stage="fit", validation_accuracy=0.8)
+    rival = replace(winner, number=2, point=(), space="compact", curve=curve, folds=(1,))
+    trials = [replace(tried, validation_accuracy=0.9), winner, rival]
+    front = [FrontModel(trial, 1.0, 1, trial is winner) for trial in trials[:2]]
+    search = Search(
+        name="s", spec=SearchSpec(), state=SearchState.RUNNING, create_time=None, best=winner
+    )
+    report = search_report(search, trials, space, Evidence(front=front))
+    assert [line.label for line in report.figures["training-loss"].lines] == ["trial 2, compact"]
+    found = json.loads(render(report, "json", ""))["tables"]
+    assert [row["trial"] for row in found["latency"]] == [1]
+    last = found["trials"][2]
+    assert (last["space"], last["seed"], last["seed (hyperparameter)"]) == ("compact", 0, 7)
+
+
 def test_a_comparison_is_paired_and_equal_and_survives_a_crash(stripes, tmp_path):
     arguments = ("search", "--home", tmp_path, "--workers", "2", "--method", f"{FIREFLY}:Firefly")
     with ServerProcess(*arguments) as server, SearchClient(server.address) as client:
@@ -134,6 +161,8 @@ def test_a_comparison_is_paired_and_equal_and_survives_a_crash(stripes, tmp_path
             sum(s.test.accuracy for s in own[::2]) / 4
         )
         assert (len(found["trials"]), len(found["wilcoxon-share-means"])) == (32, 1)
+        last = found["trials"][-1]
+        assert (last["method"], last["test share"], last["run"]) == ("random", 0.5, 1)
         assert "cannot tell the methods apart" in client.report("cmp").decode()
 
         assert client.list_searches() == []
@@ -146,48 +175,17 @@ def test_a_comparison_is_paired_and_equal_and_survives_a_crash(stripes, tmp_path
         assert not list((tmp_path / "searches").iterdir())
 
 
-def test_a_method_from_a_file_runs_at_home_and_never_on_a_shared_server(
-    stripes, search_server, tmp_path
-):
-    shutil.copy(FIREFLY, tmp_path / "mine.py")
-    command = (
-        "compare",
-        stripes,
-        "--method=mine.py:Firefly",
-        "--space=conv-dense",
-        "--runs=1",
-        "--trials=2",
-        "--name=own",
-    )
-    command += tuple(f"--set={key}={value}" for key, value in SHARED.items())
-    assert "runs no file" in failure(*command, "--server", search_server.address, cwd=tmp_path)
-    with SearchClient.at_home(tmp_path / "home") as owner:
-        (estimate,) = json_lines(*command, "--estimate", "--home=home", cwd=tmp_path)
-        assert estimate["estimated_seconds"] > 0
-        assert owner.comparisons.all() == []
-        assert not list(tmp_path.glob("home/searches/*"))
-        (result,) = json_lines(*command, "--home=home", cwd=tmp_path)
-        assert [row["method"] for row in result["tables"]["summary"]] == ["firefly", "random"]
-        assert "firefly v. random" in run("list", "--home=home", cwd=tmp_path).stdout
-    assert "firefly" in (tmp_path / "own.html").read_text()
-
-
-def test_a_method_from_an_entry_point(tmp_path):
+def test_a_method_from_an_entry_point(tmp_path, monkeypatch):
     shutil.copy(FIREFLY, tmp_path / "lanterns.py")
     (tmp_path / "lanterns-1.dist-info").mkdir()
     (tmp_path / "lanterns-1.dist-info/METADATA").write_text("Name: lanterns\nVersion: 1\n")
     (tmp_path / "lanterns-1.dist-info/entry_points.txt").write_text(
         "[swarmlens.methods]\nlantern = lanterns:Firefly\n"
     )
-    env = os.environ | {
-        "PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
-    }
-    with (
-        ServerProcess("search", "--home", tmp_path / "home", env=env) as server,
-        SearchClient(server.address) as client,
-    ):
-        spec = SearchSpec(method="lantern", settings={"jitter": "0.1", "agents": "2"})
-        assert client.check_search(spec).planned_trials == 22
+    monkeypatch.syspath_prepend(tmp_path)
+    plans = PlanCatalogue()
+    spec = SearchSpec(method="lantern", settings={"jitter": "0.1", "agents": "2"})
+    assert plans.plan_for(specs.completed(spec, plans)).planned_trials == 22
 
 
 @pytest.mark.parametrize(
@@ -210,14 +208,3 @@ def test_an_unfair_comparison_is_refused(searches, methods, settings, message):
         searches.comparisons.create(
             ComparisonSpec(SearchSpec(settings=settings), methods), validate_only=True
         )
-
-
-def test_a_comparison_stops_when_a_methods_file_changes(stripes, tmp_path):
-    file = shutil.copy(FIREFLY, tmp_path / "mine.py")
-    with SearchClient.at_home(tmp_path / "home") as client:
-        dataset = client.upload_dataset(stripes).name
-        shared = SearchSpec(dataset, space=TINY_SPACE, trials=1, settings=SHARED)
-        name = client.comparisons.create(ComparisonSpec(shared, (f"{file}:Firefly",), runs=1)).name
-        file.write_text(FIREFLY.read_text() + "# changed\n")
-        with pytest.raises(errors.SwarmlensError, match="file has changed"):
-            client.comparisons.wait(name)

@@ -105,13 +105,16 @@ def test_the_bees_papers_screening():
         0.0672,
     ]
     depth, rate, momentum, l2 = anova.effects
-    assert (round(depth.f, 2), round(depth.p, 4), round(rate.f, 2), round(rate.p, 3)) == (
-        95.16,
-        0.0004,
-        8.9,
-        0.034,
-    )
+    assert (round(depth.f, 2), round(rate.f, 2)) == (95.16, 8.9)
+    # The paper does not correct for its choice of the pooled factors.
+    assert (round(depth.p / 3, 4), round(rate.p / 3, 3)) == (0.0004, 0.034)
     assert (momentum.pooled, momentum.p, l2.pooled, l2.p) == (True, None, True, None)
+
+
+def test_a_factor_without_effect_is_found_once_in_twenty_screenings():
+    noise = np.random.default_rng(0).normal(size=(500, 9, 1))
+    found = [(effect.p or 1) < 0.05 for one in noise for effect in analyse(L9, one).effects]
+    assert 0.02 < np.mean(found) < 0.055
 
 
 def test_replicates_give_the_error_and_nothing_is_pooled():

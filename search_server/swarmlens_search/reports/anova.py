@@ -1,5 +1,6 @@
 """Main effects and analysis of variance for an orthogonal array."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -46,12 +47,13 @@ def analyse(array: Sequence[Sequence[int]], results: Sequence[Sequence[float]]) 
     )
     error_freedom = values.size - len(values) + sum(freedoms[i] for i in pooled)
 
-    effects = []
+    # The weakest factors understate the error, so p is corrected for every choice of the pool.
+    pools, effects = math.comb(len(squares) - 1, len(pooled)), []
     for index, (some, square, freedom) in enumerate(zip(means, squares, freedoms, strict=True)):
         f = p = None
         if index not in pooled and error > 1e-18:
             f = float(square / freedom / (error / error_freedom))
-            p = float(stats.f.sf(f, freedom, error_freedom))
+            p = min(1.0, pools * float(stats.f.sf(f, freedom, error_freedom)))
         effects.append(
             Effect(tuple(map(float, some)), float(square), freedom, index in pooled, f, p)
         )

@@ -1,5 +1,6 @@
 """The report of a comparison on benchmarks."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
@@ -54,11 +55,11 @@ class _Results:
         )
         lines = parts.mean_lines(self.curves)
         convergence = Chart(
+            f"convergence{suffix}",
             f"Mean regret of the choice after each trial, on {self.name}",
             *("trials", "mean regret", lines),
             percent_y=False,
             log_y=all(min(line.y) > 0 for line in lines),
-            key=f"convergence{suffix}",
         )
         return Section(
             "Findings" if alone else self.name,
@@ -82,7 +83,8 @@ def benchmark_report(
     if results:
         sections.append(_setup(comparison, settings, results))
     subject = spec.benchmarks[0] if len(by_name) == 1 else f"{len(by_name)} benchmarks"
-    return parts.framed(comparison, f"{trials} trials a run, on {subject}", len(pairs), sections)
+    runs = len({pair.run for pair in pairs})
+    return parts.framed(comparison, f"{trials} trials a run, on {subject}", runs, sections)
 
 
 def _curve(outcome: Outcome, trials: int) -> Array:
@@ -92,11 +94,13 @@ def _curve(outcome: Outcome, trials: int) -> Array:
 
 def _overall(results: list[_Results], methods: list[str]) -> Section:
     across = Standings(_REGRET, {m: [one.means[m] for one in results] for m in methods})
-    relative = {
-        m: [r / (one.means[CONTROL] or 1) for one in results for r in one.standings.values[m]]
-        for m in methods
-    }
-    pooled = Standings(_RELATIVE, relative, len(results))
+    # A run has one seed on all benchmarks, so its luck is shared and it counts as one pair.
+    by_run: dict[int, list[list[float]]] = defaultdict(list)
+    for one in results:
+        for pair in one.pairs:
+            by_run[pair.run].append([o.regret / (one.means[CONTROL] or 1) for o in pair.outcomes])
+    relative = np.transpose([np.mean(rows, axis=0) for rows in by_run.values()]).tolist()
+    pooled = Standings(_RELATIVE, dict(zip(methods, relative, strict=True)))
     ranking = Ranking(
         "ranks",
         "Mean rank over the benchmarks; a bar joins methods that Nemenyi's test cannot tell apart",
@@ -104,8 +108,8 @@ def _overall(results: list[_Results], methods: list[str]) -> Section:
         significance.critical_difference(len(methods), len(results)),
     )
     texts = [
-        "Relative regret is a run's regret over the mean of random search on its benchmark. "
-        "These findings pool all paired runs, so they are about these benchmarks.",
+        "Relative regret is a run's regret over the mean of random search, averaged over the "
+        "benchmarks. These findings compare runs, so they are about these benchmarks.",
         *pooled.in_words(),
         "To speak of other problems, each benchmark counts once, by its mean regret. Two mean "
         f"ranks must then differ by {ranking.critical_difference:.2f} to be significant.",
@@ -113,7 +117,7 @@ def _overall(results: list[_Results], methods: list[str]) -> Section:
     ]
     summary = Table(
         "summary",
-        f"Relative regret over all {pooled.pairs:,} paired runs; lower is better",
+        f"Relative regret over {pooled.pairs:,} runs; lower is better",
         [("method", ""), *pooled.summary_columns, ("mean rank by benchmark", ".2f")],
         [[m, *pooled.summary(m), across.mean_ranks[m]] for m in methods],
     )
@@ -125,7 +129,7 @@ def _overall(results: list[_Results], methods: list[str]) -> Section:
     )
     tests = pooled.tests_table(
         "wilcoxon",
-        "Wilcoxon signed-rank tests of relative regret, paired by benchmark and run",
+        "Wilcoxon signed-rank tests of relative regret, paired by run",
         long=len(methods) > _MOST_METHODS_WITH_OPEN_TESTS,
     )
     figures = ranking, pooled.spread("scores")

@@ -28,6 +28,10 @@ class Run:
     convergence: Sequence[float]
 
     @property
+    def place(self) -> tuple[Cell, ...]:
+        return self.test_share, self.method, self.run
+
+    @property
     def is_balanced(self) -> bool:
         return self.winner.validation_balanced_accuracy is not None
 
@@ -141,9 +145,7 @@ def _accuracy(by_method: ByMethod, metric: Metric, steered_by: str) -> Section:
         curves = {m: np.array([run.convergence for run in runs]) for m, runs in some.items()}
         caption = "Mean convergence" + (f", with {share:.0%} kept for testing" if share else "")
         key = "convergence" + (f"-{100 * share:g}" if share and len(shares) > 1 else "")
-        charts.append(
-            Chart(caption, "trials", f"best {steered_by}", parts.mean_lines(curves), key=key)
-        )
+        charts.append(Chart(key, caption, "trials", f"best {steered_by}", parts.mean_lines(curves)))
         standings = _standings(some, metric)
         rows += [[share, *row] for row in _summaries(some, standings)]
         steps += [[share, *row] for row in parts.convergence_rows(curves)]
@@ -157,29 +159,22 @@ def _accuracy(by_method: ByMethod, metric: Metric, steered_by: str) -> Section:
         means = {m: [fmean(r.score for r in one[m]) for one in shares.values()] for m in by_method}
         lines = [Line(m, [100 * (share or 0) for share in shares], means[m]) for m in by_method]
         caption = f"Mean {metric.name}"
-        charts.insert(0, Chart(caption, "test share, %", metric.name, lines, key="shares"))
+        charts.insert(0, Chart("shares", caption, "test share, %", metric.name, lines))
         caption = "The mask paper's test: Wilcoxon over the mean of each test share"
         of_means = Standings(metric, means)
         tables.append(of_means.tests_table("wilcoxon-share-means", caption, long=True))
     return Section("By test share", charts=charts, tables=tables)
 
 
-_RUN_COLUMNS = [_SHARE, ("method", ""), ("run", "d"), ("validation", ".2%"), ("test", ".2%")]
+PLACE_COLUMNS = [_SHARE, ("method", ""), ("run", "d")]
+_RUN_COLUMNS = [*PLACE_COLUMNS, ("validation", ".2%"), ("test", ".2%")]
 _RUN_COLUMNS += [("parameters", ","), ("winner", ""), ("search", "")]
 
 
 def _row(run: Run) -> list[Cell]:
     won = run.winner
     scores = (won.score, run.score)
-    return [
-        run.test_share,
-        run.method,
-        run.run,
-        *scores,
-        won.parameters,
-        won.description,
-        id_of(run.search),
-    ]
+    return [*run.place, *scores, won.parameters, won.description, id_of(run.search)]
 
 
 def _winners(by_method: ByMethod) -> Section:

@@ -1,6 +1,5 @@
 """What a report is made of, whatever form it is written in."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -45,6 +44,8 @@ class Line:
 
 @dataclass(frozen=True)
 class Chart:
+    # Names the figure for PDF and SVG.
+    key: str
     caption: str
     x_label: str
     y_label: str
@@ -52,8 +53,6 @@ class Chart:
     log_x: bool = False
     percent_y: bool = True
     log_y: bool = False
-    # Names the figure for PDF and SVG. Without it, the caption does.
-    key: str = ""
 
 
 @dataclass(frozen=True)
@@ -121,8 +120,4 @@ class Report:
 
     @property
     def figures(self) -> dict[str, Figure]:
-        found: dict[str, Figure] = {}
-        for figure in (figure for section in self.sections for figure in section.charts):
-            key = figure.key or "-".join(re.findall("[a-z0-9]+", figure.caption.lower())[:4])
-            found[f"{key}-{len(found) + 1}" if key in found else key] = figure
-        return found
+        return {figure.key: figure for section in self.sections for figure in section.charts}

@@ -13,8 +13,8 @@ from swarmlens_search.jobs.comparisons.coordinator import Comparisons
 from swarmlens_search.jobs.searches.coordinator import Coordinator
 from swarmlens_search.jobs.searches.front import list_front
 from swarmlens_search.reports.benchmark_report import benchmark_report
-from swarmlens_search.reports.comparison_report import Run, comparison_report
-from swarmlens_search.reports.document import Report, Section
+from swarmlens_search.reports.comparison_report import PLACE_COLUMNS, Run, comparison_report
+from swarmlens_search.reports.document import Cell, Report, Section
 from swarmlens_search.reports.evidence import Evidence, examine
 from swarmlens_search.reports.rendering import FORMS, render
 from swarmlens_search.reports.search_report import convergence, search_report, trials_table
@@ -66,29 +66,22 @@ async def _of_comparison(
     coordinator: Coordinator, comparisons: Comparisons, name: str, *, with_trials: bool
 ) -> Report:
     comparison, runs = comparisons.job(name), []
-    trials: list[Trial] = []
+    trials, places = list[Trial](), list[tuple[Cell, ...]]()
     for cell, search in comparisons.searches(comparison.name):
         own = await coordinator.trials_of(coordinator.get(search.name))
+        method, share = method_label(cell.method), search.spec.test_share
         if with_trials:
             trials += own
+            places += [(share, method, cell.run)] * len(own)
         if search.test and search.best:
-            method, curve = method_label(cell.method), convergence(own)
-            runs.append(
-                Run(
-                    search.name,
-                    method,
-                    search.spec.test_share,
-                    cell.run,
-                    search.best,
-                    search.test,
-                    curve,
-                )
-            )
+            result = search.best, search.test, convergence(own)
+            runs.append(Run(search.name, method, share, cell.run, *result))
     dataset = coordinator.library.get(comparison.spec.search.dataset).summary
     settings = comparisons.settings(comparison.name)
     report = await asyncio.to_thread(comparison_report, comparison, settings, dataset, runs)
-    if with_trials:  # too many for a page
-        report = replace(
-            report, sections=[*report.sections, Section("Trials", tables=[trials_table(trials)])]
-        )
-    return report
+    if not with_trials:  # They are too many for a page.
+        return report
+    table = await asyncio.to_thread(trials_table, trials)
+    rows = [[*row, *place] for row, place in zip(table.rows, places, strict=True)]
+    table = replace(table, columns=[*table.columns, *PLACE_COLUMNS], rows=rows)
+    return replace(report, sections=[*report.sections, Section("Trials", tables=[table])])

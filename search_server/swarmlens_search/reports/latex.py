@@ -16,12 +16,15 @@ _SPECIAL |= {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", "`": r"\`{}"
 _SPECIAL |= {"<": "$<$", ">": "$>$", "|": "$|$", "×": r"$\times$", "−": "$-$", "≤": r"$\leq$"}
 _SPECIAL |= {"χ": r"$\chi$", "²": "$^2$", "–": "--", "ß": r"\ss{}", "ø": r"\o{}", "æ": r"\ae{}"}
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+# A name or a list of settings that is wider than a column may break at these places.
+_LONG_WORD, _JOINT = re.compile(r"\S{30,}"), re.compile(r"(?<=[_/,+])(?=[a-z])")
 _EXPONENT = re.compile(r"(?<![\w=.])(\d(?:\.\d+)?)e([+-])0*(\d+)\b")
 
 
 def escaped(text: str) -> str:
     apart = unicodedata.normalize("NFC", text).split("--")  # they would be joined into a dash
-    return "-{}-".join("".join(map(_character, part)) for part in apart)
+    plain = "-{}-".join("".join(map(_character, part)) for part in apart)
+    return _LONG_WORD.sub(lambda word: _JOINT.sub(r"\\allowbreak{}", word[0]), plain)
 
 
 def _character(char: str) -> str:
@@ -45,7 +48,6 @@ def table_file(table: Table) -> str:
 
 def document(report: Report, *, with_figures: bool) -> str:
     """Long tables are left out. Figures are taken from `figures/KEY.pdf`."""
-    keys = {id(figure): key for key, figure in report.figures.items()}
     parts = [
         rf"{_MARK}\documentclass[a4paper]{{article}}",
         r"\usepackage[margin=2cm]{geometry}\usepackage{graphicx,longtable}",
@@ -59,7 +61,7 @@ def document(report: Report, *, with_figures: bool) -> str:
         own += [_table(table) for table in section.tables if not table.long]
         own += [
             r"\begin{figure}[!htbp]\centering"
-            rf"\includegraphics[scale=0.85]{{figures/{keys[id(figure)]}.pdf}}"
+            rf"\includegraphics[scale=0.85]{{figures/{figure.key}.pdf}}"
             rf"\caption{{{escaped(figure.caption)}}}\end{{figure}}"
             for figure in (section.charts if with_figures else ())
         ]

@@ -89,7 +89,8 @@ def screening_section(trials: Sequence[Trial]) -> Section | None:
         f"Error is estimated from the {replicates} replicates of each run."
         if replicates > 1
         else "Nine runs leave nothing to estimate error from, so the two weakest factors are "
-        "pooled for it, which makes p too small. For a firm answer, use --set replicates=3."
+        "pooled for it, and p is tripled to allow for that choice. To find smaller effects, use "
+        "--set replicates=3."
     )
     columns = [
         ("source", ""),
@@ -107,5 +108,5 @@ def screening_section(trials: Sequence[Trial]) -> Section | None:
         ),
         Table("anova", "Analysis of variance, in percentage points", columns, rows),
     ]
-    chart = Chart("Main effects", "level", "mean validation accuracy", lines)
+    chart = Chart("main-effects", "Main effects", "level", "mean validation accuracy", lines)
     return Section("Screening", [text], [chart], tables, in_brief=True)

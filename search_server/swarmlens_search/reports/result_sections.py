@@ -55,7 +55,7 @@ def scores_section(search: Search, test: Scores, evidence: Evidence) -> Section:
         [("part", ""), ("images", ","), *((name, ".2%") for name in names)],
         [
             [p, s.images, s.accuracy, s.balanced_accuracy, s.precision, s.recall, s.f1]
-            for p, s in {**evidence.scores, TEST: test}.items()
+            for p, s in {**evidence.scores, score_kind(search): test}.items()
         ],
     )
     classes = Table(
@@ -89,7 +89,8 @@ def mistakes_section(evidence: Evidence) -> Section:
         [[i.path, i.label, i.predicted, i.suspected] for i in evidence.mistakes],
         long=True,
     )
-    text = f"These are the worst {len(evidence.photos)} of {count:,}, as the network saw them."
+    some = f"the worst {len(evidence.photos)} of" if len(evidence.photos) < count else "all"
+    text = f"These are {some} {count:,}, as the network saw them."
     return Section("Mistakes", [text if count else "It made none."], (), [table], evidence.photos)
 
 

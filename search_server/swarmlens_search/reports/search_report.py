@@ -19,6 +19,21 @@ from swarmlens_search.store.ranking import can_win, ranked
 
 _CURVES = 4
 _MOST_LABELS = 6
+_TRIAL_FIELDS = {
+    "name": "",
+    "stage": "",
+    "generation": "d",
+    "state": "",
+    "same_as": "d",
+    "validation_accuracy": ".2%",
+    "validation_balanced_accuracy": ".2%",
+    "validation_loss": ".4f",
+    "parameters": ",",
+    "effort": ".3g",
+    "seconds": ".1f",
+    "seed": "d",
+    "space": "",
+}
 
 
 def search_report(
@@ -34,7 +49,8 @@ def search_report(
         if not search.folds:
             headlines.append(("validation accuracy", f"{best.validation_accuracy:.2%}"))
         headlines.append(("parameters", f"{best.parameters:,}"))
-        sections += [_progress(trials, best), _size(trials, best, evidence), _winner(best, space)]
+        sections.append(_progress(trials, best, has_folds=bool(search.folds)))
+        sections += [_size(trials, best, evidence), _winner(best, space)]
     if search.size_bytes:
         headlines.append(("model file", f"{search.size_bytes / 1e6:.3g} MB"))
     headlines += [("trials", f"{search.trials:,}"), ("minutes", f"{search.seconds / 60:.1f}")]
@@ -58,7 +74,7 @@ def convergence(trials: Sequence[Trial]) -> list[float]:
     return list(accumulate((trial.score for trial in trials if can_win(trial)), max))
 
 
-def _progress(trials: Sequence[Trial], best: Trial) -> Section:
+def _progress(trials: Sequence[Trial], best: Trial, *, has_folds: bool) -> Section:
     scored = [trial for trial in trials if trial.state is TrialState.SUCCEEDED]
     lines = []
     for stage in dict.fromkeys(trial.stage for trial in scored):
@@ -68,51 +84,55 @@ def _progress(trials: Sequence[Trial], best: Trial) -> Section:
     lines.append(
         Line("best so far", [t.number for t in contenders], convergence(contenders), "steps")
     )
+    charts = [Chart("convergence", "Convergence", "trial", score_name(best), lines)]
+    text = (
+        "The best of many trials is flattered by luck. The winner's own score is cross-validated, "
+        "so it may lie below theirs."
+    )
+    return Section("The search", [text] * has_folds, charts + _learning_curves(trials, best))
 
-    others = (t for t in ranked(trials) if t.same_as is None and t != best and t.curve)
-    shown = {"winner": best} | {f"trial {t.number}": t for t in list(others)[: _CURVES - 1]}
+
+def _learning_curves(trials: Sequence[Trial], best: Trial) -> list[Chart]:
+    """A frozen network has none, so they may all be of trials that lost."""
+    others = (t for t in ranked(trials) if t.same_as is None and t.number != best.number)
     losses, accuracies = [], []
-    for name, trial in shown.items():
-        losses.append(
-            Line(name, [p.epoch for p in trial.curve], [p.train_loss for p in trial.curve])
-        )
-        checks = [
-            (p.epoch, p.validation_accuracy)
-            for p in trial.curve
-            if p.validation_accuracy is not None
-        ]
-        accuracies.append(
-            Line(name, [epoch for epoch, _ in checks], [value for _, value in checks])
-        )
-    sampled = "Learning curves: validation accuracy, on up to 256 images except at the end"
+    for trial in [t for t in (best, *others) if t.curve][:_CURVES]:
+        name = "winner" if trial is best else f"trial {trial.number}"
+        name += f", {trial.space}" * (trial.space != best.space)
+        epochs = [point.epoch for point in trial.curve]
+        losses.append(Line(name, epochs, [point.train_loss for point in trial.curve]))
+        checks = {
+            p.epoch: p.validation_accuracy for p in trial.curve if p.validation_accuracy is not None
+        }
+        accuracies.append(Line(name, list(checks), list(checks.values())))
+    of_loss = "Learning curves of the best trained networks"
+    sampled = "Their validation accuracy, on up to 256 images except at the end"
     charts = [
-        Chart("Convergence", "trial", score_name(best), lines),
-        Chart(
-            "Learning curves of the best trials", "epoch", "training loss", losses, percent_y=False
-        ),
-        Chart(sampled, "epoch", "validation accuracy", accuracies),
+        Chart("training-loss", of_loss, "epoch", "training loss", losses, percent_y=False),
+        Chart("validation-accuracy", sampled, "epoch", "validation accuracy", accuracies),
     ]
-    return Section("The search", charts=charts if any(t.curve for t in scored) else charts[:1])
+    return charts if losses else []
 
 
 def _size(trials: Sequence[Trial], best: Trial, evidence: Evidence) -> Section:
-    def chart(caption: str, x_label: str, values: dict[int, float]) -> Chart:
-        dots = Line(
-            "trials", list(values.values()), _accuracies([trials[n] for n in values]), "dots"
-        )
+    def chart(key: str, caption: str, x_label: str, values: dict[int, float]) -> Chart:
+        scores = _accuracies([trials[number] for number in values])
+        dots = Line("trials", list(values.values()), scores, "dots")
         star = Line("winner", [values[best.number]], _accuracies([best]), "star")
-        return Chart(caption, x_label, score_name(best), [dots, star], log_x=True)
+        return Chart(key, caption, x_label, score_name(best), [dots, star], log_x=True)
 
-    charts = [
-        chart(
-            "Accuracy against size", "parameters", {t.number: t.parameters for t in ranked(trials)}
-        )
-    ]
+    sizes: dict[int, float] = {trial.number: trial.parameters for trial in ranked(trials)}
+    charts = [chart("size", "Accuracy against size", "parameters", sizes)]
     if not evidence.front:
         return Section("Size", charts=charts)
     caption = "Accuracy against latency, for the models that no quicker one beats"
-    latencies = {model.trial.number: model.latency_ms for model in evidence.front}
-    charts.append(chart(caption, "milliseconds an image", latencies))
+    # An earlier trial of the winner's own network is no other model, however it scored.
+    latencies = {
+        model.trial.number: model.latency_ms
+        for model in evidence.front
+        if model.winner or model.trial.point != best.point
+    }
+    charts.append(chart("latency", caption, "milliseconds an image", latencies))
     front = Table(
         "latency",
         "Timed in onnxruntime on the search server, on one thread",
@@ -155,41 +175,25 @@ def _setup(search: Search, trials: Sequence[Trial]) -> Section:
         texts.append(f"Settings: {', '.join(f'{k}={v}' for k, v in sorted(settings.items()))}.")
     if data := search.data:
         skipped = "".join(f"; {count:,} {why}" for why, count in data.skipped.items())
-        texts.append(
-            f"Images of {search.spec.dataset}: {data.train:,} train, "
-            f"{data.validation:,} validation, {data.test:,} test{skipped}."
-        )
+        parts = f"{data.train:,} train, {data.validation:,} validation, {data.test:,} test"
+        used = f"{data.train:,} in {search.folds} folds" if search.folds else parts
+        texts.append(f"Images of {search.spec.dataset}: {used}{skipped}.")
     return Section("Set-up and trials", texts, tables=[trials_table(trials)])
 
 
 def trials_table(trials: Sequence[Trial]) -> Table:
     genes = sorted({name for trial in trials for name in trial.hyperparameters})
     skipped = sum(trial.state is TrialState.SKIPPED for trial in trials)
-    fields = {
-        "name": "",
-        "stage": "",
-        "generation": "d",
-        "state": "",
-        "same_as": "d",
-        "validation_accuracy": ".2%",
-        "validation_balanced_accuracy": ".2%",
-        "validation_loss": ".4f",
-        "parameters": ",",
-        "effort": ".3g",
-        "seconds": ".1f",
-        "seed": "d",
-    }
-    return Table(
-        "trials",
-        f"All {len(trials) - skipped:,} trials"
-        + f", and {skipped:,} that were skipped" * bool(skipped),
-        [*fields.items(), *((name, ".6g") for name in genes)],
-        [
-            [*(getattr(t, name) for name in fields), *map(t.hyperparameters.get, genes)]
-            for t in trials
-        ],
-        long=True,
-    )
+    caption = f"All {len(trials) - skipped:,} trials"
+    caption += f", and {skipped:,} that were skipped" * bool(skipped)
+    # A user's space may call a hyperparameter by the name of another column.
+    headings = (f"{name} (hyperparameter)" if name in _TRIAL_FIELDS else name for name in genes)
+    columns = [*_TRIAL_FIELDS.items(), *((heading, ".6g") for heading in headings)]
+    rows = [
+        [*(getattr(t, name) for name in _TRIAL_FIELDS), *map(t.hyperparameters.get, genes)]
+        for t in trials
+    ]
+    return Table("trials", caption, columns, rows, long=True)
 
 
 def _accuracies(trials: Sequence[Trial]) -> list[float]:

@@ -127,8 +127,8 @@ class Standings:
         pairs = significance.pairs_to_detect(differences, len(self.tests))
         runs = self._runs(max(pairs, least_pairs(len(self.values)), self.pairs + 1))
         return (
-            f" If the gap between {test.first} and {test.second} is real, about {runs:,} runs "
-            "would show it four times in five."
+            f" If the gap between {test.first} and {test.second} is real, a new comparison of "
+            f"about {runs:,} runs would show it four times in five."
         )
 
     def _runs(self, pairs: int) -> int:

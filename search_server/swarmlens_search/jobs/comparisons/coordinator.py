@@ -117,7 +117,7 @@ class Comparisons(Lifecycle[Comparison]):
             spec=spec,
             state=SearchState.QUEUED,
             create_time=datetime.now(UTC),
-            planned_searches=spec.runs * pairs * methods,
+            planned_searches=spec.runs * pairs * methods * max(1, len(spec.benchmarks)),
             smallest_p=design.smallest_p(spec.runs * pairs, methods),
             least_runs=design.least_runs(spec),
         )

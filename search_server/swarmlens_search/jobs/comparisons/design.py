@@ -137,4 +137,5 @@ def least_runs(spec: ComparisonSpec) -> int:
 
 
 def pairs_in_a_run(spec: ComparisonSpec) -> int:
-    return max(1, len(spec.test_shares), len(spec.benchmarks))
+    """Benchmarks share a run's seed, so together they give only one independent pair."""
+    return max(1, len(spec.test_shares))
