@@ -66,7 +66,7 @@ def method_in(file: ClassFile) -> type[Method]:
     return cast(type[Method], _FromFile(file.class_name, (found,), members | {"_file": file}))
 
 
-copyreg.pickle(_FromFile, lambda kind: (method_in, (kind._file,)))
+copyreg.pickle(_FromFile, lambda kind: (cast(Any, method_in), (kind._file,)))
 
 
 def files_digest(methods: Sequence[str]) -> str:

@@ -108,8 +108,9 @@ class Standings:
         ]
 
     def _no_finding(self) -> str:
+        runs = f"{self.pairs:,} paired run{'s' * (self.pairs > 1)}"
         text = (
-            f"These {self.pairs} paired runs cannot tell the methods apart: no difference is "
+            f"The data of {runs} cannot tell the methods apart: no difference is "
             f"significant at {LEVEL:.0%} after correcting for the number of comparisons. "
             "Nor do they show them equal."
         )
