@@ -1,14 +1,29 @@
 """The memory of the search server and its workers over 200 different trials."""
 
+import re
 import tempfile
 from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
 from statistics import median
 
-from harness import PLAIN_ENVIRONMENT, megabytes, real_data
+import psutil
+
+from harness import PLAIN_ENVIRONMENT, real_data
 from swarmlens import SearchClient, SearchSpec
 from swarmlens.launch import ServerProcess
 
 TRIALS, STEP = 200, 40
+
+
+def allocated_megabytes(*processes: psutil.Process) -> float:
+    """It leaves out mapped libraries, whose share falls whenever another program loads them too."""
+    kibibytes = 0
+    for process in processes:
+        with suppress(OSError):  # A worker may just have been replaced.
+            sizes = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+            kibibytes += sum(map(int, re.findall(r"Pss_Anon: +(\d+)", sizes)))
+    return kibibytes * 1024 / 1e6
 
 
 def main() -> None:
@@ -26,10 +41,10 @@ def main() -> None:
             test_share=0.6,
             settings={"epochs": "1", "image_size": "48", "stop_when_perfect": "false"},
         )
-        pid = server.process.pid
+        root = psutil.Process(server.process.pid)
         for search in client.watch(client.create_search(spec).name):
             if 0 < search.trials < TRIALS:
-                reading = (megabytes(pid, with_children=False), megabytes(pid))
+                reading = allocated_megabytes(root), allocated_megabytes(root, *root.children(True))
                 readings[search.trials // STEP].append(reading)
     print(f"{search.state.lower()} with {search.trials} trials in {search.seconds:.0f} s")
     for block, some in readings.items():
