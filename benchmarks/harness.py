@@ -59,11 +59,11 @@ def mask_model() -> Path:
     return file
 
 
-def megabytes(pid: int, *, with_children: bool = True) -> float:
+def megabytes(pid: int) -> float:
     """Proportional set size, which counts a page that processes share only once."""
     root = psutil.Process(pid)
     total = 0
-    for process in [root, *(root.children(recursive=True) if with_children else ())]:
+    for process in [root, *root.children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
             total += process.memory_full_info().pss
     return total / 1e6
