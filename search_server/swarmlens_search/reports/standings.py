@@ -108,8 +108,9 @@ class Standings:
         ]
 
     def _no_finding(self) -> str:
+        runs = f"{self.pairs:,} paired run{'s' * (self.pairs > 1)}"
         text = (
-            f"These {self.pairs} paired runs cannot tell the methods apart: no difference is "
+            f"The data of {runs} cannot tell the methods apart: no difference is "
             f"significant at {LEVEL:.0%} after correcting for the number of comparisons. "
             "Nor do they show them equal."
         )
@@ -127,8 +128,8 @@ class Standings:
         pairs = significance.pairs_to_detect(differences, len(self.tests))
         runs = self._runs(max(pairs, least_pairs(len(self.values)), self.pairs + 1))
         return (
-            f" If the gap between {test.first} and {test.second} is real, about {runs:,} runs "
-            "would show it four times in five."
+            f" If the gap between {test.first} and {test.second} is real, a new comparison of "
+            f"about {runs:,} runs would show it four times in five."
         )
 
     def _runs(self, pairs: int) -> int:
