@@ -46,10 +46,13 @@ class TrainingEvaluator(Evaluator):
 
     async def _score(self, trials: list[Trial], allowance: Allowance) -> None:
         self._expect_end(trials, allowance.later_seconds)
+        # The longest go first, so that no worker idles long at the generation's end. If not all
+        # will fit, the shortest do, or a few long ones would take the time of all the others.
+        end = time.monotonic() + sum(map(self._seconds, trials)) / self._forecast.workers
+        do_all_fit = allowance.until is None or end <= allowance.until
         try:
             async with asyncio.TaskGroup() as running:
-                # The longest go first, so that no worker idles long at the generation's end.
-                for trial in sorted(trials, key=lambda trial: -self._seconds(trial)):
+                for trial in sorted(trials, key=self._seconds, reverse=do_all_fit):
                     running.create_task(self._train(trial, allowance))
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None

@@ -56,8 +56,12 @@ async def _measured(coordinator: Coordinator, tracked: TrackedSearch) -> list[Fr
     trials = await coordinator.trials_of(tracked)
     kept = [t for t in trials if t.number == winner or tracked.files.has_weights(t.number)]
     front: list[FrontModel] = []
-    for model in await asyncio.gather(*map(measured, sorted(kept, key=rank))):
-        if model.winner or all(model.latency_ms < better.latency_ms for better in front):
+    models = await asyncio.gather(*map(measured, sorted(kept, key=rank)))
+    # Other trials of the winner's own network were only steps on the way to it.
+    own_latency = next(model.latency_ms for model in models if model.winner)
+    for model in models:
+        is_quicker = all(model.latency_ms < better.latency_ms for better in front)
+        if model.winner or (is_quicker and model.latency_ms != own_latency):
             front.append(model)
     return sorted(front, key=lambda model: model.latency_ms)
 

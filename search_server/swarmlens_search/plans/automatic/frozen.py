@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from swarmlens_search.evaluators.costs import TESTING_MARGIN
+from swarmlens_search.evaluators.costs import TESTING_MARGIN, too_little_time
 from swarmlens_search.evaluators.evaluator import Allowance, Proposal
 from swarmlens_search.families.pretrained.folds import InnerSearch
 from swarmlens_search.families.pretrained.space import Pretrained, PretrainedSpace
@@ -44,7 +44,7 @@ async def search_frozen(
     if not budget.body:
         return None
     space = space.with_settings(networks=budget.body)
-    testing = context.search.test_images * budget.seconds_per_image / context.forecast.workers
+    testing = context.search.test_images * budget.seconds_per_image / context.forecast.most_threads
     closing = _SECONDS_OF_AN_EXPORT + TESTING_MARGIN * testing
     deadline = context.search.deadline and context.search.deadline - closing
     context = context._replace(evaluator=context.evaluator.within(space))
@@ -100,4 +100,9 @@ async def _compute_features(context: Context, candidate: Pretrained, effort: flo
         async with pool.lend(context.tracked.name):
             await pool.run(worker.train, job)
 
-    await asyncio.gather(*(compute() for _ in range(context.forecast.most_threads)))
+    try:
+        async with asyncio.timeout_at(context.search.deadline):
+            await asyncio.gather(*(compute() for _ in range(context.forecast.most_threads)))
+    except TimeoutError:  # What has been computed stays in the cache for the next try.
+        limit = context.tracked.search.spec.time_limit_seconds or 0
+        raise too_little_time(limit, limit) from None

@@ -46,7 +46,7 @@ async def fit_budget(
     left = forecast.seconds_left() or math.inf
     share = _SHARE_OF_TIME_WITH_MUCH_DATA if has_much_data else _SHARE_OF_TIME
     for_features, for_tests = (
-        s * left * forecast.workers for s in (share, _SHARE_OF_TIME_FOR_TESTING)
+        s * left * forecast.most_threads for s in (share, _SHARE_OF_TIME_FOR_TESTING)
     )
     needed = images if data.folds is not None else min(images, _LEAST_SAMPLED)
     most = min(for_features / needed, for_tests / max(1, context.search.test_images))
