@@ -22,7 +22,8 @@ mask-model: install
 		--label mask_weared_incorrect=incorrect_mask --test-share 0.2 --validation-share 0.25 \
 		--preset masks --method distil --trials 2 --set teacher_images=10000 --set epochs=220 \
 		--set width=168 --set depth=2 --set label_smoothing=0.05 \
-		--name masks --home build/masks/home --out clients/swarmlens/models/masks.onnx
+		--name masks --home build/masks/home --out build/masks/masks.onnx
+	cp build/masks/masks.onnx clients/swarmlens/models/masks.onnx
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile

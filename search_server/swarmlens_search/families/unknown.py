@@ -45,6 +45,8 @@ class Known(NamedTuple):
     # These two are set if the family has some training images' summaries at hand.
     examples: Examples | None = None
     summaries: Floats | None = None
+    # Square roots keep a few strong channels from deciding what is unknown.
+    takes_roots: bool = False
 
 
 class Familiar(NamedTuple):
@@ -126,6 +128,11 @@ class Guard:
     def __init__(self, file: bytes, known: Known) -> None:
         self._model, self._builder = onnx.load_from_string(file), GraphBuilder(_PREFIX)
         self._taps = list(known.taps) or self._own_taps()
+        if known.takes_roots:
+            add = self._builder.add
+            self._taps = [
+                add("Mul", add("Sign", t), add("Sqrt", add("Abs", t))) for t in self._taps
+            ]
         self._width = known.width
         sides = self._model.graph.input[0].type.tensor_type.shape.dim[1:]
         self._shape = tuple(side.dim_value for side in sides)

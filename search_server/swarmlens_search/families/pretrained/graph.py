@@ -82,16 +82,13 @@ def classifier_graph(
     scores = graph.add("Gemm", graph.add("Mul", centred, scales), kernel, bias)
     output = graph.add("Softmax", graph.add("Mul", scores, logit_scale))
     kinds = [kind for kind in features if kind in _SUMMARY_KINDS]
-    taps = tuple(
-        graph.add("Mul", graph.add("Sign", one), graph.add("Sqrt", graph.add("Abs", one)))
-        for one in (features[kind] for kind in kinds)
-    )
-    known = Known(taps, sum(widths[kind] for kind in kinds), LEAST_REACH)
+    taps = tuple(features[kind] for kind in kinds)
+    known = Known(taps, sum(widths[kind] for kind in kinds), LEAST_REACH, takes_roots=True)
     return graph.file((side, side), {OUTPUT: output}), known
 
 
 def summaries_of(features: Mapping[str, NDArray[np.floating]]) -> Floats:
-    """As in the graph, roots keep a few strong channels from deciding what is unknown."""
+    """Gives what the graph would, from features that are already computed."""
     own = (table for kind, table in features.items() if kind in _SUMMARY_KINDS)
     return summarised([np.sign(table) * np.sqrt(np.abs(table), dtype="f4") for table in own])
 

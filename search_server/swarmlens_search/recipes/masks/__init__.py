@@ -14,8 +14,9 @@ from swarmlens_search.recipes.recipe import Synthesiser, TaskRecipe
 
 # These were fitted to profiles of the drawing code.
 _WORK_PER_PIXEL, _WORK_PER_FACE = 1500, 1.2e7
-# What matters at a door is how many wrong or missing masks get a green light.
-_FALSE_SHARE, _LEAST_FOR_A_LIGHT, _WITH_A_CLASS_ABSENT = 0.02, 0.6, 0.95
+# What matters at a door is how many wrong or missing masks get a green light. The floor
+# was chosen on maskedface and on pictures of vehicles and animals, which nothing trains on.
+_FALSE_SHARE, _LEAST_FOR_A_LIGHT, _WITH_A_CLASS_ABSENT = 0.02, 0.8, 0.95
 
 
 class MaskRecipe(TaskRecipe):
