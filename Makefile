@@ -20,7 +20,7 @@ mask-model: install
 	$(BIN)/swarmlens search "$$SWARMLENS_DATA/mask_scenes" --train build/masks/bare \
 		--label with_mask=mask --label without_mask=no_mask \
 		--label mask_weared_incorrect=incorrect_mask --test-share 0.2 --validation-share 0.25 \
-		--preset masks --method distil --trials 2 --set teacher_images=10000 --set epochs=220 \
+		--preset masks --method distil --trials 2 --set teacher_images=8000 --set epochs=130 \
 		--set width=168 --set depth=2 --set label_smoothing=0.05 \
 		--name masks --home build/masks/home --out build/masks/masks.onnx
 	cp build/masks/masks.onnx clients/swarmlens/models/masks.onnx

@@ -47,7 +47,9 @@ class Lessons:
         return np.stack([self._synthesiser.varied(one) for one in pictures]), np.stack(targets)
 
     def _new(self) -> tuple[Pixels, Targets]:
-        picture, own = self._synthesiser.new()
+        picture, own = (
+            self._synthesiser.new_for_teacher if self._teacher else self._synthesiser.new
+        )()
         opinions = [] if own is None else [own]
         if self._teacher:
             opinions.append(self._teacher.run(None, {INPUT: picture[None]})[0][0])

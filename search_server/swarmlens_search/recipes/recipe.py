@@ -21,6 +21,10 @@ class Synthesiser(ABC):
     def new(self) -> tuple[Pixels, Targets | None]:
         """Without targets, only a teacher can say what the picture shows."""
 
+    def new_for_teacher(self) -> tuple[Pixels, Targets | None]:
+        """A teacher can also label pictures that no rule could, and it passes most on there."""
+        return self.new()
+
     def varied(self, picture: Pixels) -> Pixels:
         """A picture is used several times, and gets these quick changes anew each time."""
         return picture

@@ -34,6 +34,10 @@ def light(canvas: Canvas) -> None:
     if canvas.chance(0.5):  # from one side
         slope = canvas.u * draw(-0.4, 0.4) + (canvas.v - 0.5) * draw(-0.3, 0.3)
         canvas.scale(np.exp(slope))
+    if canvas.chance(0.3):  # uneven, as under a lamp or behind a blind
+        canvas.scale(
+            np.exp(canvas.noise(draw(0.3, 1.5), draw(0.3, 1.5)) * np.float32(draw(0, 0.2)))
+        )
     gain, haze = math.exp(draw(-0.3, 0.3)), 0.0
     if canvas.chance(0.25):  # a dim room
         gain = draw(0.3, 0.7)

@@ -9,8 +9,9 @@ from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.recipes.masks import conditions, distractions, framing, grafts
 from swarmlens_search.recipes.masks.canvas import Canvas
 from swarmlens_search.recipes.masks.cloth import recolour_blue
+from swarmlens_search.recipes.masks.collages import collage
 from swarmlens_search.recipes.masks.drawing import Dresser
-from swarmlens_search.recipes.masks.hands import hand
+from swarmlens_search.recipes.masks.hands import hand, textured_hand
 from swarmlens_search.recipes.masks.things import replace_by_things
 from swarmlens_search.recipes.recipe import Synthesiser, Targets
 
@@ -20,6 +21,7 @@ WRONG, MASKED, BARE = LABELS = ("incorrect_mask", "mask", "no_mask")
 _DRAWN_SHARE = {WRONG: 0.92, MASKED: 0.62, BARE: 1.0}
 _GRAFTED_SHARE = {WRONG: 0.28, MASKED: 0.25, BARE: 0.12}  # of those
 _SHARE_OF_THINGS, _SHARE_OF_WHOLE_HEADS = 0.1, 0.2
+_SHARE_OF_COLLAGES = 0.65  # of a teacher's lessons
 _MOST_LOOKED_THROUGH = 10_000
 # These are the eyes, the tip of the nose and the corners of the mouth in an average crop.
 _USUAL_MARKS = np.array(
@@ -48,6 +50,18 @@ class FaceSynthesiser(Synthesiser):
             framing.cut_off(canvas)
         return np.clip(canvas.pixels, 0, 255).astype(np.uint8), targets
 
+    def new_for_teacher(self) -> tuple[Pixels, Targets | None]:
+        if not len(self._rows[MASKED]) or self._rng.random() > _SHARE_OF_COLLAGES:
+            return self.new()
+        canvas = self._bare() if self._rng.random() < 0.75 else self._face(self._rng.choice(LABELS))
+        collage(canvas, self._bare, self._recoloured_mask)
+        return np.clip(canvas.pixels, 0, 255).astype(np.uint8), None
+
+    def _recoloured_mask(self) -> Canvas:
+        if (canvas := self._sharp_mask(3)).chance(0.5):
+            recolour_blue(canvas)
+        return canvas
+
     def varied(self, picture: Pixels) -> Pixels:
         conditions.light(canvas := Canvas(picture, _USUAL_MARKS, self._rng))
         return conditions.photograph(canvas)
@@ -64,6 +78,8 @@ class FaceSynthesiser(Synthesiser):
             skin = canvas.skin()
             if canvas.chance(0.6):
                 recolour_blue(canvas)
+        if label == BARE and canvas.chance(0.18):
+            textured_hand(canvas, self._one_of(self._rows[BARE]))
         if label != BARE and canvas.chance(0.06):
             hand(canvas, skin, (canvas.either_side() * canvas.between(0.6, 1.1), 1.7))
         if canvas.chance(0.12):
@@ -113,7 +129,7 @@ def _dress(canvas: Canvas, label: str, donor: Canvas | None) -> None:
     for probability, add in (
         (0.14, distractions.beard),
         (0.1, distractions.hat),
-        (0.25 if label == BARE else 0.15, distractions.scarf),
+        (0.18 if label == BARE else 0.12, distractions.scarf),
     ):
         if canvas.chance(probability):
             add(canvas)
@@ -121,7 +137,7 @@ def _dress(canvas: Canvas, label: str, donor: Canvas | None) -> None:
         dresser.well()
     elif label == WRONG:
         dresser.wrongly()
-    elif canvas.chance(0.28):
+    elif canvas.chance(0.15):
         hand(canvas, skin, (draw(-0.45, 0.45), draw(0.7, 1.6)))
     elif canvas.chance(0.12):
         distractions.cup(canvas, skin)

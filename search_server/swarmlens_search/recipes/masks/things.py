@@ -13,6 +13,7 @@ import numpy as np
 
 from swarmlens_search.recipes.masks.canvas import Canvas, Plane
 from swarmlens_search.recipes.masks.cloth import any_colour, fabric
+from swarmlens_search.recipes.masks.hands import hand
 
 
 def replace_by_things(canvas: Canvas, any_photo: Callable[[], Canvas]) -> None:
@@ -22,7 +23,9 @@ def replace_by_things(canvas: Canvas, any_photo: Callable[[], Canvas]) -> None:
         is_plain = canvas.chance(0.4)
         light = 1 + canvas.noise(*[draw(0.1, 1.5)] * 2) * np.float32(draw(0.03, 0.25))
         filling = fabric(canvas, light) if is_plain else _texture(canvas, any_photo())
-        canvas.paint(_blob(canvas), filling, shadow=draw(0, 0.6))
+        canvas.paint(blob(canvas), filling, shadow=draw(0, 0.6))
+    if canvas.chance(0.3):  # Fingers are skin without a face.
+        hand(canvas, any_photo().skin(), (draw(-0.8, 0.8), draw(-0.3, 1.2)))
     for _ in range(int(draw(0, 5)) * canvas.chance(0.4)):  # spots, which may pass for eyes
         u, v = draw(-0.8, 0.8), draw(-0.3, 1.2)
         spot = canvas.strokes([[(u, v), (u + draw(0, 0.3), v + draw(-0.2, 0.2))]], draw(0.1, 0.5))
@@ -50,7 +53,7 @@ def _texture(canvas: Canvas, photo: Canvas) -> Plane:
     return cast(Plane, pixels)
 
 
-def _blob(canvas: Canvas) -> Plane:
+def blob(canvas: Canvas) -> Plane:
     """Its outline is round, angular or spiky."""
     draw, corners = canvas.between, int(canvas.between(3, 30))
     angles = np.linspace(0, 2 * math.pi, corners, endpoint=False) + draw(0, 2)
