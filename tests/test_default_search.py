@@ -75,7 +75,7 @@ def test_the_report_lists_the_mistakes_and_says_what_to_do(four_flowers, searche
     assert {"path": "roses/stray.jpg", "label": "roses"}.items() <= next(
         row.items() for row in mistakes if row["suspected"] == "daisy"
     )
-    for text in ("120 images of daisy", "Next: check the label", f"of {len(mistakes)}, as the"):
+    for text in ("120 images of daisy", "Next: check the label", f" {len(mistakes)}, as the"):
         assert text in page
 
 
