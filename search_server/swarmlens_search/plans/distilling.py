@@ -1,5 +1,6 @@
 """Fine-tunes a large network first, and then lets it teach a small one from scratch."""
 
+import math
 import time
 from dataclasses import replace
 from typing import Any
@@ -41,13 +42,13 @@ class Distilling(Ladder):
         return replace(super().ordinary_candidate(), teacher="")  # type: ignore[call-arg]
 
     async def run(self, context: Context) -> Trial | None:
-        forecast, space = context.forecast, self._teacher_space
         context.tracked.update(activity="fine-tuning the teacher", planned_trials=2)
-        teacher = space.decode(point := space.plain_point())
-        effort = self.settings.teacher_images / (teacher.epochs * forecast.train_images)
+        forecast = context.forecast
+        epochs = self.settings.teacher_images / forecast.train_images
+        space = self._teacher_space.with_settings(epochs=math.ceil(epochs))
         left = forecast.seconds_left()
         until = left and time.monotonic() + _MOST_SHARE_OF_TIME_FOR_TEACHER * left
-        proposal = Proposal(point, min(1.0, effort), self.seed, UNTIMED_THREADS)
+        proposal = Proposal(space.plain_point(), epochs / math.ceil(epochs), self.seed, UNTIMED_THREADS)
         allowance = Allowance(until, may_overstay=False)
         trials = await context.evaluator.within(space).evaluate(TEACHER, 0, [proposal], allowance)
         if not ranked(trials):
@@ -66,6 +67,6 @@ def _teacher_space(pupil: CompactSpace) -> FineTunedSpace:
         raise InvalidInputError(f"{DISTIL} fine-tunes one network: name one as its teacher")
     shared = (*RecipeSpace.Settings.model_fields, "label_smoothing")
     own: dict[str, Any] = {key: getattr(settings, key) for key in shared} | _TEACHER_SETTINGS
-    own |= {"backbone": network.name, "side": str(network.side), "epochs": 10_000}
+    own |= {"backbone": network.name, "side": str(network.side)}
     own |= {"input_side": pupil.shapes()[-1][0], "mirror": bool(settings.mirror.low)}
     return FineTunedSpace(FineTunedSpace.Settings(**own))
