@@ -48,7 +48,9 @@ class Distilling(Ladder):
         space = self._teacher_space.with_settings(epochs=math.ceil(epochs))
         left = forecast.seconds_left()
         until = left and time.monotonic() + _MOST_SHARE_OF_TIME_FOR_TEACHER * left
-        proposal = Proposal(space.plain_point(), epochs / math.ceil(epochs), self.seed, UNTIMED_THREADS)
+        proposal = Proposal(
+            space.plain_point(), epochs / math.ceil(epochs), self.seed, UNTIMED_THREADS
+        )
         allowance = Allowance(until, may_overstay=False)
         trials = await context.evaluator.within(space).evaluate(TEACHER, 0, [proposal], allowance)
         if not ranked(trials):
