@@ -10,7 +10,8 @@ CROP = 100
 
 
 class OpenCvPipeline:
-    def __init__(self) -> None:
+    def __init__(self, crop: int = CROP) -> None:
+        self._crop = crop
         file = os.environ["SWARMLENS_FACE_DETECTOR"]
         self._detector = cv2.FaceDetectorYN.create(file, "", (WIDTH, WIDTH), 0.6, 0.3)
         self._size = (WIDTH, WIDTH)
@@ -25,12 +26,12 @@ class OpenCvPipeline:
             self._size = size
         _, found = self._detector.detect(bgr if scale == 1 else cv2.resize(bgr, size))
         boxes = np.empty((0, 4), np.float32) if found is None else found[:, :4] / scale
-        crops = np.empty((len(boxes), CROP, CROP, 3), np.uint8)
+        crops = np.empty((len(boxes), self._crop, self._crop, 3), np.uint8)
         for index, (x, y, width, height) in enumerate(boxes):
             side = max(2, round(float(max(width, height))))
             left, top = max(0, int(x + (width - side) / 2)), max(0, int(y + (height - side) / 2))
             square = bgr[
                 min(top, len(bgr) - 1) : top + side, min(left, bgr.shape[1] - 1) : left + side
             ]
-            crops[index] = cv2.cvtColor(cv2.resize(square, (CROP, CROP)), cv2.COLOR_BGR2RGB)
+            crops[index] = cv2.cvtColor(cv2.resize(square, (self._crop,) * 2), cv2.COLOR_BGR2RGB)
         return boxes, crops

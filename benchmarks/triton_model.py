@@ -20,10 +20,10 @@ class TritonPythonModel:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # more only spin, on a model this small
         self._session = onnxruntime.InferenceSession(os.environ["MODEL"], options)
-        self._pipeline = OpenCvPipeline()
         self._crop = json.loads(self._session.get_modelmeta().custom_metadata_map["swarmlens"])[
             "crop"
         ]
+        self._pipeline = OpenCvPipeline(self._crop["width"])
         bytes(8 << 20)  # Our server does this too, so that glibc keeps freed frames for reuse.
 
     def execute(self, requests: list[object]) -> list[object]:

@@ -12,7 +12,9 @@ from samples import failure, json_lines, scene
 from swarmlens import InferenceClient
 from swarmlens.launch import ServerProcess
 from swarmlens.models import MASK_MODEL
+from swarmlens_core.faces import Face
 from swarmlens_core.model_file import Classifier
+from swarmlens_core.visibility import can_be_judged
 from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.families.teaching import Lessons
 from swarmlens_search.recipes.masks import framing
@@ -101,6 +103,13 @@ def test_a_face_too_small_or_too_dark_is_not_sure(mask_server, portraits, tmp_pa
         assert client.classify(scene([(portraits[0], 100, 100, 200)]))[0].sure
         assert not client.classify(scene([(portraits[0], 100, 100, 20)]))[0].sure
         assert not client.classify(dark, cropped=True)[0].sure
+
+
+def test_a_faint_detection_may_be_surely_masked_but_not_surely_bare():
+    needs = Classifier(MASK_MODEL.read_bytes()).model.visibility
+    faint, clear = (Face(0, 0, 90, 90, score, tuple(MARKS.ravel())) for score in (0.7, 0.9))
+    assert [can_be_judged(SKIN, faint, n, needs) for n in range(3)] == [False, True, False]
+    assert all(can_be_judged(SKIN, face, n, needs) for n in range(3) for face in (clear, None))
 
 
 def write_boxes(folder, examples):

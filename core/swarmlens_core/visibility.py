@@ -9,12 +9,13 @@ from swarmlens_core.faces import Face
 from swarmlens_core.pictures import Pixels
 
 
-def can_be_judged(pixels: Pixels, face: Face | None, needs: Visibility | None) -> bool:
-    """Whether a face is large enough, bright enough and turned far enough to the camera."""
+def can_be_judged(pixels: Pixels, face: Face | None, label: int, needs: Visibility | None) -> bool:
+    """Says whether a face is large, bright, frontal and clearly a face enough for this label."""
     if needs is None:
         return True
     if face and (
-        face.side < needs.least_side
+        any(face.score < least for least in needs.least_detector_scores[label : label + 1])
+        or face.side < needs.least_side
         or math.dist(face.marks[:2], face.marks[2:4]) < needs.least_eye_gap
     ):
         return False

@@ -14,7 +14,6 @@ from swarmlens.v1 import open_inference_pb2 as pb
 from swarmlens_core.faults import for_client
 from swarmlens_core.model_file import INPUT, OUTPUT
 from swarmlens_core.pictures import Pixels
-from swarmlens_core.visibility import can_be_judged
 from swarmlens_inference import metrics, tensors
 from swarmlens_inference.crop_batches import CropBatches, Probabilities, is_quick
 from swarmlens_inference.pipeline import Answer, Pipeline
@@ -179,8 +178,8 @@ def _answer_crops(
     metrics.ANSWERED.inc(len(crops))
     predictions: list[Prediction] = []
     if [output.name for output in request.outputs] != [OUTPUT]:
-        judgeable = [can_be_judged(one, None, pipeline.model.visibility) for one in crops]
-        predictions = pipeline.predictions(probabilities, [None] * len(crops), judgeable)
+        nowhere = [None] * len(crops)
+        predictions = pipeline.predictions(probabilities, crops, nowhere, nowhere)
     rows = tensors.Rows(probabilities, predictions, range(len(crops)))
     return tensors.response(request, pipeline.model, rows)
 

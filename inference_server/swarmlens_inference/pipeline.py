@@ -58,7 +58,7 @@ class _Crops(NamedTuple):
     height: int
     boxes: list[Box | None]
     crops: list[Pixels]
-    judgeable: list[bool]
+    faces: list[Face | None]
     blank: bool
 
 
@@ -128,13 +128,15 @@ class Pipeline:
     def predictions(
         self,
         probabilities: NDArray[np.float32],
+        crops: Sequence[Pixels] | Pixels,
         boxes: Sequence[Box | None],
-        judgeable: Sequence[bool],
+        faces: Sequence[Face | None],
     ) -> list[Prediction]:
         found = []
-        for row, box, is_judgeable in zip(probabilities.tolist(), boxes, judgeable, strict=True):
+        for row, crop, box, face in zip(probabilities.tolist(), crops, boxes, faces, strict=True):
             best = row.index(confidence := max(row))
-            sure = is_judgeable and self.model.is_sure(best, confidence)
+            sure = self.model.is_sure(best, confidence)
+            sure = sure and can_be_judged(crop, face, best, self.model.visibility)
             unknown, labels = confidence < self.model.unknown_below, self.model.labels
             by_label = dict(zip(labels, row, strict=True))
             found.append(Prediction(labels[best], confidence, sure, box, unknown, by_label))
@@ -158,7 +160,7 @@ class Pipeline:
                     probabilities[: len(one.crops)],
                     probabilities[len(one.crops) :],
                 )
-                predictions = self.predictions(own, one.boxes, one.judgeable)
+                predictions = self.predictions(own, one.crops, one.boxes, one.faces)
                 answers.append(Answer(one.width, one.height, predictions, own, one.blank))
                 metrics.ANSWERED.inc()
             else:
@@ -186,14 +188,11 @@ class Pipeline:
         metrics.DECODE.observe(picture.decode_seconds)
         if locator.has_boxes:
             metrics.DETECT.observe(located - began)
-        judgeable = [
-            can_be_judged(*one, self.model.visibility) for one in zip(crops, faces, strict=True)
-        ]
         boxes = [
             face and (within(face[:4], picture.width, picture.height) or (0, 0, 0, 0))
             for face in faces
         ]
-        return _Crops(picture.width, picture.height, boxes, crops, judgeable, blank)
+        return _Crops(picture.width, picture.height, boxes, crops, faces, blank)
 
     def _time_one_crop(self) -> float:
         blank = np.zeros((1, self.model.crop.height, self.model.crop.width, 3), np.uint8)

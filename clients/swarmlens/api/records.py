@@ -53,6 +53,7 @@ class Visibility:
     least_side: float = 0.0
     least_brightness: float = 0.0
     least_eye_gap: float = 0.0
+    least_detector_scores: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)

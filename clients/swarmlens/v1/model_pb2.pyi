@@ -133,22 +133,28 @@ class Visibility(_message.Message):
     LEAST_SIDE_FIELD_NUMBER: _builtins.int
     LEAST_BRIGHTNESS_FIELD_NUMBER: _builtins.int
     LEAST_EYE_GAP_FIELD_NUMBER: _builtins.int
+    LEAST_DETECTOR_SCORES_FIELD_NUMBER: _builtins.int
     least_side: _builtins.float
     """The longer side of its box, in pixels."""
     least_brightness: _builtins.float
     """The level, from 0 to 255, that the brightest tenth of the crop's middle reaches."""
     least_eye_gap: _builtins.float
     """The distance between its eyes, as a share of the box's width. It shrinks as the head turns."""
+    @_builtins.property
+    def least_detector_scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The detector's own score, from 0 to 1, for each label of the model. It may be empty."""
+
     def __init__(
         self,
         *,
         least_side: _builtins.float = ...,
         least_brightness: _builtins.float = ...,
         least_eye_gap: _builtins.float = ...,
+        least_detector_scores: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["least_brightness", b"least_brightness", "least_eye_gap", b"least_eye_gap", "least_side", b"least_side"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["least_brightness", b"least_brightness", "least_detector_scores", b"least_detector_scores", "least_eye_gap", b"least_eye_gap", "least_side", b"least_side"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -21,7 +21,11 @@ _FALSE_SHARE, _LEAST_FOR_A_LIGHT, _WITH_A_CLASS_ABSENT = 0.02, 0.8, 0.95
 
 class MaskRecipe(TaskRecipe):
     locator = FACES
-    visibility = Visibility(least_side=20, least_brightness=30, least_eye_gap=0.15)
+    # The detector gives 0.8 to 19 of 20 training faces whose nose or mouth shows, and seldom to a
+    # thing. A good mask hides too much to be held to that.
+    visibility = Visibility(
+        least_side=20, least_brightness=30, least_eye_gap=0.15, least_detector_scores=(0.8, 0, 0.8)
+    )
 
     def check_labels(self, of_model: Sequence[str], of_images: Sequence[str]) -> None:
         if tuple(of_model) != LABELS:
