@@ -26,7 +26,7 @@ mask-model: install
 	cp build/masks/masks.onnx clients/swarmlens/models/masks.onnx
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-long: install
 	$(BIN)/python -m pytest -m long

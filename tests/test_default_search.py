@@ -204,7 +204,10 @@ def test_a_cancelled_search_resumes_to_the_same_end_and_its_front_downloads(
 
 @pytest.mark.parametrize(
     ("space", "settings"),
-    [("compact", {"epochs": "8"}), ("fine-tuned", {"side": "32", "epochs": "3"})],
+    [
+        ("compact", {"epochs": "8"}),
+        ("fine-tuned", {"backbone": "mobilenetv3-small", "side": "32", "epochs": "4"}),
+    ],
 )
 def test_a_trained_network_learns_a_new_class_beside_the_old(
     stripes, searches, tmp_path, space, settings

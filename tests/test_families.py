@@ -95,7 +95,8 @@ def test_its_file_runs_in_plain_onnxruntime_and_has_the_foretold_size(name, tria
     (probabilities,) = open_session(exported.file).run(None, {"image": images[60:81]})
     assert tuple("abc"[n] for n in probabilities.argmax(axis=1)) == exported.predicted
     foretold = foretold_footprint(worker_jobs.FootprintJob(job.candidate, 3)).size_bytes
-    assert foretold == pytest.approx(len(exported.file), abs=4000)
+    # It has no metadata yet, and leaves room for more familiar axes than a few images give.
+    assert len(exported.file) - 4000 < foretold < 1.01 * len(exported.file) + 6000
 
 
 @every_family

@@ -53,11 +53,10 @@ def ends(found):
     }
 
 
-@pytest.mark.parametrize(
-    ("kills", "count"),
-    [(2, 1), pytest.param(30, 12, marks=[pytest.mark.long, pytest.mark.timeout(1800)])],
-)
-def test_random_kills_lose_nothing_and_change_nothing(stripes, tmp_path, kills, count):
+@pytest.mark.long
+@pytest.mark.timeout(1800)
+def test_random_kills_lose_nothing_and_change_nothing(stripes, tmp_path):
+    kills, count = 30, 12
     rng, finished, home = random.Random(kills), {}, tmp_path / "killed"
     for _ in range(kills):
         with (

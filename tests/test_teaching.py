@@ -43,7 +43,7 @@ def test_distil_delivers_the_pupil_within_limits_that_its_teacher_breaks(stripes
     settings = {"teacher": "mobilenetv3-small@32", "teacher_images": "300", "epochs": "25"}
     settings |= {"image_size": "24", "width": "32"}
     spec = SearchSpec(method="distil", trials=2, max_size_bytes=200_000, settings=settings)
-    search = searches.search(stripes, spec)
+    search = searches.wait(searches.start_search(stripes, spec).name)
     teacher, pupil = searches.watch_trials(search.name)
     assert (teacher.stage, teacher.space, search.best) == ("teacher", "fine-tuned", pupil)
     assert search.size_bytes < 200_000
