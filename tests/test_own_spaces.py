@@ -79,10 +79,11 @@ def test_an_installed_space_is_read_without_tensorflow(tmp_path):
         "[swarmlens.spaces]\nsmall = smalls:Small\n"
     )
     script = (
-        "import sys; from swarmlens_search.families.own.loading import SpaceCatalogue as S;"
+        "from swarmlens_search.families.own.loading import SpaceCatalogue as S;"
         "print(*S().get('small').genes, 'tensorflow' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"l2 False\n"
+    script = f"import sys; sys.path.append({str(tmp_path)!r}); {script}"
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"l2 False\n"
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,7 @@ def test_from_an_empty_folder_to_a_verdict_and_through_a_correction(
         page.click("nav [href='#try']")
         for label in ("open", "closed"):
             point_at(label, "[name='file open']")
-            assert verdict() == label
+            eventually(lambda label=label: verdict() == label)
         # The model has never seen a covered gate, which is given the class that it does not say.
         point_at("covered", "[name='file open']")
         right = "open" if verdict() == "closed" else "closed"

@@ -26,7 +26,9 @@ MOST_IMAGES = 500
 # An unknown picture keeps this much of its probabilities, so that their order stays.
 _KEPT = 1e-3
 _PREFIX = "unknown."
-_MOST_AXES, _MOST_AXES_AFTER_UPDATES, _IMAGES_FOR_AN_AXIS = 16, 48, 20
+_MOST_AXES, _MOST_AXES_AFTER_UPDATES = 16, 48
+# A camera's few scenes need the first axes. Further ones mostly let other things in.
+_FIRST_AXES, _IMAGES_FOR_A_FIRST_AXIS, _IMAGES_FOR_AN_AXIS = 6, 5, 20
 _FOLDS, _KNOWN_SHARE, _KNOWN_SHARE_OF_A_CLASS = 5, 0.97, 0.9
 _SAMPLES_ALONG_A_SIDE = 16
 _SHARE_OF_LEAST_CONTRAST = 0.4
@@ -201,7 +203,10 @@ def _steps(shape: Sequence[int]) -> tuple[int, int]:
 def _subspace(summaries: Floats) -> tuple[Floats, Floats]:
     """With far fewer axes than images, no image's own summary can be told from them."""
     centre = summaries.mean(axis=0)
-    count = min(_MOST_AXES, len(summaries) // _IMAGES_FOR_AN_AXIS, summaries.shape[1] // 3)
+    first = min(_FIRST_AXES, len(summaries) // _IMAGES_FOR_A_FIRST_AXIS)
+    count = min(
+        _MOST_AXES, max(first, len(summaries) // _IMAGES_FOR_AN_AXIS), summaries.shape[1] // 3
+    )
     offsets = summaries - centre
     mixes = np.linalg.eigh(offsets @ offsets.T)[1][:, ::-1][:, : max(1, count)]
     return centre, np.linalg.qr(offsets.T @ mixes)[0].T * np.float32(count > 0)
