@@ -18,31 +18,18 @@ from harness import HERE, PLAIN_ENVIRONMENT, PSO_WINNER, real_data
 # isort: split
 import numpy as np
 
+from crops import crops_of
 from swarmlens import SearchClient, SearchSpec, Trial
 from swarmlens.launch import ServerProcess
-from swarmlens_core.faces import FaceDetector
-from swarmlens_core.pictures import Picture
-from swarmlens_core.visibility import crop, crop_rule
 
 PEERS = {"stock": {}, "stock with oneDNN": {"TF_ENABLE_ONEDNN_OPTS": "1"}}
 
 
 def save_crops(client: SearchClient, search: str, data: Path, file: Path) -> None:
-    images, detector, rule = (
-        client.list_images(search),
-        FaceDetector(),
-        crop_rule(100, 100, faces=True),
-    )
-    labels = sorted({image.label for image in images})
-    arrays = {}
-    for part in ("train", "validation"):
-        own = [image for image in images if image.part == part]
-        pictures = (Picture((data / image.path).read_bytes()) for image in own)
-        arrays[part] = np.array([crop(p, rule, detector.find(p)[0]) for p in pictures], np.float32)
-        arrays[f"{part}_classes"] = np.array([labels.index(image.label) for image in own])
+    arrays = crops_of(data, list(map(vars, client.list_images(search))), 100, faces=True)
     means = arrays["train"].mean(axis=(0, 1, 2), dtype=np.float64).astype(np.float32)
     for part in ("train", "validation"):
-        arrays[part] = (arrays[part] - means) / 64
+        arrays[part] = (arrays[part].astype(np.float32) - means) / 64
     np.savez(file, **arrays)
 
 

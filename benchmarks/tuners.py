@@ -17,25 +17,11 @@ from harness import BUILD, HERE, PLAIN_ENVIRONMENT, real_data
 import numpy as np
 from matplotlib.figure import Figure
 
+from crops import crops_of
 from default_search import summary, timed_search
-from swarmlens.api.records import PARTS
-from swarmlens_core.faces import FaceDetector
-from swarmlens_core.pictures import Picture
-from swarmlens_core.visibility import crop, crop_rule
 
 # The peers' seconds, input size and most epochs, and whether faces are cropped.
 CASES = {"maskedface": (300, 48, 18, True), "cifar10": (450, 32, 9, False)}
-
-
-def save_crops(data: Path, images: list[dict], size: int, faces: bool, file: Path) -> None:
-    labels, arrays = sorted({image["label"] for image in images}), {}
-    rule, detector = crop_rule(size, size, faces=faces), FaceDetector() if faces else None
-    for part in PARTS:
-        own = [image for image in images if image["part"] == part]
-        pictures = (Picture((data / image["path"]).read_bytes()) for image in own)
-        arrays[part] = np.array([crop(p, rule, detector and detector.find(p)[0]) for p in pictures])
-        arrays[f"{part}_classes"] = np.array([labels.index(image["label"]) for image in own])
-    np.savez(file, **arrays)
 
 
 def run_peer(*arguments: object) -> dict:
@@ -58,7 +44,8 @@ def measure(name: str, seed: int) -> dict[str, list[tuple[float, float]]]:
     best_so_far = zip(moments, np.maximum.accumulate(accuracies), strict=True)
     curves = {"swarmlens": [*best_so_far, (ours["wall"], ours["validation_accuracy"])]}
     with tempfile.TemporaryDirectory() as scratch:
-        save_crops(data, ours["images"], size, faces, crops := Path(scratch, "crops.npz"))
+        crops = Path(scratch, "crops.npz")
+        np.savez(crops, **crops_of(data, ours["images"], size, faces=faces))
         for tuner in ("KerasTuner", "Optuna"):
             result = run_peer(tuner, crops, seconds, epochs)
             curves[tuner] = curve = result["curve"]
