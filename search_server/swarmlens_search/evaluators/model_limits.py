@@ -33,7 +33,7 @@ class ModelLimits:
 
     async def footprint(self, candidate: Candidate) -> Footprint:
         """Measures each network once. The size is an upper bound."""
-        network = (candidate.shape, *candidate.layers())
+        network = candidate.network_key
         async with self._measuring[network]:
             if network not in self._measured:
                 async with self._pool.lend(self._search):

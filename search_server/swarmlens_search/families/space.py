@@ -43,6 +43,11 @@ class Candidate(ABC):
         return self.image_size, self.image_size
 
     @property
+    def network_key(self) -> tuple[object, ...]:
+        """Candidates with equal keys differ only in how they are trained."""
+        return self.shape, *self.layers()
+
+    @property
     def terms(self) -> str:
         """Names the terms of use of any weights that it takes from elsewhere."""
         return ""

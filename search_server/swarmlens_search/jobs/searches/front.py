@@ -8,6 +8,7 @@ from swarmlens.api.records import FrontModel, Search, SearchState, Trial
 from swarmlens.errors import NotFoundError, NotReadyError
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.evaluators.model_limits import ModelLimits
+from swarmlens_search.families.space import Candidate, Space
 from swarmlens_search.jobs.searches.coordinator import Coordinator
 from swarmlens_search.jobs.searches.exporter import Exporter
 from swarmlens_search.store.ranking import rank
@@ -47,21 +48,23 @@ async def _measured(coordinator: Coordinator, tracked: TrackedSearch) -> list[Fr
         search.spec, search.data.labels, search.data.test, coordinator.pool, tracked.name, len(seen)
     )
 
+    def candidate_of(trial: Trial) -> Candidate:
+        space: Space = coordinator.plans.space_for(search.spec, search.data, trial)
+        return space.candidate_of(trial)
+
     async def measured(trial: Trial) -> FrontModel:
-        space = coordinator.plans.space_for(search.spec, search.data, trial)
-        footprint = await ruler.footprint(space.candidate_of(trial))
+        footprint = await ruler.footprint(candidate_of(trial))
         size = search.size_bytes if trial.number == winner else footprint.size_bytes
         return FrontModel(trial, footprint.latency_ms, size, trial.number == winner)
 
     trials = await coordinator.trials_of(tracked)
-    kept = [t for t in trials if t.number == winner or tracked.files.has_weights(t.number)]
-    front: list[FrontModel] = []
-    models = await asyncio.gather(*map(measured, sorted(kept, key=rank)))
     # Other trials of the winner's own network were only steps on the way to it.
-    own_latency = next(model.latency_ms for model in models if model.winner)
-    for model in models:
-        is_quicker = all(model.latency_ms < better.latency_ms for better in front)
-        if model.winner or (is_quicker and model.latency_ms != own_latency):
+    own = candidate_of(search.best).network_key
+    others = [t for t in trials if tracked.files.has_weights(t.number)]
+    kept = [trials[winner], *(t for t in others if candidate_of(t).network_key != own)]
+    front: list[FrontModel] = []
+    for model in await asyncio.gather(*map(measured, sorted(kept, key=rank))):
+        if model.winner or all(model.latency_ms < better.latency_ms for better in front):
             front.append(model)
     return sorted(front, key=lambda model: model.latency_ms)
 
