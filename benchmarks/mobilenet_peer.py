@@ -20,6 +20,7 @@ import torch
 from mobilenet import MobileNet
 from swarmlens.api.names import id_of
 from swarmlens.api.records import TRAIN, VALIDATION, Model
+from swarmlens_core.detector_file import read_detector
 from swarmlens_core.locators import FaceLocator
 from swarmlens_core.model_file import INPUT, OUTPUT, Classifier, with_metadata
 from swarmlens_search.datasets.decoded import DecodedImages, DecodingKey
@@ -32,6 +33,7 @@ from swarmlens_search.families.compact.space import MIRROR, Compact
 from swarmlens_search.families.teaching import Lessons
 from swarmlens_search.recipes.masks import MaskRecipe
 from swarmlens_search.recipes.masks.synthesis import FaceSynthesiser
+from swarmlens_search.recipes.recipe import Photos
 from swarmlens_search.store.search_files import SearchFiles
 
 BATCH, CHECKS = 64, 6
@@ -53,7 +55,8 @@ def batches(view: DecodedImages, train: Examples, size: int) -> Iterator[tuple[n
     """They are drawn, turned, zoomed, shifted and mirrored as ours are."""
     rng, pixels = np.random.default_rng(0), view.images((size, size))
     vary = Augmentation(Compact(size, 1, BATCH, 0, 8, 0, 0, 0.6, (MIRROR,)), np.inf, BATCH, rng)
-    drawings = Lessons(FaceSynthesiser(pixels, view.marks(), train, rng), (size, size), rng, 2)
+    photos = Photos(pixels, view.marks(), train, read_detector())
+    drawings = Lessons(FaceSynthesiser(photos, rng), (size, size), rng, 2)
     while True:
         images, targets = drawings.draw(BATCH)
         yield vary(images, np.arange(BATCH)), targets

@@ -61,8 +61,10 @@ class Region(NamedTuple):
 class FaceDetector:
     """Finds faces in pictures. It is safe to share between threads."""
 
-    def __init__(self, file: Path | None = None) -> None:
-        self._session = open_session(adapt(read_detector(file)))
+    def __init__(self, file: Path | bytes | None = None) -> None:
+        self._session = open_session(
+            adapt(file if isinstance(file, bytes) else read_detector(file))
+        )
 
     def find(self, picture: Picture) -> list[Face]:
         """Full detection: every face of the picture, largest first."""
@@ -124,7 +126,7 @@ def _largest_first(faces: Iterable[Face]) -> list[Face]:
 
 
 @cache
-def shared_detector(file: Path | None) -> FaceDetector:
+def shared_detector(file: Path | bytes | None) -> FaceDetector:
     """One detector for the process, loaded when something first needs it."""
     return FaceDetector(file)
 

@@ -60,7 +60,7 @@ def _guarded(graph: Graph, job: ExportJob, decoded: Pixels) -> bytes:
     sample = known.examples or data.train.joined(data.validation).evenly(unknown.MOST_IMAGES)
     pictures, classes = [decoded[row] for row in sample.rows], sample.classes
     groups, rng = data.groups_of(sample.rows), np.random.default_rng(0)
-    if synthesiser := job.recipe.synthesiser(decoded, data.marks, data.train, rng):
+    if synthesiser := job.recipe.synthesiser(data.photos(decoded), rng):
         # The network has learnt from drawings, which are far more varied than the photos.
         drawn, targets = Lessons(synthesiser, job.candidate.shape, rng, 1).draw(unknown.MOST_IMAGES)
         has_class = targets.max(axis=1) == 1

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarmlens.api.records import CurvePoint, Model
+from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.decoded import DecodingKey
 from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.families.space import Candidate
 from swarmlens_search.families.weights import Weights
-from swarmlens_search.recipes.recipe import TaskRecipe
+from swarmlens_search.recipes.recipe import Photos, TaskRecipe
 
 # Trainers take this much at a time, about a fifth of a second: enough to hide the cost of a call,
 # and soon enough to see a deadline.
@@ -31,6 +32,8 @@ class TrainingData:
     channel_means: tuple[float, ...]
     # The landmarks of each row, if the images are faces; see `DecodedImages.marks`.
     marks: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 5, 2), np.float32))
+    # This is the face detector's file, if a recipe needs it. A worker may have no copy of its own.
+    detector: bytes = b""
     # These weights are set if trials go on from a finished model.
     start: Weights | None = None
     # Related rows have the same number here.
@@ -44,6 +47,9 @@ class TrainingData:
 
     def groups_of(self, rows: NDArray[np.int32]) -> NDArray[np.int32]:
         return rows if self.groups is None else self.groups[rows]
+
+    def photos(self, images: Pixels) -> Photos:
+        return Photos(images, self.marks, self.train, self.detector)
 
     def without(self, folds: Sequence[int]) -> "TrainingData":
         """These folds become its validation part."""

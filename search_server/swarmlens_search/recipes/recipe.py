@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,16 @@ from swarmlens_search.datasets.examples import Classes, Examples
 
 # These are the probabilities of the classes that a network should learn to give.
 Targets = NDArray[np.float32]
+
+
+class Photos(NamedTuple):
+    """A recipe makes its pictures from these. The rows of `train` index the images and marks."""
+
+    images: Pixels
+    marks: NDArray[np.float32]
+    train: Examples
+    # This is the file of the detector that found the faces, if the images are faces.
+    detector: bytes
 
 
 class Synthesiser(ABC):
@@ -40,9 +51,7 @@ class TaskRecipe:
     def check_labels(self, of_model: Sequence[str], of_images: Sequence[str]) -> None:
         """Raises if the recipe cannot work with these labels."""
 
-    def synthesiser(
-        self, images: Pixels, marks: NDArray[np.float32], train: Examples, rng: np.random.Generator
-    ) -> Synthesiser | None:
+    def synthesiser(self, photos: Photos, rng: np.random.Generator) -> Synthesiser | None:
         return None
 
     def work_per_image(self, pixels: int) -> float:

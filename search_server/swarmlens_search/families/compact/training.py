@@ -15,15 +15,10 @@ from swarmlens_search.families.family import Family
 from swarmlens_search.families.fine_tuned.family import tuned_graph
 from swarmlens_search.families.pretrained.teaching import frozen_teacher
 from swarmlens_search.families.teaching import USES_OF_A_DRAWING
-from swarmlens_search.families.training.balance import balanced_loss
 from swarmlens_search.families.training.feed import Feed
-from swarmlens_search.families.training.optimisers import (
-    CyclingAdam,
-    Optimiser,
-)
+from swarmlens_search.families.training.optimisers import CyclingAdam, Optimiser
 from swarmlens_search.families.training.precision import best_precision
 from swarmlens_search.families.training.regimen import INPUT_SCALE, Regimen
-from swarmlens_search.families.training.trainer import Trainer
 from swarmlens_search.families.weights import Weights
 from swarmlens_search.families.worker_jobs import Logits, TrainJob
 from swarmlens_search.recipes import recipe_named
@@ -62,13 +57,7 @@ class Training(Regimen):
         self._feed = Feed(job, images, self._recipe, self.rng, USES_OF_A_DRAWING)
         if candidate.teacher:
             self._add_teacher(candidate.teacher)
-        loss, batch = (
-            balanced_loss(self._feed.shares, candidate.label_smoothing),
-            candidate.batch_size,
-        )
-        self.trainer = Trainer(
-            self.network, optimiser, batch, loss, job.threads, takes_targets=True
-        )
+        self.trainer = self._feed.trainer(self.network, optimiser, candidate.label_smoothing)
         self._average: list[np.ndarray] = []
         self._averaged = 0.0
 

@@ -11,12 +11,10 @@ from swarmlens_core.pictures import Pixels
 from swarmlens_search.families.backbones.weights import weights_of
 from swarmlens_search.families.fine_tuned.network import TunedNetwork
 from swarmlens_search.families.fine_tuned.space import STAGES, FineTuned
-from swarmlens_search.families.training.balance import balanced_loss
 from swarmlens_search.families.training.feed import Feed
 from swarmlens_search.families.training.optimisers import CyclingAdam, Moment
 from swarmlens_search.families.training.precision import best_precision
 from swarmlens_search.families.training.regimen import Regimen
-from swarmlens_search.families.training.trainer import Trainer
 from swarmlens_search.families.worker_jobs import TrainJob
 from swarmlens_search.recipes import recipe_named
 from swarmlens_search.recipes.recipe import Targets
@@ -38,14 +36,8 @@ class Training(Regimen):
         self.network = keras.Sequential([keras.Input((*candidate.shape, 3), dtype="uint8"), tuned])
         # A training step costs far more than a drawing, so each drawing is used once.
         self._feed = Feed(job, images, recipe_named(candidate.recipe), self.rng, 1)
-        loss, batch = (
-            balanced_loss(self._feed.shares, candidate.label_smoothing),
-            candidate.batch_size,
-        )
         optimiser = _AdamByStage(self.network.trainable_weights, candidate.rates)
-        self.trainer = Trainer(
-            self.network, optimiser, batch, loss, job.threads, takes_targets=True
-        )
+        self.trainer = self._feed.trainer(self.network, optimiser, candidate.label_smoothing)
 
     @staticmethod
     def stock_layers(candidate: Any) -> Iterator[keras.Layer]:

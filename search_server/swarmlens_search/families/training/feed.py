@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 from math import inf
 
+import keras
 import numpy as np
 
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.families.compact.augmentation import Augmentation, Varied
 from swarmlens_search.families.teaching import CropsAndBlends, Lessons
 from swarmlens_search.families.training import sampling
+from swarmlens_search.families.training.balance import balanced_loss
+from swarmlens_search.families.training.optimisers import Optimiser
+from swarmlens_search.families.training.trainer import Trainer
 from swarmlens_search.families.worker_jobs import TrainJob
 from swarmlens_search.recipes.recipe import Synthesiser, Targets, TaskRecipe
 
@@ -29,15 +33,23 @@ class Feed:
         self.drawings: Lessons | None = None
         self._lessons: Lessons | None = None
         # This is how often each class comes.
-        self.shares = sampling.class_shares(job.data.train, len(job.data.labels))
+        self._shares = sampling.class_shares(job.data.train, len(job.data.labels))
         if synthesiser := self._synthesiser(images):
             self.drawings = Lessons(synthesiser, job.candidate.shape, rng, uses_of_a_drawing)
-            self.shares[:] = 1 / len(self.shares)
+            self._shares[:] = 1 / len(self._shares)
 
     def add_teacher(self, graph: bytes, images: Pixels) -> None:
         """The images are at the size that the teacher takes."""
         own = self._synthesiser(images) or CropsAndBlends(images, self._job.data.train, self._rng)
         self._lessons = Lessons(own, self._job.candidate.shape, self._rng, teacher=graph)
+
+    def trainer(
+        self, network: keras.Model, optimiser: Optimiser, label_smoothing: float
+    ) -> Trainer:
+        """It takes this feed's chunks, and makes up for how often each class comes in them."""
+        batch_size, threads = self._job.candidate.batch_size, self._job.threads
+        loss = balanced_loss(self._shares, label_smoothing)
+        return Trainer(network, optimiser, batch_size, loss, threads, takes_targets=True)
 
     def chunks(self, varied: Varied) -> Iterator[tuple[Pixels, Targets]]:
         job, rng = self._job, self._rng
@@ -47,7 +59,7 @@ class Feed:
         share = _SHARE_OF_LESSONS_AMONG_DRAWINGS if self.drawings else _SHARE_OF_LESSONS
         for chunk in sampling.balanced_stream(job):
             images = self._images[chunk.rows]
-            targets = np.zeros((len(chunk), len(self.shares)), np.float32)
+            targets = np.zeros((len(chunk), len(self._shares)), np.float32)
             targets[np.arange(len(chunk)), chunk.classes] = 1
             taught = np.zeros(len(chunk), bool)
             if self._lessons:
@@ -58,5 +70,4 @@ class Feed:
             yield augment(images, chunk.rows), targets
 
     def _synthesiser(self, images: Pixels) -> Synthesiser | None:
-        data = self._job.data
-        return self._recipe.synthesiser(images, data.marks, data.train, self._rng)
+        return self._recipe.synthesiser(self._job.data.photos(images), self._rng)

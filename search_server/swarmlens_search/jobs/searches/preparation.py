@@ -20,6 +20,7 @@ import numpy as np
 
 from swarmlens.api.names import id_of
 from swarmlens.api.records import (
+    FACES,
     PARTS,
     TRAIN,
     VALIDATION,
@@ -30,6 +31,7 @@ from swarmlens.api.records import (
 )
 from swarmlens.errors import InvalidInputError, NotFoundError
 from swarmlens_core.deep_images import Levels
+from swarmlens_core.detector_file import read_detector
 from swarmlens_core.locators import LOCATORS, Locator
 from swarmlens_core.pictures import Pixels
 from swarmlens_search.datasets.decoded import DecodedImages, DecodingKey, trim_decodings
@@ -105,7 +107,7 @@ class Preparation:
         if tracked.comparison and not summary.test:
             raise InvalidInputError(f"methods cannot be compared: {summary.shortfall}")
         tracked.update(data=summary, warnings=warnings_on_data(summary, start))
-        return await asyncio.to_thread(_examples, tracked, decoding, start)
+        return await asyncio.to_thread(self._examples, tracked, space, decoding, start)
 
     async def examples(self, tracked: TrackedSearch, space: Space) -> tuple[TrainingData, TestData]:
         """What trials of this space may see and, apart from it, the test examples."""
@@ -114,13 +116,25 @@ class Preparation:
         report_to = None if search.ended else tracked
         decoding = await self.decoding(search.spec, space, search.data.levels, report_to)
         start = await asyncio.to_thread(self._start_model, tracked.files)
-        return await asyncio.to_thread(_examples, tracked, decoding, start)
+        return await asyncio.to_thread(self._examples, tracked, space, decoding, start)
 
     def pixels(self, data: TrainingData, shape: tuple[int, int]) -> Pixels:
         return DecodedImages(self._library.folder, data.decoding).images(shape)
 
     def digests(self, dataset: str) -> set[str]:
         return {file.sha256 for file in self._library.get(dataset).files}
+
+    def _examples(
+        self,
+        tracked: TrackedSearch,
+        space: Space,
+        decoding: DecodedImages,
+        start: StartModel | None,
+    ) -> tuple[TrainingData, TestData]:
+        data, test = _examples(tracked, decoding, start)
+        if space.recipe.locator == FACES:
+            data = replace(data, detector=read_detector(self._detector_file))
+        return data, test
 
     def _start_model(self, files: SearchFiles) -> StartModel | None:
         if not files.start_model.exists():

@@ -7,13 +7,12 @@ from numpy.typing import NDArray
 
 from swarmlens.api.records import FACES, Visibility
 from swarmlens.errors import InvalidInputError
-from swarmlens_core.pictures import Pixels
-from swarmlens_search.datasets.examples import Classes, Examples
+from swarmlens_search.datasets.examples import Classes
 from swarmlens_search.recipes.masks.synthesis import BARE, LABELS, FaceSynthesiser
-from swarmlens_search.recipes.recipe import Synthesiser, TaskRecipe
+from swarmlens_search.recipes.recipe import Photos, Synthesiser, TaskRecipe
 
-# These were fitted to profiles of the drawing code.
-_WORK_PER_PIXEL, _WORK_PER_FACE = 1500, 1.2e7
+# These were fitted to timings at 32, 64 and 112 pixels, with each drawing used three times.
+_WORK_PER_PIXEL, _WORK_PER_FACE = 3400, 2.7e7
 # What matters at a door is how many wrong or missing masks get a green light. The floor
 # was chosen on maskedface and on pictures of vehicles and animals, which nothing trains on.
 _FALSE_SHARE, _LEAST_FOR_A_LIGHT, _WITH_A_CLASS_ABSENT = 0.02, 0.8, 0.95
@@ -38,10 +37,8 @@ class MaskRecipe(TaskRecipe):
                 f"without {BARE} frames, nothing would check that a bare face stays red: add some"
             )
 
-    def synthesiser(
-        self, images: Pixels, marks: NDArray[np.float32], train: Examples, rng: np.random.Generator
-    ) -> Synthesiser:
-        return FaceSynthesiser(images, marks, train, rng)
+    def synthesiser(self, photos: Photos, rng: np.random.Generator) -> Synthesiser:
+        return FaceSynthesiser(photos, rng)
 
     def work_per_image(self, pixels: int) -> float:
         return _WORK_PER_FACE + pixels * _WORK_PER_PIXEL
