@@ -62,6 +62,21 @@ def test_the_log_stops_growing(tmp_path):
     assert sizes[2] <= sizes[0] + 4096
 
 
+@pytest.mark.parametrize(
+    "damage", ["time = 'noon'", "time = 1e300", "confidence = 'x'", "old = x'ff'"]
+)
+def test_a_damaged_event_is_named_and_the_others_can_be_read(tmp_path, damage):
+    with EventLog(file := tmp_path / "events.db", writing=True) as log:
+        for camera in ("yard", "porch"):
+            log.add(Event(EVENING, camera, "gate", "change", "open", "shut", 0.9))
+        with closing(sqlite3.connect(file)) as other, other:
+            other.execute(f"UPDATE events SET {damage} WHERE number = 2")
+        for read in (log.events, log.daily_counts):
+            with pytest.raises(InvalidInputError, match=r"number 2 in .* is damaged"):
+                list(read({}))
+            assert len(list(read({"camera": "yard"}))) == 1
+
+
 def test_a_file_of_another_kind_is_left_alone(tmp_path):
     (tmp_path / "notes").write_text("my notes, " * 100)
     with closing(sqlite3.connect(tmp_path / "other")) as other:

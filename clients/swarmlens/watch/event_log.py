@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import fields
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,10 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {_FORMAT_VERSION};
 COMMIT;
 """
+# SQLite stores any value in any column, so a failing disk or an edit can leave nonsense there.
+# Texts sort after numbers and before x'', which is the least of all raw bytes.
+_NUMBER_IF_DAMAGED = """CASE WHEN time NOT BETWEEN 0 AND 1e11 OR confidence >= ''
+    OR max(camera, view, kind, new, id) >= x'' OR old >= x'' OR reason >= x'' THEN number END"""
 _TESTS = {
     **{column: f"{column} = :{column}" for column in ("camera", "view", "kind", "new")},
     "since": "time >= :since",
@@ -79,25 +84,34 @@ class EventLog(AbstractContextManager["EventLog"]):
         rows = f"SELECT * FROM events WHERE {_where(filters)}"
         if last:
             rows = f"{rows} ORDER BY number DESC LIMIT :last"
-        query = f"SELECT {', '.join(_COLUMNS)} FROM ({rows}) ORDER BY number"
-        with self._naming_faults():
-            for row in self._database.execute(query, {**filters, "last": last}):
-                yield Event(*row)
+        query = f"SELECT {', '.join(_COLUMNS)}, {_NUMBER_IF_DAMAGED} FROM ({rows}) ORDER BY number"
+        return starmap(Event, self._whole_rows(query, {**filters, "last": last}))
 
     def daily_counts(self, filters: Mapping[str, object]) -> Sequence[tuple[Any, ...]]:
         """Gives the local day, camera, view, kind, new state, and how often that came about."""
         query = f"""
-            SELECT date(time, 'unixepoch', 'localtime'), camera, view, kind, new, count(*)
+            SELECT date(time, 'unixepoch', 'localtime'), camera, view, kind, new, count(*),
+                min({_NUMBER_IF_DAMAGED})
             FROM events NOT INDEXED WHERE NOT resumes AND {_where(filters)}
             GROUP BY 1, 2, 3, 4, 5 ORDER BY 1, 2, 3, 4, 5"""
-        with self._naming_faults():
-            return self._database.execute(query, dict(filters)).fetchall()
+        return list(self._whole_rows(query, dict(filters)))
 
     def close(self) -> None:
         self._database.close()
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _whole_rows(self, query: str, values: dict[str, object]) -> Iterator[tuple[Any, ...]]:
+        """The query's last column is `_NUMBER_IF_DAMAGED`, which is not passed on."""
+        with self._naming_faults():
+            for row in self._database.execute(query, values):
+                if row[-1] is not None:
+                    raise InvalidInputError(
+                        f"the event with the number {row[-1]} in {self.file} is damaged: delete "
+                        "that row of the table events, or ask for other times"
+                    )
+                yield row[:-1]
 
     def _last_state(self, camera: str, view: str, *passed_over: str) -> str:
         query = f"""SELECT new FROM events WHERE camera = ? AND view = ? AND kind = ?
