@@ -1,5 +1,6 @@
 """Checks the printed interval: five draws of 30 photos a class, each scored on the other 50.
 
+It also counts the sure answers, on five times as many as `few_photos.py` has.
 Options that it does not know go to `swarmlens search`.
 """
 
@@ -25,7 +26,7 @@ def draw(photos: Path, seed: int, into: Path) -> None:
 
 def main() -> None:
     _, options = argparse.ArgumentParser(description=__doc__).parse_known_args()
-    held, biases = [], []
+    held, biases, sure, sure_and_right = [], [], [], []
     with tempfile.TemporaryDirectory() as home, ServerProcess("search", "--home", home) as searches:
         for photos in sorted(real_data("photos").glob("*/")):
             for seed in range(5):
@@ -37,12 +38,16 @@ def main() -> None:
                 low, high, truth = test["accuracy_low"], test["accuracy_high"], rest["accuracy"]
                 held.append(low <= truth <= high)
                 biases.append(test["accuracy"] - truth)
+                surely = rest["surely"]  # Its classes are of one size.
+                sure.append(fmean(sum(shares.values()) for shares in surely.values()))
+                sure_and_right.append(fmean(shares[label] for label, shares in surely.items()))
                 print(
                     f"{photos.name}, draw {seed}: {test['accuracy']:.1%} ({low:.1%} to {high:.1%}),"
-                    f" and {truth:.1%} on the rest",
+                    f" and {truth:.1%} on the rest, {sure[-1]:.0%} sure",
                     flush=True,
                 )
     print(f"held {sum(held)} times in {len(held)}; mean bias {100 * fmean(biases):+.1f} points")
+    print(f"{fmean(sure):.1%} are sure, and {sum(sure_and_right) / sum(sure):.1%} of those right")
 
 
 if __name__ == "__main__":

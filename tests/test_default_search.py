@@ -227,3 +227,28 @@ def test_a_trained_network_learns_a_new_class_beside_the_old(
     shutil.rmtree(new / "down")
     with pytest.raises(InvalidInputError, match="add images of all of those"):
         searches.start_search(new, spec, start_model=start)
+
+
+@pytest.mark.long
+def test_a_contest_that_was_lost_is_not_held_again_for_a_few_more_photos(
+    flowers, searches, tmp_path
+):
+    data = shutil.copytree(flowers / "given", tmp_path / "photos")
+    first = searches.search(data, out=tmp_path / "m.onnx")
+    for file in sorted(flowers.glob("unseen/roses/*"))[:10]:
+        shutil.copy(file, data / "roses")
+    second = searches.search(data, out=tmp_path / "m.onnx")
+    spaces = [{trial.space for trial in searches.list_trials(s.name)} for s in (first, second)]
+    assert spaces == [{"pretrained", "compact"}, {"pretrained"}]
+    assert second.data.train == 160
+
+
+@pytest.mark.long
+def test_with_many_digits_a_network_from_scratch_beats_the_frozen_ones(
+    real_data, searches, tmp_path
+):
+    spec = SearchSpec(time_limit_seconds=90)
+    search = searches.search(real_data("digits"), spec, out=tmp_path / "m.onnx")
+    frozen = [t for t in searches.list_trials(search.name) if t.space == "pretrained"]
+    assert (search.best.space, search.folds) == ("compact", 0)
+    assert search.best.score > max(trial.score for trial in frozen)
