@@ -14,6 +14,7 @@ from swarmlens_core.pictures import Pixels
 from swarmlens_core.runtime import open_session
 from swarmlens_search.datasets.decoded import in_pieces
 from swarmlens_search.families import family_of, unknown
+from swarmlens_search.families.boundary import Boundary
 from swarmlens_search.families.family import Graph
 from swarmlens_search.families.teaching import Lessons
 from swarmlens_search.families.weights import Weights
@@ -73,7 +74,9 @@ def _guarded(graph: Graph, job: ExportJob, decoded: Pixels) -> bytes:
         familiar = familiar.joined(data.start.familiar)
     elif data.start:  # What the old model knew is not on record, so only blank pictures are told.
         familiar = familiar._replace(reach=np.array(np.inf, np.float32))
-    return guard.file(familiar, len(data.labels))
+    false = synthesiser.false_finds(unknown.MOST_IMAGES) if synthesiser else []
+    boundary = Boundary.fit(summaries, guard.summaries(false)) if false else None
+    return guard.file(familiar, len(data.labels), boundary)
 
 
 def _footprint_of(file: bytes) -> Footprint:

@@ -17,6 +17,7 @@ from swarmlens_core.model_file import INPUT, OUTPUT
 from swarmlens_core.pictures import Pixels
 from swarmlens_core.runtime import open_session
 from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.families.boundary import Boundary
 from swarmlens_search.families.graph_builder import GraphBuilder
 
 Floats = NDArray[np.float32]
@@ -147,16 +148,24 @@ class Guard:
         session = open_session(model.SerializeToString())
         return np.vstack([summarised(session.run(self._taps, {INPUT: i[None]})) for i in images])
 
-    def file(self, familiar: Familiar | None, classes: int) -> bytes:
+    def file(
+        self, familiar: Familiar | None, classes: int, boundary: Boundary | None = None
+    ) -> bytes:
         """Ends this guard's use. Without `familiar`, the graph has only its size and speed."""
         if familiar is None:
             blank = [np.zeros(self._shape, np.uint8)]
             familiar = Familiar.blank(self._width or self.summaries(blank).shape[1])
+            boundary = Boundary.blank(len(familiar.centre))
         graph, add, plain = self._model.graph, self._builder.add, f"{_PREFIX}{OUTPUT}"
         for node in (*graph.node, *self._builder.nodes):
             for names in (node.input, node.output):
                 names[:] = [plain if name == OUTPUT else name for name in names]
-        is_unknown = add("Or", self._is_far(familiar), self._is_plain(familiar))
+        summary = self._summary()
+        is_unknown = add("Or", self._is_far(summary, familiar), self._is_plain(familiar))
+        if boundary:
+            score = add("MatMul", summary, self._builder.constant(boundary.direction[:, None]))
+            is_false = add("Greater", score, self._builder.constant(boundary.limit))
+            is_unknown = add("Or", is_unknown, is_false)
         flat = add("Add", add("Mul", plain, _KEPT), (1 - _KEPT) / classes)
         last = helper.make_node("Where", [is_unknown, flat, plain], [OUTPUT])
         graph.node.extend([*self._builder.nodes, last])
@@ -170,10 +179,13 @@ class Guard:
         taps = [add("GlobalAveragePool", one) for one in pooled] + heads[-1:]
         return [add("Flatten", tap) for tap in taps or [OUTPUT]]
 
-    def _is_far(self, familiar: Familiar) -> str:
-        add, builder = self._builder.add, self._builder
+    def _summary(self) -> str:
+        add = self._builder.add
         parts = [add("LpNormalization", tap, axis=1) for tap in self._taps]
-        summary = add("Mul", add("Concat", *parts, axis=1), len(parts) ** -0.5)
+        return add("Mul", add("Concat", *parts, axis=1), len(parts) ** -0.5)
+
+    def _is_far(self, summary: str, familiar: Familiar) -> str:
+        add, builder = self._builder.add, self._builder
         offset = add("Sub", summary, builder.halved(familiar.centre, f"{_PREFIX}centre"))
         axes = builder.halved(familiar.axes, f"{_PREFIX}axes")
         rest = add("Sub", offset, add("MatMul", add("Gemm", offset, axes, transB=1), axes))

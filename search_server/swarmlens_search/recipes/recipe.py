@@ -36,6 +36,10 @@ class Synthesiser(ABC):
         """A teacher can also label pictures that no rule could, and it passes most on there."""
         return self.new()
 
+    def false_finds(self, count: int) -> list[Pixels]:
+        """Gives about so many crops that the locator would offer by mistake, if it can err."""
+        return []
+
     def varied(self, picture: Pixels) -> Pixels:
         """A picture is used several times, and gets these quick changes anew each time."""
         return picture

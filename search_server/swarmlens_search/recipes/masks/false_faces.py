@@ -5,11 +5,11 @@ will be shown. The pictures are heaps of scraps from the photos, each too small 
 """
 
 import math
-from collections.abc import Callable
 from typing import cast
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from swarmlens_core.faces import FaceDetector
 from swarmlens_core.pictures import Pixels
@@ -23,24 +23,23 @@ _LEAST_FACE, _CROP_SCALE = 16, 1.35
 
 
 def false_faces(
-    detector: FaceDetector, any_photo: Callable[[], Pixels], side: int, rng: np.random.Generator
+    detector: FaceDetector, images: Pixels, rows: NDArray[np.int32], rng: np.random.Generator
 ) -> list[Pixels]:
-    """Gives the crops of all that is found in one new heap, which may be nothing."""
-    heap, crops = _heap(any_photo, rng), []
+    """Crops all that is found in one new heap of these rows' scraps, which may be nothing."""
+    heap, crops = _heap(images[rng.choice(rows, rng.integers(2, 12))], rng), []
     for _ in range(_LOOKS_AT_A_HEAP):
         look = _look_at(heap, rng)
         for face in detector.detect(look, _LEAST_SCORE):
             if face.side >= _LEAST_FACE:
                 size = round(face.side * _CROP_SCALE)
                 crop = cv2.getRectSubPix(look, (size, size), face.centre)
-                crops.append(cast(Pixels, cv2.resize(crop, (side, side))))
+                crops.append(cast(Pixels, cv2.resize(crop, images.shape[1:3])))
     return crops
 
 
-def _heap(any_photo: Callable[[], Pixels], rng: np.random.Generator) -> Pixels:
+def _heap(photos: Pixels, rng: np.random.Generator) -> Pixels:
     """As in a real scene, there are a few large things and many small ones."""
     heap = np.zeros((_HEAP_SIDE + 2 * _MOST_RADIUS,) * 2 + (3,), np.uint8)
-    photos = [any_photo() for _ in range(rng.integers(2, 12))]
     radii = np.geomspace(_MOST_RADIUS, _LEAST_RADIUS, _SCRAPS).astype(int)
     heap[:] = _scrap(photos[0], len(heap), rng)
     for radius in radii.tolist():

@@ -21,9 +21,9 @@ WRONG, MASKED, BARE = LABELS = ("incorrect_mask", "mask", "no_mask")
 # This share of a class is made from bare faces, if the dataset has photos of that class as well.
 _DRAWN_SHARE = {WRONG: 0.92, MASKED: 0.62, BARE: 1.0}
 _GRAFTED_SHARE = {WRONG: 0.28, MASKED: 0.25, BARE: 0.12}  # of those
-_SHARE_OF_THINGS, _SHARE_OF_WHOLE_HEADS = 0.12, 0.2
-_SHARE_OF_FALSE_FACES = 0.65  # of the things
+_SHARE_OF_THINGS, _SHARE_OF_WHOLE_HEADS = 0.1, 0.2
 _SHARE_OF_COLLAGES = 0.65  # of a teacher's lessons
+_LEAST_FINDS_IN_A_HEAP = 8  # Real photos give about 20, and plain ones may give none.
 _MOST_LOOKED_THROUGH = 10_000
 # These are the eyes, the tip of the nose and the corners of the mouth in an average crop.
 _USUAL_MARKS = np.array(
@@ -33,16 +33,17 @@ _USUAL_MARKS = np.array(
 
 class FaceSynthesiser(Synthesiser):
     def __init__(self, photos: Photos, rng: np.random.Generator) -> None:
-        decoded, self._marks, train, detector = photos
+        decoded, self._marks, train, self._detector = photos
         self._decoded, self._rng, self._all = decoded, rng, train.rows
-        self._detector, self._false_faces = shared_detector(detector), list[Pixels]()
         self._rows = {label: train.rows[train.classes == n] for n, label in enumerate(LABELS)}
         bare = self._rows[BARE][:_MOST_LOOKED_THROUGH]
         self._whole = bare[[framing.is_whole(decoded[row]) for row in bare]]
 
     def new(self) -> tuple[Pixels, Targets]:
         if self._rng.random() < _SHARE_OF_THINGS:
-            canvas, targets = self._thing(), np.full(len(LABELS), 1 / len(LABELS), np.float32)
+            canvas = Canvas(self._decoded[0], _USUAL_MARKS, self._rng)
+            replace_by_things(canvas, lambda: self._one_of(self._all))
+            targets = np.full(len(LABELS), 1 / len(LABELS), np.float32)
         else:
             number = self._rng.integers(len(LABELS))
             canvas, targets = self._face(LABELS[number]), np.eye(len(LABELS), dtype="f4")[number]
@@ -57,17 +58,12 @@ class FaceSynthesiser(Synthesiser):
         collage(canvas, self._bare, self._recoloured_mask)
         return np.clip(canvas.pixels, 0, 255).astype(np.uint8), None
 
-    def _thing(self) -> Canvas:
-        rng, side = self._rng, self._decoded.shape[1]
-        if rng.random() < _SHARE_OF_FALSE_FACES:
-            self._false_faces = self._false_faces or false_faces(
-                self._detector, lambda: self._decoded[rng.choice(self._all)], side, rng
-            )
-            if self._false_faces:
-                return Canvas(self._false_faces.pop(), _USUAL_MARKS, rng)
-        canvas = Canvas(self._decoded[0], _USUAL_MARKS, rng)
-        replace_by_things(canvas, lambda: self._one_of(self._all))
-        return canvas
+    def false_finds(self, count: int) -> list[Pixels]:
+        detector, found = shared_detector(self._detector), list[Pixels]()
+        for _ in range(count // _LEAST_FINDS_IN_A_HEAP):
+            if len(found) < count:
+                found += false_faces(detector, self._decoded, self._all, self._rng)
+        return list(map(self.varied, found))
 
     def _recoloured_mask(self) -> Canvas:
         if (canvas := self._sharp_mask(3)).chance(0.5):

@@ -1,7 +1,7 @@
 """Makes pictures that show no face, for the network to be unsure of.
 
-They are made of real photos' colours and textures, so that only the missing face tells them from
-the rest.
+A detector takes many round things with spots for faces. These pictures are made of real photos'
+colours and textures, so that only the missing face tells them from the rest.
 """
 
 import math
@@ -46,8 +46,7 @@ def _texture(canvas: Canvas, photo: Canvas) -> Plane:
         angle = np.arctan2(canvas.v - 0.4, canvas.u) / np.float32(math.pi)
         xs, ys = angle * np.float32(size * draw(0.3, 2)), np.hypot(canvas.u, canvas.v - 0.4) * 8
     sources = cv2.transform(cv2.merge([xs, ys]), cv2.invertAffineTransform(matrix))
-    # A border that mirrors would turn the face upright again.
-    pixels = cv2.remap(photo.pixels, sources, None, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP)
+    pixels = cv2.remap(photo.pixels, sources, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
     if canvas.chance(0.55):
         mixing = np.eye(3)[canvas.rng.permutation(3)] * np.exp(canvas.rng.normal(0, 0.45, 3))
         pixels = np.minimum(cv2.transform(pixels, mixing * draw(0.9, 1.6)), 255)
