@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
 from swarmlens.api.names import id_of
 from swarmlens.api.records import FrontModel, Search, SearchState, Trial
 from swarmlens.errors import NotFoundError, NotReadyError
 from swarmlens_core.model_file import Classifier
 from swarmlens_search.evaluators.model_limits import ModelLimits
-from swarmlens_search.families.space import Candidate, Space
 from swarmlens_search.jobs.searches.coordinator import Coordinator
 from swarmlens_search.jobs.searches.exporter import Exporter
 from swarmlens_search.store.ranking import rank
@@ -48,9 +48,8 @@ async def _measured(coordinator: Coordinator, tracked: TrackedSearch) -> list[Fr
         search.spec, search.data.labels, search.data.test, coordinator.pool, tracked.name, len(seen)
     )
 
-    def candidate_of(trial: Trial) -> Candidate:
-        space: Space = coordinator.plans.space_for(search.spec, search.data, trial)
-        return space.candidate_of(trial)
+    def candidate_of(trial: Trial) -> Any:
+        return coordinator.plans.space_for(search.spec, search.data, trial).candidate_of(trial)
 
     async def measured(trial: Trial) -> FrontModel:
         footprint = await ruler.footprint(candidate_of(trial))

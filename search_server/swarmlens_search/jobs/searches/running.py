@@ -159,7 +159,8 @@ class SearchRun:
             asked = time.monotonic()
             trained = await self.pool.run(worker.train, job)
             began, few = time.monotonic(), replace(few, train=few.train.evenly(_REHEARSAL_IMAGES))
-            export = ExportJob(few, candidate, trained.weights, model, TestData(few.validation))
+            sample, recipe = TestData(few.validation), plan.space.recipe
+            export = ExportJob(few, candidate, trained.weights, model, sample, recipe=recipe)
             exported = await self.pool.run(worker.export, export)
             measured = time.monotonic() - began
         costs = Costs(len(data.labels), len(data.validation), len(test))
