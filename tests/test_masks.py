@@ -16,11 +16,14 @@ from swarmlens_core.faces import Face
 from swarmlens_core.model_file import Classifier
 from swarmlens_core.visibility import can_be_judged
 from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.families.boundary import Boundary
 from swarmlens_search.families.teaching import Lessons
 from swarmlens_search.recipes.masks import framing
 from swarmlens_search.recipes.masks.canvas import Canvas
 from swarmlens_search.recipes.masks.drawing import Dresser
+from swarmlens_search.recipes.masks.false_faces import false_faces
 from swarmlens_search.recipes.masks.synthesis import LABELS, FaceSynthesiser
+from swarmlens_search.recipes.recipe import Photos
 
 SIDE = 64
 # Eyes, the tip of the nose and the corners of the mouth, as shares of the crop.
@@ -62,14 +65,13 @@ def test_a_tight_portraits_streaks_give_way_to_another_photos_surroundings():
 
 @settings(max_examples=10)
 @given(seeds, st.lists(st.floats(0, 1, width=32), min_size=10, max_size=10))
-def test_bare_faces_alone_give_every_class_whatever_their_landmarks(seed, marks):
+def test_bare_faces_alone_give_every_class_whatever_their_landmarks(detector_file, seed, marks):
     def taken():
         bare = Examples(np.array([0]), np.array([LABELS.index("no_mask")]))
         points = np.array(marks, np.float32).reshape(1, 5, 2)
         rng = np.random.default_rng(seed)
-        return Lessons(FaceSynthesiser(SKIN[None], points, bare, rng), (SIDE, SIDE), rng, 1).draw(
-            50
-        )
+        photos = Photos(SKIN[None], points, bare, detector_file.read_bytes())
+        return Lessons(FaceSynthesiser(photos, rng), (SIDE, SIDE), rng, 1).draw(50)
 
     with np.errstate(invalid="raise", divide="raise"):
         images, targets = taken()
@@ -77,6 +79,27 @@ def test_bare_faces_alone_give_every_class_whatever_their_landmarks(seed, marks)
     assert set(targets[targets.max(axis=1) == 1].argmax(axis=1)) == {0, 1, 2}
     assert targets.sum(axis=1) == pytest.approx(1)
     assert np.array_equal(images, taken()[0])
+
+
+def test_the_included_model_is_seldom_sure_of_what_the_detector_finds_in_heaps_of_scraps(
+    detector, portraits
+):
+    rng, model = np.random.default_rng(0), Classifier(MASK_MODEL.read_bytes())
+    photos = np.array([Image.open(file).resize((SIDE, SIDE)) for file in portraits])
+    rows = np.arange(len(photos))
+    crops = np.array([crop for _ in range(8) for crop in false_faces(detector, photos, rows, rng)])
+    assert len(crops) > 40
+    assert np.mean(model.probabilities(crops).max(axis=1) >= 0.8) < 0.05
+
+
+@settings(max_examples=10)
+@given(seeds)
+def test_the_boundary_keeps_most_new_real_summaries_and_shuts_out_the_false(seed):
+    real, new, false = np.random.default_rng(seed).normal(size=(3, 300, 200))
+    false[:, :20] += 1.2
+    direction, limit = Boundary.fit(real, false)
+    assert np.mean(new @ direction <= limit) > 0.85
+    assert np.mean(false @ direction > limit) > 0.9
 
 
 @pytest.fixture(scope="module")
