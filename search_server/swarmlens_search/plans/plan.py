@@ -67,6 +67,8 @@ class Plan(ABC):
     most_references = 0
     # Whether the machine is measured by a short training before the plan runs.
     rehearses = True
+    # Its trials are scored on at most this many of the validation images, if it is set.
+    most_validation_images: int | None = None
 
     def __init__(self, space: Space, own: Any, seed: int, planned_trials: int) -> None:
         self.space = space

@@ -108,6 +108,8 @@ class SearchRun:
     ) -> Context:
         tracked, space, spec = self._tracked, plan.space, self._spec
         name = spec.space if plan is self._plan else space_name(space)
+        if (most := plan.most_validation_images) and len(data.validation) > most:
+            data = replace(data, validation=data.validation.evenly(most))
         self._examples[name], self.test_images = (space, data, test), len(test)
         if plan is not self._plan and not has_tight_limits(spec):  # A rival keeps the others.
             spec = replace(spec, max_size_bytes=None, max_latency_ms=None)

@@ -3,6 +3,7 @@
 import math
 
 from swarmlens.api.records import Trial
+from swarmlens_search.evaluators.costs import TESTING_MARGIN
 from swarmlens_search.evaluators.evaluator import Proposal
 from swarmlens_search.families.fine_tuned.space import FineTunedSpace
 from swarmlens_search.families.space import Candidate
@@ -22,6 +23,9 @@ _HEADROOM = 2.0
 
 
 class Tuning(Rival):
+    # Scoring costs it a third as much as training, and only one comparison hangs on the score.
+    most_validation_images = 2000
+
     def __init__(self, space: FineTunedSpace, seed: int) -> None:
         self._space = space
         super().__init__(space, None, seed, 1)
@@ -55,7 +59,10 @@ class Tuning(Rival):
         proposal = await self.proposal_for(context, work)
         if not proposal:
             return None
-        testing = forecast.costs.testing(self._space.decode(proposal.point)) / forecast.workers
+        # The file's 8-bit layers are much quicker than a forecast from training would say.
+        footprint = await context.limits.footprint(self._space.decode(proposal.point))
+        testing = TESTING_MARGIN * context.search.test_images * footprint.latency_ms / 1000
+        testing /= forecast.workers
         proposal = proposal._replace(effort=min(1.0, _HEADROOM * proposal.effort), threads=threads)
         tracked.update(activity="fine-tuning", planned_trials=tracked.search.trials + 1)
         return await run_final(context, proposal, forecast.deadline and forecast.deadline - testing)
