@@ -25,11 +25,13 @@ def draw(photos: Path, seed: int, into: Path) -> None:
 
 
 def main() -> None:
-    _, options = argparse.ArgumentParser(description=__doc__).parse_known_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first-draw", type=int, required=True, help="take an unused seed")
+    arguments, options = parser.parse_known_args()
     held, biases, sure, sure_and_right = [], [], [], []
     with tempfile.TemporaryDirectory() as home, ServerProcess("search", "--home", home) as searches:
         for photos in sorted(real_data("photos").glob("*/")):
-            for seed in range(5):
+            for seed in range(arguments.first_draw, arguments.first_draw + 5):
                 draw(photos, seed, folder := Path(home, f"{photos.name}-{seed}"))
                 there = ("--server", searches.address, "--out", folder / "model.onnx")
                 test = swarmlens("search", folder / "drawn", *there, *options)["test"]

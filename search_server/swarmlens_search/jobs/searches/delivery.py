@@ -16,14 +16,12 @@ from swarmlens_search.datasets.decoded import in_pieces
 from swarmlens_search.datasets.splits import is_scored, with_predictions
 from swarmlens_search.families.worker_jobs import Logits
 from swarmlens_search.jobs.searches.exporter import Exporter
+from swarmlens_search.jobs.searches.fold_scores import cross_validated_score
 from swarmlens_search.jobs.searches.warnings import warning_on_gain, warning_on_guessing
 from swarmlens_search.plans.fine_tuning import AFTER, BEFORE
 from swarmlens_search.plans.plan import Outcome, Plan
 from swarmlens_search.store.tracking import TrackedSearch
 
-# The folds' fits share most of their images, so their mistakes are not independent, and the
-# usual interval is about a fifth too narrow (Bates, Hastie and Tibshirani, 2023).
-_WORTH_OF_A_CROSS_VALIDATED_IMAGE = 2 / 3
 # An image is suspected if fits without it give another label this many times its own probability.
 _LEAST_ODDS_AGAINST = 12
 _MOST_SUSPECTS = 100
@@ -87,8 +85,10 @@ def _scored(
 ) -> Scores:
     own = list(filter(is_scored, images))
     pairs = zip((image.label for image in own), predicted, strict=True)
-    worth = _WORTH_OF_A_CROSS_VALIDATED_IMAGE if folds else 1
-    return score(labels, pairs, [image.group for image in own], worth)
+    groups = [image.group for image in own]
+    if folds:
+        return cross_validated_score(labels, pairs, groups, folds)
+    return score(labels, pairs, groups)
 
 
 def _reference(role: str, trial: int, scores: Scores) -> Reference:
