@@ -296,7 +296,9 @@ class Scores(_message.Message):
     counts as little more than one.
     """
     accuracy_high: _builtins.float
-    """The upper end of that interval."""
+    """The upper end of that interval. After cross-validation it is higher, since the model has
+    learnt from more images than any fold's fit.
+    """
     balanced_accuracy: _builtins.float
     """Mean recall of the classes that have images."""
     precision: _builtins.float
