@@ -1,7 +1,7 @@
 """Parts the summaries of real finds from those of things that a locator finds by mistake.
 
-It is fitted after training. A network that was itself trained to doubt these things also got worse
-at telling real faces apart.
+It is fitted after training. Training the network itself to doubt these things caught fewer of them,
+and that network was worse at telling real faces apart.
 """
 
 from typing import NamedTuple, Self
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-# With this share of drawn faces beyond it, under 3% of real ones stopped being sure, and two
-# thirds of the detector's finds among vehicles and animals did.
+# With this share of drawn faces beyond it, about 2% of real ones stop being sure, and so do two
+# thirds of the detector's finds among vehicles and animals.
 _SHARE_BEYOND = 0.05
 _FOLDS, _LEAST_IMAGES = 5, 50
 
