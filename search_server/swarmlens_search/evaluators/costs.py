@@ -10,7 +10,7 @@ from swarmlens_search.families.space import Candidate
 from swarmlens_search.families.worker_jobs import Trained, TrainJob
 
 _PREDICTING_TO_TRAINING = 0.4  # a forward pass is about a third of a training step
-TESTING_MARGIN = 1.5  # the machine may be busier by the end
+_TESTING_MARGIN = 1.5  # the machine may be busier by the end
 _MEMORY = 0.85  # the weight that older measurements keep at each new one
 # Below about this many images an average trial has learnt too little to be ranked.
 _LEAST_IMAGES = 5000
@@ -80,7 +80,7 @@ class Costs:
         return self._scoring(candidate, self._validation_images)
 
     def testing(self, candidate: Candidate) -> float:
-        return TESTING_MARGIN * self.predicting(candidate, self._test_images)
+        return _TESTING_MARGIN * self.predicting(candidate, self._test_images)
 
     def overhead(self, candidate: Candidate) -> float:
         """What a trial takes besides its training steps."""
@@ -88,6 +88,11 @@ class Costs:
 
     def _scoring(self, candidate: Candidate, images: int) -> float:
         return self.predicting(candidate, images + candidate.probed_images(self._classes, images))
+
+
+def testing_seconds(images: int, seconds_per_image: float, threads: int = 1) -> float:
+    """Returns the time to hold back for scoring a file whose pace has been measured."""
+    return _TESTING_MARGIN * images * seconds_per_image / threads
 
 
 def time_to_ask_for(limit: float, lacking: float) -> int:

@@ -8,7 +8,7 @@ from functools import cached_property
 from swarmlens.api.limits import UNMEASURED_SEARCH_SECONDS
 from swarmlens.api.records import Search
 from swarmlens.errors import SwarmlensError
-from swarmlens_search.evaluators.costs import TESTING_MARGIN, Costs, TypicalCost, too_little_time
+from swarmlens_search.evaluators.costs import Costs, TypicalCost, testing_seconds, too_little_time
 from swarmlens_search.evaluators.fetcher import Fetcher
 from swarmlens_search.evaluators.forecast import Forecast
 from swarmlens_search.evaluators.model_limits import ModelLimits
@@ -169,7 +169,7 @@ class SearchRun:
         costs.learn(job, trained)
         testing = max(map(costs.testing, plan.possible_winners()), default=0)
         if not family_named(self._spec.space).needs_tensorflow and plan is self._plan:
-            testing = TESTING_MARGIN * len(test) * exported.footprint.latency_ms / 1000
+            testing = testing_seconds(len(test), exported.footprint.latency_ms / 1000)
         # The export may get a new worker, and a larger network on a busier machine.
         restarting = 0 if FORKS_WORKERS else began - asked - trained.seconds
         exports = 1 + plan.most_references

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from swarmlens_search.evaluators.costs import TESTING_MARGIN, too_little_time
+from swarmlens_search.evaluators.costs import testing_seconds, too_little_time
 from swarmlens_search.evaluators.evaluator import Allowance, Proposal
 from swarmlens_search.families.pretrained.folds import InnerSearch
 from swarmlens_search.families.pretrained.space import Pretrained, PretrainedSpace
@@ -44,8 +44,9 @@ async def search_frozen(
     if not budget.body:
         return None
     space = space.with_settings(networks=budget.body)
-    testing = context.search.test_images * budget.seconds_per_image / context.forecast.most_threads
-    closing = _SECONDS_OF_AN_EXPORT + TESTING_MARGIN * testing
+    closing = _SECONDS_OF_AN_EXPORT + testing_seconds(
+        context.search.test_images, budget.seconds_per_image, context.forecast.most_threads
+    )
     deadline = context.search.deadline and context.search.deadline - closing
     context = context._replace(evaluator=context.evaluator.within(space))
     images, (start,) = len(data.train) + len(data.validation), space.even_points()

@@ -3,7 +3,7 @@
 import math
 
 from swarmlens.api.records import Trial
-from swarmlens_search.evaluators.costs import TESTING_MARGIN
+from swarmlens_search.evaluators.costs import testing_seconds
 from swarmlens_search.evaluators.evaluator import Proposal
 from swarmlens_search.families.fine_tuned.space import FineTunedSpace
 from swarmlens_search.families.space import Candidate
@@ -61,8 +61,9 @@ class Tuning(Rival):
             return None
         # The file's 8-bit layers are much quicker than a forecast from training would say.
         footprint = await context.limits.footprint(self._space.decode(proposal.point))
-        testing = TESTING_MARGIN * context.search.test_images * footprint.latency_ms / 1000
-        testing /= forecast.workers
+        testing = testing_seconds(
+            context.search.test_images, footprint.latency_ms / 1000, forecast.workers
+        )
         proposal = proposal._replace(effort=min(1.0, _HEADROOM * proposal.effort), threads=threads)
         tracked.update(activity="fine-tuning", planned_trials=tracked.search.trials + 1)
         return await run_final(context, proposal, forecast.deadline and forecast.deadline - testing)
