@@ -86,8 +86,9 @@ def test_the_included_model_is_seldom_sure_of_what_the_detector_finds_in_heaps_o
 ):
     rng, model = np.random.default_rng(0), Classifier(MASK_MODEL.read_bytes())
     photos = np.array([Image.open(file).resize((SIDE, SIDE)) for file in portraits])
-    rows = np.arange(len(photos))
-    crops = np.array([crop for _ in range(8) for crop in false_faces(detector, photos, rows, rng)])
+    rows, scale = np.arange(len(photos)), model.model.crop.face_scale
+    heaps = (false_faces(detector, photos, rows, scale, rng) for _ in range(8))
+    crops = np.array([crop for heap in heaps for crop in heap])
     assert len(crops) > 40
     assert np.mean(model.probabilities(crops).max(axis=1) >= 0.8) < 0.05
 

@@ -74,7 +74,8 @@ def _guarded(graph: Graph, job: ExportJob, decoded: Pixels) -> bytes:
         familiar = familiar.joined(data.start.familiar)
     elif data.start:  # What the old model knew is not on record, so only blank pictures are told.
         familiar = familiar._replace(reach=np.array(np.inf, np.float32))
-    false = synthesiser.false_finds(unknown.MOST_IMAGES) if synthesiser else []
+    scale = job.model.crop.face_scale
+    false = synthesiser.false_finds(unknown.MOST_IMAGES, scale) if synthesiser else []
     boundary = Boundary.fit(summaries, guard.summaries(false)) if false else None
     return guard.file(familiar, len(data.labels), boundary)
 

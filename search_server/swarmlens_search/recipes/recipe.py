@@ -36,7 +36,7 @@ class Synthesiser(ABC):
         """A teacher can also label pictures that no rule could, and it passes most on there."""
         return self.new()
 
-    def false_finds(self, count: int) -> list[Pixels]:
+    def false_finds(self, count: int, face_scale: float) -> list[Pixels]:
         """Gives about so many crops that the locator would offer by mistake, if it can err."""
         return []
 

@@ -19,11 +19,15 @@ _LEAST_RADIUS, _MOST_RADIUS = 3, 40
 _SIDE_OF_A_SCRAP = 0.28  # This is a share of its photo's side.
 # It is lower than in serving, since near misses look the same and are many more.
 _LEAST_SCORE = 0.4
-_LEAST_FACE, _CROP_SCALE = 16, 1.35
+_LEAST_FACE = 16
 
 
 def false_faces(
-    detector: FaceDetector, images: Pixels, rows: NDArray[np.int32], rng: np.random.Generator
+    detector: FaceDetector,
+    images: Pixels,
+    rows: NDArray[np.int32],
+    face_scale: float,
+    rng: np.random.Generator,
 ) -> list[Pixels]:
     """Crops all that is found in one new heap of these rows' scraps, which may be nothing."""
     heap, crops = _heap(images[rng.choice(rows, rng.integers(2, 12))], rng), []
@@ -31,7 +35,7 @@ def false_faces(
         look = _look_at(heap, rng)
         for face in detector.detect(look, _LEAST_SCORE):
             if face.side >= _LEAST_FACE:
-                size = round(face.side * _CROP_SCALE)
+                size = round(face.side * face_scale)
                 crop = cv2.getRectSubPix(look, (size, size), face.centre)
                 crops.append(cast(Pixels, cv2.resize(crop, images.shape[1:3])))
     return crops

@@ -58,11 +58,11 @@ class FaceSynthesiser(Synthesiser):
         collage(canvas, self._bare, self._recoloured_mask)
         return np.clip(canvas.pixels, 0, 255).astype(np.uint8), None
 
-    def false_finds(self, count: int) -> list[Pixels]:
+    def false_finds(self, count: int, face_scale: float) -> list[Pixels]:
         detector, found = shared_detector(self._detector), list[Pixels]()
         for _ in range(count // _LEAST_FINDS_IN_A_HEAP):
             if len(found) < count:
-                found += false_faces(detector, self._decoded, self._all, self._rng)
+                found += false_faces(detector, self._decoded, self._all, face_scale, self._rng)
         return list(map(self.varied, found))
 
     def _recoloured_mask(self) -> Canvas:
