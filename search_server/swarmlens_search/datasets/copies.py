@@ -11,6 +11,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from swarmlens_core.cores import usable_cores
 from swarmlens_core.pictures import Picture, Pixels, resize
 
 _SIDE = 16
@@ -24,6 +25,8 @@ _SHARE_OF_CONTRAST_BEFORE_ALIGNING = 0.5
 # A camera's exposure moves by less from frame to frame. Beyond this, it is another light.
 _MOST_GAIN = 1.1
 _NEIGHBOURS = 8
+# In nine dimensions a search visits many leaves, so SciPy's small ones take thrice as long.
+_POINTS_IN_A_LEAF = 48
 _PAIRS_AT_ONCE = 20_000
 
 Planes = NDArray[np.float32]
@@ -72,7 +75,8 @@ def _close_pairs(thumbnails: Pixels) -> NDArray[np.intp]:
     # A run of equal frames fills each one's list of neighbours, so ever fewer are looked at again.
     while len(order) > 1:
         ranks = range(1, min(len(order), _NEIGHBOURS + 1) + 1)
-        nearest = KDTree(coarse[order]).query(coarse[order], list(ranks))[1]
+        tree = KDTree(coarse[order], _POINTS_IN_A_LEAF)
+        nearest = tree.query(coarse[order], list(ranks), workers=usable_cores())[1]
         pairs = np.array([np.repeat(order, len(ranks)), order[nearest.ravel()]])
         pairs = pairs[:, (pairs[0] != pairs[1]) & have_same_light(*means[pairs])]
         for some in np.array_split(pairs, 1 + pairs.shape[1] // _PAIRS_AT_ONCE, axis=1):

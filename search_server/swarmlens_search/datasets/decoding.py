@@ -1,4 +1,4 @@
-"""Decodes and crops every file of a dataset, on all cores."""
+"""Decodes and crops every file of a dataset, on as many cores as pay."""
 
 import hashlib
 import json
@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import groupby
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,8 @@ from swarmlens_search.datasets.fingerprints import fingerprints_of
 from swarmlens_search.datasets.library import StoredDataset, StoredFile
 
 _FILES_PER_TASK = 16
+# Smaller files spend most of their time in Python, where threads only hold each other up.
+_LEAST_BYTES_FOR_THREADS = 2000
 _NO_MARKS = (0.0,) * 10
 
 
@@ -87,7 +90,8 @@ def _decode_all(
     dataset: StoredDataset, key: DecodingKey, locator: Locator, abandoned: threading.Event
 ) -> Generator[_Decoded, None, None]:
     photos = (list(own) for _, own in groupby(dataset.files, lambda file: file.sha256))
-    threads = usable_cores()
+    is_light = fmean(file.size for file in dataset.files) < _LEAST_BYTES_FOR_THREADS
+    threads = 1 if is_light and not locator.has_boxes else usable_cores()
 
     def decode(some: list[list[StoredFile]]) -> list[_Decoded]:
         decoded = []
