@@ -23,6 +23,15 @@ def test_a_trained_network_must_lead_by_more_than_luck():
     assert chosen([frozen, contender("better", ROWS[20:21])], EXAMPLES).trial == "better"
 
 
+def test_near_misses_tell_apart_what_a_few_mistakes_cannot():
+    frozen, rival = contender("frozen", ROWS[:5]), contender("rival", ROWS[20:23])
+    frozen.held_out[:] *= 4
+    rival.held_out[:] *= 4
+    assert chosen([frozen, rival], EXAMPLES).trial == "frozen"
+    frozen.held_out[60:90] /= 40
+    assert chosen([frozen, rival], EXAMPLES).trial == "rival"
+
+
 def test_the_winners_own_luck_does_not_raise_the_score():
     # The rival's whole lead lies in one quarter, where the other quarters would not choose it.
     contenders = [contender("frozen", ROWS[FOLDS == 1]), contender("rival", [])]

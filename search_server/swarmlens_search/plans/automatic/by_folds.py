@@ -65,12 +65,13 @@ async def challenge(
         for trial in trials:
             rows = context.data.without(trial.folds).validation.rows
             logits[rows] = (await kept_arrays(context, trial))[0]
-        if holder and lead(logits, holder.held_out, answered(context, logits)) < 0:
+        examples = answered(context, logits)
+        calibrated = logits * calibration.logit_scale(logits[examples.rows], examples.classes)
+        its_lead = lead(calibrated, holder.held_out, examples) if holder else math.inf
+        if its_lead < 0:
             return None
-    examples = answered(context, logits)
-    scale = calibration.logit_scale(logits[examples.rows], examples.classes)
     trial = trials[0] if trials else tracked.trials[-1]
-    if not holder or lead(logits, holder.held_out, examples) >= _LEAST_LEAD:
+    if its_lead >= _LEAST_LEAD:
         tracked.update(
             activity="training on all the images", planned_trials=tracked.search.trials + 1
         )
@@ -82,7 +83,7 @@ async def challenge(
         if not finals:
             return None
         trial = finals[0]
-    return Contender(trial, np.asarray(scale * logits, np.float32))
+    return Contender(trial, calibrated)
 
 
 def chosen(contenders: Sequence[Contender], examples: Examples) -> Contender:

@@ -2,13 +2,15 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from swarmlens.api.records import Trial
-from swarmlens_search.datasets.examples import Examples
+from swarmlens_search.datasets.examples import Classes, Examples
 from swarmlens_search.families.calibration import balanced_mean
 from swarmlens_search.families.pretrained.folds import FoldJob, InnerSearch
 from swarmlens_search.families.pretrained.space import Pretrained
@@ -16,6 +18,8 @@ from swarmlens_search.families.weights import Weights
 from swarmlens_search.families.worker_jobs import Logits
 from swarmlens_search.plans.plan import Context
 from swarmlens_search.workers import worker
+
+Errors = NDArray[np.float64]
 
 _SECONDS_FOR_A_FOLD_JOB = 120
 
@@ -57,11 +61,25 @@ def answered(context: Context, logits: Logits) -> Examples:
     return both[np.flatnonzero(logits[both.rows].any(axis=1))]
 
 
-def lead(one: Logits, other: Logits, examples: Examples) -> float:
-    """Says by how many standard errors `one` is the more often right, with classes balanced."""
-    weights = 1 / np.bincount(examples.classes)[examples.classes]
-    rights = [logits[examples.rows].argmax(axis=1) == examples.classes for logits in (one, other)]
-    gains = weights * (rights[0].astype(int) - rights[1])
+def mistakes(logits: Logits, classes: Classes) -> Errors:
+    return np.asarray(logits.argmax(axis=1) != classes, np.float64)
+
+
+def brier_scores(logits: Logits, classes: Classes) -> Errors:
+    """Near misses count too, so a few images tell calibrated contenders apart more steadily."""
+    misses = softmax(logits, axis=1) - np.eye(logits.shape[1])[classes]
+    return np.asarray(np.sum(misses**2, axis=1))
+
+
+def lead(
+    one: Logits,
+    other: Logits,
+    examples: Examples,
+    errors: Callable[[Logits, Classes], Errors] = brier_scores,
+) -> float:
+    """Says by how many standard errors `one` has the smaller errors, with classes balanced."""
+    own, theirs = (errors(logits[examples.rows], examples.classes) for logits in (one, other))
+    gains = (theirs - own) / np.bincount(examples.classes)[examples.classes]
     return float(gains.sum() / (math.sqrt(np.sum(gains**2)) or 1))
 
 

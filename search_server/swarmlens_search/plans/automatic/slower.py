@@ -13,6 +13,7 @@ from swarmlens_search.plans.automatic.contenders import (
     answered,
     balanced_accuracy,
     lead,
+    mistakes,
 )
 from swarmlens_search.plans.automatic.frozen_budget import even_candidate
 from swarmlens_search.plans.plan import Context
@@ -44,7 +45,7 @@ async def advice_on_limits(context: Context, space: PretrainedSpace, winner: Con
         trained = await pool.run(worker.train, job, seconds)
     theirs = np.zeros_like(winner.held_out)
     theirs[sample.rows] = Weights.load(trained.weights).arrays[-1]
-    if lead(theirs, winner.held_out, sample) < _CLEAR_LEAD:
+    if lead(theirs, winner.held_out, sample, mistakes) < _CLEAR_LEAD:
         return ""
     if await context.limits.excess(candidate) <= 1:
         return ""
