@@ -9,11 +9,13 @@ import selectors
 import time
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 from swarmlens_search.families.training.trainer import Trainer
 
 # isort: split
 from swarmlens.datasets import list_dataset
+from swarmlens_search.evaluators import fetcher
 from swarmlens_search.families.family import Family
 from swarmlens_search.jobs.searches.coordinator import DATASETS, Coordinator
 from swarmlens_search.plans.catalogue import PlanCatalogue
@@ -73,6 +75,11 @@ class _Loop(asyncio.SelectorEventLoop):
         return self.create_task(at_once())
 
 
+def _thread_at_once(target, daemon):
+    """The clock would race ahead while a real thread worked."""
+    return SimpleNamespace(start=target)
+
+
 def search_on(machine, data, spec, home, monkeypatch):
     """The ended search, its trials, and the simulated seconds that it took."""
     train = Trainer.train
@@ -100,4 +107,6 @@ def search_on(machine, data, spec, home, monkeypatch):
         patch.setattr(time, "monotonic", lambda: machine.now)
         patch.setattr(Trainer, "train", timed)
         patch.setattr(Family, "datasets", home / DATASETS, raising=False)
+        patch.setattr(Family, "cache", home / "cache", raising=False)
+        patch.setattr(fetcher, "threading", SimpleNamespace(Thread=_thread_at_once))
         return loop.run_until_complete(search(store))

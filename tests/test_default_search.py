@@ -4,12 +4,14 @@ import csv
 import io
 import shutil
 
+import huggingface_hub.constants
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from samples import encoded, failure, json_lines, plain, run, write_stripes
-from swarmlens import InferenceClient, SearchClient, SearchSpec
+from simulated_time import Machine, search_on
+from swarmlens import InferenceClient, SearchSpec
 from swarmlens.errors import InvalidInputError
 from swarmlens.launch import ServerProcess
 from swarmlens_core.model_file import Classifier
@@ -158,33 +160,45 @@ def test_boxes_are_learnt_and_scored_as_crops(flowers, there, tmp_path):
     assert accuracies(out, tmp_path)[0] == 1
 
 
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
+    """It holds for this process, and for those that it starts."""
+    for name, value in (("HF_HUB_CACHE", str(tmp_path / "empty")), ("HF_HUB_OFFLINE", True)):
+        monkeypatch.setattr(huggingface_hub.constants, name, value)
+        monkeypatch.setenv(name, str(value))
+
+
+def test_without_network_or_cache_frozen_networks_are_refused(offline, stripes, tmp_path):
+    with ServerProcess("search", "--home", tmp_path) as server:
+        refusal = failure("search", stripes, "--space=pretrained", "--server", server.address)
+    assert "could not be fetched" in refusal
+
+
 def test_without_network_or_cache_it_trains_from_scratch_and_says_why(
+    offline, stripes, tmp_path, monkeypatch
+):
+    spec, machine = SearchSpec(time_limit_seconds=45), Machine(lambda now: 5e9)
+    search, trials, seconds = search_on(machine, stripes, spec, tmp_path, monkeypatch)
+    assert search.warnings[0].startswith("it was trained from scratch, because timm/")
+    assert (search.best.stage, search.terms, search.folds) == ("compact final", "", 4)
+    assert sorted(fold for trial in trials for fold in trial.folds) == list(range(1, 13))
+    assert (search.test.images, search.test.accuracy > 0.9) == (80, True)
+    assert (seconds <= 45, search.cuts) == (True, ())
+
+
+def test_under_a_tight_size_limit_a_taught_network_is_delivered_even_if_the_machine_slows(
     stripes, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    with (
-        ServerProcess("search", "--home", tmp_path, "--workers", "2") as server,
-        SearchClient(server.address) as client,
-    ):
-        refusal = failure("search", stripes, "--space=pretrained", "--server", server.address)
-        search = client.search(stripes, SearchSpec(time_limit_seconds=45), out=tmp_path / "m.onnx")
-        left_out = [trial.folds for trial in client.list_trials(search.name) if trial.folds]
-    assert "could not be fetched" in refusal
-    assert search.warnings[0].startswith("it was trained from scratch, because timm/")
-    assert (search.best.space, search.terms, search.folds) == ("compact", "", 4)
-    assert sorted(fold for folds in left_out for fold in folds) == list(range(1, 13))
-    assert (search.test.images, search.test.accuracy > 0.9) == (80, True)
-
-
-def test_under_a_tight_size_limit_a_small_network_learns_from_a_large_one(
-    stripes, searches, tmp_path
-):
     spec = SearchSpec(time_limit_seconds=45, max_size_bytes=150_000)
-    search = searches.search(stripes, spec, out=tmp_path / "m.onnx")
+    # The four folds are done by then, and only the training on all the images is left.
+    machine = Machine(lambda now: 5e9 if now < 19 else 5e8)
+    search, trials, _ = search_on(machine, stripes, spec, tmp_path, monkeypatch)
     assert "taught by mobilenetv3" in search.best.description
     assert "learnt from the answers of other networks" in search.terms
     assert (search.size_bytes <= 150_000, search.folds) == (True, 4)
+    assert (search.best, trials[-1].stage) == (trials[0], "compact final")
+    assert "three quarters of the images" in search.cuts[0]
+    assert accuracies(tmp_path / search.name / "model.onnx", stripes)[0] > 0.9
 
 
 def test_a_cancelled_search_resumes_to_the_same_end_and_its_front_downloads(
@@ -206,7 +220,11 @@ def test_a_cancelled_search_resumes_to_the_same_end_and_its_front_downloads(
     ("space", "settings"),
     [
         ("compact", {"epochs": "8"}),
-        ("fine-tuned", {"backbone": "mobilenetv3-small", "side": "32", "epochs": "4"}),
+        pytest.param(
+            "fine-tuned",
+            {"backbone": "mobilenetv3-small", "side": "32", "epochs": "4"},
+            marks=pytest.mark.long,
+        ),
     ],
 )
 def test_a_trained_network_learns_a_new_class_beside_the_old(

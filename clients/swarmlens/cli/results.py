@@ -87,10 +87,7 @@ def print_search(search: Search) -> None:
     if not search.folds:
         print(f"validation accuracy {search.best.validation_accuracy:.2%}{aside}")
     if search.test and search.folds:
-        print(
-            f"the model has learnt from every image, so its score is by {search.folds}-fold "
-            "cross-validation"
-        )
+        print(f"no images were set aside, so the score is by {search.folds}-fold cross-validation")
     if search.test:
         _print_scores("cross-validated accuracy" if search.folds else "test accuracy", search.test)
     if search.suspects:

@@ -93,8 +93,8 @@ class TrainingEvaluator(Evaluator):
         else:
             self._forecast.costs.learn(job, trained)
             trial, weights = _succeeded(trial, job, trained), trained.weights
-            if trial.folds and trained.logits is not None:  # Only its answers are of any use.
-                weights = Weights([trained.logits], []).dump()
+            if trial.folds:
+                weights = replace(Weights.load(weights), left_out=trained.logits).dump()
         await self._tracked.end_trial(trial, weights)
 
     def _stopping_time(

@@ -23,6 +23,8 @@ class Weights:
     sure_thresholds: list[float]
     # Weights from a model file also bring what that model knows as familiar.
     familiar: Familiar | None = None
+    # A network that left folds out also brings its logits for their images.
+    left_out: NDArray[np.float32] | None = None
 
     def thresholds_for(self, classes: int) -> list[float]:
         """A new class is as hard to be sure of as the middle one of the old."""
@@ -37,14 +39,17 @@ class Weights:
 
     def dump(self) -> bytes:
         file = io.BytesIO()
-        np.savez(file, np.array(self.sure_thresholds), *self.arrays)
+        named: dict[str, Any] = {} if self.left_out is None else {"left_out": self.left_out}
+        np.savez(file, np.array(self.sure_thresholds), *self.arrays, **named)
         return file.getvalue()
 
     @classmethod
     def load(cls, data: bytes) -> Self:
         with np.load(io.BytesIO(data), allow_pickle=False) as stored:
-            thresholds, *arrays = stored.values()
-        return cls(arrays, thresholds.tolist())
+            named = dict(stored)
+        left_out = named.pop("left_out", None)
+        thresholds, *arrays = named.values()
+        return cls(arrays, thresholds.tolist(), left_out=left_out)
 
     @classmethod
     def from_model_file(cls, file: bytes, model: Model) -> Self:

@@ -34,7 +34,7 @@ def judgement(search: Search) -> Section:
 def scores_section(search: Search, test: Scores, evidence: Evidence) -> Section:
     how = (
         f"by {search.folds}-fold cross-validation on {test.images:,} images: each was answered by "
-        "a model that was chosen and fitted without it, and the delivered model has learnt from all"
+        "a model that was chosen and fitted without it"
         if search.folds
         else f"on {test.images:,} test images that had no part in the search"
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from swarmlens.api.records import Trial
 from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.evaluators.evaluator import Allowance, Proposal
 from swarmlens_search.families import calibration, space_name
@@ -13,7 +14,7 @@ from swarmlens_search.plans.automatic.contenders import (
     Contender,
     answered,
     folds_of,
-    kept_arrays,
+    kept_weights,
     lead,
 )
 from swarmlens_search.plans.plan import Context, Rival
@@ -25,6 +26,8 @@ QUARTERS = 4
 # Frozen networks are the safer bet, so it must lead by as many standard errors as luck gives
 # once in twenty times.
 _LEAST_LEAD = 1.64
+# A last training that the clock cuts to less than this may not be as good as its score says.
+_LEAST_SHARE_OF_EPOCHS = 0.5
 
 
 def quarters_of(context: Context) -> list[tuple[int, ...]]:
@@ -64,26 +67,30 @@ async def challenge(
             return None
         for trial in trials:
             rows = context.data.without(trial.folds).validation.rows
-            logits[rows] = (await kept_arrays(context, trial))[0]
+            logits[rows] = (await kept_weights(context, trial)).left_out
         examples = answered(context, logits)
         calibrated = logits * calibration.logit_scale(logits[examples.rows], examples.classes)
         its_lead = lead(calibrated, holder.held_out, examples) if holder else math.inf
         if its_lead < 0:
             return None
-    trial = trials[0] if trials else tracked.trials[-1]
+    # The first one stands for them all, since the best would only have had the easiest images.
+    trial = next(trial for trial in tracked.trials if trial.folds and trial.space == name)
     if its_lead >= _LEAST_LEAD:
-        tracked.update(
-            activity="training on all the images", planned_trials=tracked.search.trials + 1
-        )
-        evaluator, allowance = (
-            context.evaluator.with_data(held_out=logits),
-            Allowance(forecast.deadline),
-        )
-        finals = ranked(await evaluator.evaluate(f"{name} final", 0, [proposal], allowance))
-        if not finals:
-            return None
-        trial = finals[0]
+        trial = await _trained_on_all(context, proposal, logits, trial)
     return Contender(trial, calibrated)
+
+
+async def _trained_on_all(
+    context: Context, proposal: Proposal, held_out: Logits, partial: Trial
+) -> Trial:
+    """If the time runs out, it gives `partial`, which is a network that earned the score."""
+    tracked, allowance = context.tracked, Allowance(context.forecast.deadline)
+    tracked.update(activity="training on all the images", planned_trials=tracked.search.trials + 1)
+    evaluator = context.evaluator.with_data(held_out=held_out)
+    finals = ranked(await evaluator.evaluate(f"{partial.space} final", 0, [proposal], allowance))
+    if finals and finals[0].epochs >= _LEAST_SHARE_OF_EPOCHS * partial.epochs:
+        return finals[0]
+    return partial
 
 
 def chosen(contenders: Sequence[Contender], examples: Examples) -> Contender:

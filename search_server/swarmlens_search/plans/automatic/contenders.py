@@ -51,8 +51,8 @@ async def cross_validated(
     return np.asarray(sum(await asyncio.gather(*map(answers, parts))), np.float32)
 
 
-async def kept_arrays(context: Context, trial: Trial) -> list[NDArray[np.float32]]:
-    return Weights.load(await context.tracked.weights_of(trial)).arrays
+async def kept_weights(context: Context, trial: Trial) -> Weights:
+    return Weights.load(await context.tracked.weights_of(trial))
 
 
 def answered(context: Context, logits: Logits) -> Examples:

@@ -11,7 +11,7 @@ from swarmlens_search.families.pretrained.folds import InnerSearch
 from swarmlens_search.families.pretrained.space import Pretrained, PretrainedSpace
 from swarmlens_search.families.worker_jobs import TrainJob
 from swarmlens_search.methods.method import Method
-from swarmlens_search.plans.automatic.contenders import Contender, cross_validated, kept_arrays
+from swarmlens_search.plans.automatic.contenders import Contender, cross_validated, kept_weights
 from swarmlens_search.plans.automatic.frozen_budget import FrozenBudget, fit_budget
 from swarmlens_search.plans.plan import Context
 from swarmlens_search.plans.stages import run_method
@@ -87,7 +87,7 @@ async def search_frozen(
             (len(await asyncio.to_thread(tracked.files.images)), len(data.labels)), "f4"
         )
         for fit in fits:
-            *_, rows, logits = await kept_arrays(context, fit)
+            *_, rows, logits = (await kept_weights(context, fit)).arrays
             held_out[rows.astype(np.intp)] = logits
     return Contender((fits or ranked(trials))[0], held_out, closing)
 

@@ -65,6 +65,9 @@ async def _seconds_if_it_fits(
 ) -> float | None:
     """The last body has only to keep the user's limits, however short the time is."""
     is_last, spec = body == space.bodies[-1], context.tracked.search.spec
+    # Each parameter takes a byte or more, so a body that is too large need not even be fetched.
+    if sum(network.backbone.parameters for network in body) > (spec.max_size_bytes or math.inf):
+        return None
     most_milliseconds = min(1000 * most_seconds, spec.max_latency_ms or math.inf)
     is_hopeless = sum(network.milliseconds for network in body) > _HOPELESS * most_milliseconds
     if is_hopeless and not is_last:

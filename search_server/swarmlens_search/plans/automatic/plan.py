@@ -32,6 +32,7 @@ _FEWEST_MISTAKES = 2
 # Fine-tuning pays when the frozen networks have learnt from at most this share of the images.
 _MOST_SHARE_LEARNT = 0.5
 _TEACHER = BODIES[4]
+_NO_TIME_FOR_ALL = "time ran out, so the model has learnt from only three quarters of the images"
 
 
 def _checked_rivals(text: str) -> str:
@@ -142,6 +143,9 @@ class Automatic(Plan):
             rival = self._rival_named(name, own)
             if not await search.fetcher.has(rival.space.backbones()):
                 rival = self._rival_named(RIVALS[0], {})
+                if own:
+                    failure = search.fetcher.failure
+                    search.outcome.warnings.append(f"it had no teacher, because {failure}")
             holder = by_folds.chosen(contenders, context.data.train) if contenders else None
             its = await search.context_for(rival, frozen.closing_seconds if frozen else 0)
             contenders += filter(None, [await by_folds.challenge(its, rival, seconds, holder)])
@@ -151,4 +155,6 @@ class Automatic(Plan):
         outcome.held_out = winner.held_out
         outcome.scored = by_folds.honest_logits(context, contenders)
         outcome.folds = len((folds_of if winner is frozen else by_folds.quarters_of)(context))
+        if winner.trial.folds:
+            context.tracked.update(cuts=(_NO_TIME_FOR_ALL,))
         return winner.trial
