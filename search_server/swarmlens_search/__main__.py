@@ -64,13 +64,17 @@ def search_server(
     from swarmlens.api.home import Home
     from swarmlens_core.access import Access
     from swarmlens_core.hosting import log_to_stderr, split_address
+    from swarmlens_core.imports import without_collecting
     from swarmlens_core.native_output import drop_native_output
-    from swarmlens_search.workers.local import FORKS_WORKERS
+
+    with without_collecting():
+        from swarmlens_search.workers.local import FORKS_WORKERS
 
     if FORKS_WORKERS:  # spawned ones would lose their standard error
         drop_native_output()
     # The server is imported only now, since Optuna's log keeps the stream that it finds.
-    from swarmlens_search.server import serve
+    with without_collecting():
+        from swarmlens_search.server import serve
 
     if dask and workers:
         raise InvalidInputError("the cluster has its own workers: leave out --workers")

@@ -6,7 +6,8 @@ import platform
 import sys
 from pathlib import Path
 
-from swarmlens_core.native_output import native_output_to  # its package sets numpy up first
+from swarmlens_core.imports import without_collecting  # Its package sets numpy up first.
+from swarmlens_core.native_output import native_output_to
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # workers share a GPU's memory
@@ -27,7 +28,11 @@ def _import_tensorflow() -> None:
     unwanted = {"matplotlib", "pandas", "sklearn"} - set(sys.modules)
     sys.modules.update(dict.fromkeys(unwanted))  # type: ignore[arg-type]
     try:
-        with Path(os.devnull).open("wb") as nowhere, native_output_to(nowhere):
+        with (
+            Path(os.devnull).open("wb") as nowhere,
+            native_output_to(nowhere),
+            without_collecting(),
+        ):
             import keras  # noqa: F401
     finally:
         for module in unwanted:
