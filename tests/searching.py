@@ -8,12 +8,18 @@ from samples import TINY, TINY_SPACE
 from swarmlens import SearchSpec
 
 ENDLESS = TINY | {"epochs": "10000", "batch_size": "1"}
+# Heads on a frozen network need no TensorFlow, so their searches are the quickest.
+FROZEN = {"networks": "mobilenetv3-small@64", "stop_when_perfect": "false"}
 
 
 def start(client, data, settings=TINY, **fields):
     fields = {"trials": 6, "space": TINY_SPACE} | fields
     spec = SearchSpec(client.upload_dataset(data).name, settings=settings, **fields)
     return client.create_search(spec).name
+
+
+def start_frozen(client, data, settings=FROZEN, **fields):
+    return start(client, data, settings, **{"space": "pretrained", "method": "pso"} | fields)
 
 
 def until(client, name, condition):

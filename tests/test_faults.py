@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from samples import TINY, TINY_SPACE, eventually, write_stripes
-from searching import is_gone, outcomes, start, until, workers_of
+from searching import FROZEN, is_gone, outcomes, start, start_frozen, until, workers_of
 from swarmlens import ComparisonSpec, SearchClient, SearchSpec, SwarmlensError, errors
 from swarmlens.launch import ServerProcess
 
@@ -153,7 +153,7 @@ def test_a_full_disk_fails_the_search_and_it_resumes(searches, stripes, small_di
 def test_views_do_not_pile_up(tmp_path, searches, search_home):
     data = write_stripes(tmp_path, each=4, seed=11)
     for size in range(8, 14):
-        name = start(searches, data, TINY | {"image_size": str(size)})
+        name = start_frozen(searches, data, FROZEN | {"image_size": str(size)})
         # Not at once: a job that waits for a worker to start still counts as using its view.
         dataset = until(searches, name, lambda search: search.trials).spec.dataset
         searches.delete(name)

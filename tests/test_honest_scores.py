@@ -8,7 +8,7 @@ import pytest
 
 from samples import RED, TINY, encoded, json_lines, plain, run, write_colour_model, write_stripes
 from searching import start
-from swarmlens import ComparisonSpec, InferenceClient, SearchSpec, SwarmlensError
+from swarmlens import ComparisonSpec, InferenceClient, SearchClient, SearchSpec, SwarmlensError
 from swarmlens.api.records import Image
 from swarmlens.launch import ServerProcess
 from swarmlens_core.model_file import Classifier, with_metadata
@@ -78,14 +78,22 @@ def write_noise(folder, seed):
         (folder / f"{number}.png").write_bytes(encoded(noise.astype(np.uint8), "PNG"))
 
 
-@pytest.fixture
-def old(searches, tmp_path):
-    """A model of three classes, with the paths of the images that it has seen."""
-    data = write_stripes(tmp_path / "data", each=20, seed=3)
+@pytest.fixture(scope="module")
+def first_search(search_server, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("old")
+    data, out = write_stripes(folder / "data", each=20, seed=3), folder / "m.onnx"
     write_noise(data / "noise", seed=0)
-    name = searches.search(data, SearchSpec(trials=1, settings=BRIEF), out=tmp_path / "m.onnx").name
-    seen = {image.path for image in searches.list_images(name) if image.part != "test"}
-    return data, (tmp_path / "m.onnx").read_bytes(), seen
+    with SearchClient(search_server.address) as client:
+        name = client.search(data, SearchSpec(trials=1, settings=BRIEF), out=out).name
+        seen = {image.path for image in client.list_images(name) if image.part != "test"}
+    return data, out.read_bytes(), seen
+
+
+@pytest.fixture
+def old(first_search, tmp_path):
+    """A copy of three classes, their model, and the paths of the images that it has seen."""
+    data, file, seen = first_search
+    return shutil.copytree(data, tmp_path / "data"), file, seen
 
 
 def tuned(searches, data, file):

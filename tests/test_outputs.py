@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from samples import eventually, failure, run, write_colour_model
-from searching import start
+from searching import start_frozen
 from swarmlens import SearchClient
 from swarmlens.launch import ServerProcess
 from swarmlens_inference.followed_files import FollowedFiles, digest
@@ -50,7 +50,7 @@ def test_an_output_replaces_only_a_file_of_its_own_kind(command, name, content, 
 
 def test_only_a_model_that_the_server_holds_is_written_over(client, stripes, tmp_path):
     file = tmp_path / "model.onnx"
-    newer = client.wait(start(client, stripes, trials=1)).name
+    newer = client.wait(start_frozen(client, stripes, trials=1)).name
     run("download", "done", "--out", file, *client.there, check=True)
     run("download", newer, "--out", file, *client.there, check=True)
     assert list(tmp_path.iterdir()) == [file]
@@ -66,7 +66,7 @@ def test_only_a_model_that_the_server_holds_is_written_over(client, stripes, tmp
 
 
 def test_an_offered_rollback_outlives_its_search(client, stripes):
-    older = client.wait(start(client, stripes, trials=1)).name
+    older = client.wait(start_frozen(client, stripes, trials=1)).name
     first = client.publishing.publish(older, "hall")
     assert "roll back" in run("publish", "done", "--as=hall", *client.there, check=True).stderr
     client.delete(older)

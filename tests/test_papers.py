@@ -132,13 +132,18 @@ def test_a_default_searchs_report_tells_its_frozen_winner_from_the_other_trials(
 def test_a_comparison_is_paired_and_equal_and_survives_a_crash(stripes, tmp_path):
     arguments = ("search", "--home", tmp_path, "--workers", "2", "--method", f"{FIREFLY}:Firefly")
     with ServerProcess(*arguments) as server, SearchClient(server.address) as client:
-        settings = SHARED | {"agents": "2", "jitter": "0.2"}
+        settings = SHARED | {
+            "agents": "2",
+            "jitter": "0.2",
+            "conv_layers": "1",
+            "dense_layers": "1",
+        }
         dataset = client.upload_dataset(stripes).name
-        shared = SearchSpec(dataset, space=TINY_SPACE, trials=4, settings=settings)
+        shared = SearchSpec(dataset, space=TINY_SPACE, trials=3, settings=settings)
         created = client.comparisons.create(
             ComparisonSpec(shared, ("firefly",), (0.2, 0.5), 2), name="cmp"
         )
-        assert (created.spec.methods, created.planned_trials) == (("firefly", "random"), 32)
+        assert (created.spec.methods, created.planned_trials) == (("firefly", "random"), 24)
         assert created.smallest_p == 0.125
         next(one for one in client.comparisons.watch("cmp") if one.searches >= 1)
         assert client.cancel("cmp").state == "CANCELLED"
@@ -147,10 +152,10 @@ def test_a_comparison_is_paired_and_equal_and_survives_a_crash(stripes, tmp_path
         server.process.kill()
     with ServerProcess(*arguments) as server, SearchClient(server.address) as client:
         ended = client.comparisons.wait("cmp")
-        assert (ended.searches, ended.trials) == (8, 32)
+        assert (ended.searches, ended.trials) == (8, 24)
         own = [client.get_search(f"cmp-{number}") for number in range(8)]
         assert [(s.spec.method, s.spec.test_share, s.spec.seed, s.trials) for s in own] == [
-            (method, (0.2, 0.5)[seed % 2], seed, 4)
+            (method, (0.2, 0.5)[seed % 2], seed, 3)
             for seed in range(4)
             for method in ("firefly", "random")
         ]
@@ -160,7 +165,7 @@ def test_a_comparison_is_paired_and_equal_and_survives_a_crash(stripes, tmp_path
         assert found["summary"][0]["mean"] == pytest.approx(
             sum(s.test.accuracy for s in own[::2]) / 4
         )
-        assert (len(found["trials"]), len(found["wilcoxon-share-means"])) == (32, 1)
+        assert (len(found["trials"]), len(found["wilcoxon-share-means"])) == (24, 1)
         last = found["trials"][-1]
         assert (last["method"], last["test share"], last["run"]) == ("random", 0.5, 1)
         assert "cannot tell the methods apart" in client.report("cmp").decode()

@@ -9,8 +9,18 @@ import psutil
 import pytest
 
 from samples import TINY, TINY_SPACE, eventually, plain, write_stripes
-from searching import ENDLESS, is_busy, is_gone, outcomes, start, until, workers_of
-from swarmlens import SearchClient, SearchSpec, SearchState, SwarmlensError, TrialState, errors
+from searching import (
+    ENDLESS,
+    FROZEN,
+    is_busy,
+    is_gone,
+    outcomes,
+    start,
+    start_frozen,
+    until,
+    workers_of,
+)
+from swarmlens import SearchClient, SearchSpec, SearchState, SwarmlensError, errors
 from swarmlens.datasets import list_dataset
 from swarmlens.launch import ServerProcess
 from swarmlens.v1 import search_pb2
@@ -60,7 +70,7 @@ def test_trials_can_be_watched_from_any_point_and_listed_in_pages(searches, fini
 
 def test_trials_that_have_left_memory_are_read_again(searches, stripes, finished):
     before = searches.list_trials(finished.name), list(searches.watch_trials(finished.name))
-    for name in [start(searches, stripes, trials=1) for _ in range(5)]:
+    for name in [start_frozen(searches, stripes, trials=1) for _ in range(5)]:
         searches.wait(name)
     assert before[0] == searches.list_trials(finished.name)
     assert before[1] == list(searches.watch_trials(finished.name))
@@ -68,9 +78,8 @@ def test_trials_that_have_left_memory_are_read_again(searches, stripes, finished
 
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"pso", "optuna-gp"}))
 def test_every_method_runs_to_its_budget(searches, stripes, method):
-    has_own_size = method in ("bees", "de", "mealpy")
-    settings = {key: value for key, value in TINY.items() if key != "agents" or not has_own_size}
-    search = searches.wait(start(searches, stripes, settings, method=method, trials=4))
+    settings = FROZEN if method in ("bees", "de", "mealpy") else FROZEN | {"agents": "3"}
+    search = searches.wait(start_frozen(searches, stripes, settings, method=method, trials=4))
     assert search.trials == len(searches.list_trials(search.name)) == 4
 
 
@@ -150,18 +159,19 @@ def test_a_killed_worker_costs_no_trial(searches, search_server, stripes, finish
     assert outcomes(searches, name) == outcomes(searches, finished.name)
 
 
-@pytest.mark.parametrize("how", ["kill", "terminate"])
-def test_a_search_carries_on_after_a_restart(searches, stripes, finished, tmp_path, how):
-    with (
-        ServerProcess("search", "--home", tmp_path) as server,
-        SearchClient(server.address) as client,
-    ):
-        name = start(client, stripes, method="pso", trials=9, seed=5)
-        until(client, name, lambda search: search.trials >= 4)
-        done = [t for t in client.list_trials(name) if t.state is TrialState.SUCCEEDED]
-        family = psutil.Process(server.process.pid).children(recursive=True)
-        getattr(server.process, how)()
-        eventually(lambda: all(map(is_gone, family)))
+def test_a_search_carries_on_after_a_kill_and_after_a_stop(searches, stripes, finished, tmp_path):
+    name, done = "", []
+    for how in ("kill", "terminate"):
+        with (
+            ServerProcess("search", "--home", tmp_path) as server,
+            SearchClient(server.address) as client,
+        ):
+            name = name or start(client, stripes, method="pso", trials=9, seed=5)
+            assert not next(s for s in client.watch(name) if s.trials > len(done)).ended
+            done += [t for t in client.list_trials(name) if t.end_time and t not in done]
+            family = psutil.Process(server.process.pid).children(recursive=True)
+            getattr(server.process, how)()
+            eventually(lambda: all(map(is_gone, family)))  # noqa: B023
     with (
         ServerProcess("search", "--home", tmp_path, "--workers", "1") as server,
         SearchClient(server.address) as client,
