@@ -91,7 +91,8 @@ class TrainingEvaluator(Evaluator):
         except Exception as error:
             trial = replace(trial, state=TrialState.FAILED, error=str(for_client(error)))
         else:
-            self._forecast.costs.learn(job, trained)
+            if trial.stage != TEACHER:  # The pace of so unlike a network would mislead.
+                self._forecast.costs.learn(job, trained)
             trial, weights = _succeeded(trial, job, trained), trained.weights
             if trial.folds:
                 weights = replace(Weights.load(weights), left_out=trained.logits).dump()

@@ -51,7 +51,8 @@ class Distilling(Ladder):
         proposal = Proposal(
             space.plain_point(), epochs / math.ceil(epochs), self.seed, UNTIMED_THREADS
         )
-        allowance = Allowance(until, may_overstay=False)
+        later = left or forecast.seconds(super().ordinary_candidate(), 1, UNTIMED_THREADS)
+        allowance = Allowance(until, later, may_overstay=False)
         trials = await context.evaluator.within(space).evaluate(TEACHER, 0, [proposal], allowance)
         if not ranked(trials):
             if trials[0].error:
