@@ -125,9 +125,10 @@ def plain_loops(model: Path, server: RtspServer, folder: Path, seconds: float) -
         used, frames = cpu_seconds(peer) - used, (answers.stat().st_size - written) / 2
         memory = megabytes(peer.pid)
         peer.kill()
-    rate = frames / seconds
-    print(f"plain loops: {used / seconds:.3f} cores, {rate:.1f} frames a second, {memory:.0f} MB")
-    return used / seconds
+    # They may still be working off the frames from their start, so their time counts by the frame.
+    cores, rate = used / frames * CAMERAS * RATE, frames / seconds
+    print(f"plain loops: {cores:.3f} cores, {rate:.1f} frames a second, {memory:.0f} MB")
+    return cores
 
 
 def product(
