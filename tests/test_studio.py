@@ -356,6 +356,18 @@ def test_any_source_and_folder_stay_text_in_the_cameras_file(source, name):
     assert (camera["source"], view["keep"]) == (source.strip(), str(Path("/", name, ".review")))
 
 
+@pytest.mark.parametrize(
+    ("typed", "written"),
+    [
+        ("rtsp://me:hunter2@x@cam:554/a@b", "rtsp://me:${CAMERA_PASSWORD}@cam:554/a@b"),
+        ("rtsp://me:${MINE}@cam/", "rtsp://me:${MINE}@cam/"),
+        ("http://cam:81/a@b", "http://cam:81/a@b"),
+    ],
+)
+def test_the_cameras_file_takes_a_password_from_the_environment(typed, written):
+    assert tomllib.loads(cameras_toml(Path("/a"), typed))["cameras"]["a"]["source"] == written
+
+
 def test_the_command_hands_the_browser_its_token_in_a_private_file(page, tmp_path):
     told = tmp_path / "told"
     (stand_in := tmp_path / "browser.py").write_text(

@@ -7,6 +7,10 @@ from pathlib import Path
 
 from swarmlens.datasets.editing import REVIEW
 
+# Other users can often read a browser's downloads, so the file gets no password.
+_PASSWORD = re.compile(r"^(\w+://[^/:@]*:)(?!\$\{\w+\}@)[^/]+@")
+_ABOUT_THE_PASSWORD = "# First put the camera's password in the variable CAMERA_PASSWORD.\n"
+
 
 def short_name(folder: Path) -> str:
     """It names the model's file, the camera and the view, so it keeps to what all three allow."""
@@ -16,9 +20,10 @@ def short_name(folder: Path) -> str:
 
 def cameras_toml(folder: Path, source: str) -> str:
     name = short_name(folder)
-    return (
+    source, passwords = _PASSWORD.subn(r"\1${CAMERA_PASSWORD}@", source.strip())
+    return _ABOUT_THE_PASSWORD * passwords + (
         f"[cameras.{name}]\n"
-        f"source = {_quoted(source.strip())}\n\n"
+        f"source = {_quoted(source)}\n\n"
         f"[cameras.{name}.views.{name}]\n"
         f"model = {_quoted(f'{name}.onnx')}\n"
         f"keep = {_quoted(str(folder / REVIEW))}\n"
