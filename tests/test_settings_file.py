@@ -63,6 +63,7 @@ def file(tmp_path):
         (SMALLEST.replace("rtsp", "rstp"), "cameras.gate.source: a URL starts with"),
         (SMALLEST.replace("rtsp://", "").replace("stream", "s" * 5000), "cannot be used"),
         (SMALLEST + "hold = " + "[" * 5000, "is not valid TOML"),
+        (SMALLEST + '[metrics]\nport = 7454\nhost = "0.0.0.0"', "add insecure = true"),
         ("", "cameras: it is missing"),
     ],
     ids=lambda text: text[-25:],

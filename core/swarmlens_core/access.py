@@ -1,7 +1,6 @@
 """Who may make which calls, and on which addresses a server may listen."""
 
 import hmac
-import ipaddress
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ import grpc
 
 from swarmlens.api.keys import Keys, Role
 from swarmlens.errors import ForbiddenError, NotReadyError, UnauthenticatedError
+from swarmlens.system.loopback import is_loopback
 
 # Whether the server is up is no secret, and load balancers have no token.
 _OPEN_CALLS = {"Check"}
@@ -73,10 +73,3 @@ class Access:
             )
         elif role is not Role.OWNER and call not in _CALLS[role]:
             raise ForbiddenError(f"a {role}'s token does not allow {call}: pair with --role owner")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -57,7 +57,8 @@ def inference_server(
 ) -> None:
     """Classify images and camera streams with swarmlens models."""
     require_extra("serve", "the inference server")
-    from swarmlens_core.access import Access, is_loopback
+    from swarmlens.system.loopback import is_loopback
+    from swarmlens_core.access import Access
     from swarmlens_core.hosting import log_to_stderr, split_address
     from swarmlens_core.native_output import drop_native_output
     from swarmlens_core.runtime import CPU, require_provider

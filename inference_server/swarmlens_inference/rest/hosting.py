@@ -11,7 +11,8 @@ from aiohttp.http import HttpProcessingError
 
 from swarmlens import errors
 from swarmlens.api.limits import MAX_MESSAGE_BYTES, MIB
-from swarmlens_core.access import Access, is_loopback
+from swarmlens.system.loopback import is_loopback
+from swarmlens_core.access import Access
 from swarmlens_core.faults import for_client
 from swarmlens_core.hosting import cannot_listen, split_address
 

@@ -20,6 +20,7 @@ from pydantic import (
 from swarmlens.datasets.overlap import is_region
 from swarmlens.errors import SwarmlensError
 from swarmlens.models import MASK_MODEL
+from swarmlens.system.loopback import is_loopback
 from swarmlens.watch.event_log import MOST_EVENTS
 from swarmlens.watch.sources import is_live, require_source
 from swarmlens.watch.steady_state import HOLD_SECONDS
@@ -214,6 +215,15 @@ class Webhook(_Table):
 class Metrics(_Table):
     port: Port
     host: Host = "127.0.0.1"
+    insecure: bool = False
+
+    @model_validator(mode="after")
+    def _is_private_unless_allowed(self) -> Self:
+        if not (self.insecure or is_loopback(self.host)):
+            raise ValueError(
+                "anyone who reaches this host could read every state: add insecure = true"
+            )
+        return self
 
 
 class Settings(_Table):
