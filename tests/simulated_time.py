@@ -80,8 +80,11 @@ def _thread_at_once(target, daemon):
     return SimpleNamespace(start=target)
 
 
-def search_on(machine, data, spec, home, monkeypatch):
-    """The ended search, its trials, and the simulated seconds that it took."""
+def search_on(machine, data, spec, home, monkeypatch, resume_at=None):
+    """The ended search, its trials, and the simulated seconds that it took.
+
+    It is cancelled and resumed once `resume_at` holds for it.
+    """
     train = Trainer.train
 
     def timed(trainer, images, *arguments):
@@ -95,6 +98,10 @@ def search_on(machine, data, spec, home, monkeypatch):
             dataset = upload.finish().name
         began = machine.now
         name = (await coordinator.create(replace(spec, dataset=dataset), "timed", "", 0)).name
+        if resume_at:
+            await anext(one async for one, _ in coordinator.watch(name, None) if resume_at(one))
+            await coordinator.cancel(name)
+            await coordinator.resume(name)
         *_, ended = [search async for search, _ in coordinator.watch(name, None)]
         return ended, coordinator.get(name).trials, machine.now - began
 

@@ -186,19 +186,52 @@ def test_without_network_or_cache_it_trains_from_scratch_and_says_why(
     assert (seconds <= 45, search.cuts) == (True, ())
 
 
+def write_recordings(folder):
+    """Four classes in three groups each, so that every quarter of the folds lacks a class."""
+    rows = ["path,label,group"]
+    for seed, tint in enumerate(("pale", "red")):
+        for file in sorted(write_stripes(folder / tint, 18, seed).glob("*/*")):
+            pixels = np.asarray(Image.open(file)) // np.uint8([1, 1 + 3 * seed, 1 + 3 * seed])
+            Image.fromarray(pixels).save(file)
+            label = f"{tint} {file.parent.name}"
+            rows.append(f"{file.relative_to(folder)},{label},{label} {int(file.stem) % 3}")
+    (folder / "manifest.csv").write_text("\n".join(rows))
+    return folder
+
+
 def test_under_a_tight_size_limit_a_taught_network_is_delivered_even_if_the_machine_slows(
-    stripes, tmp_path, monkeypatch
+    tmp_path, monkeypatch
 ):
+    data = write_recordings(tmp_path / "data")
     spec = SearchSpec(time_limit_seconds=45, max_size_bytes=150_000)
     # The four folds are done by then, and only the training on all the images is left.
     machine = Machine(lambda now: 5e9 if now < 19 else 5e8)
-    search, trials, _ = search_on(machine, stripes, spec, tmp_path, monkeypatch)
+    search, trials, seconds = search_on(machine, data, spec, tmp_path, monkeypatch)
     assert "taught by mobilenetv3" in search.best.description
     assert "learnt from the answers of other networks" in search.terms
-    assert (search.size_bytes <= 150_000, search.folds) == (True, 4)
+    assert (search.size_bytes <= 150_000, search.folds, seconds <= 45) == (True, 4, True)
     assert (search.best, trials[-1].stage) == (trials[0], "compact final")
-    assert "three quarters of the images" in search.cuts[0]
-    assert accuracies(tmp_path / search.name / "model.onnx", stripes)[0] > 0.9
+    assert search.cuts[0].startswith("time ran out, so the model has learnt from only three")
+    model = tmp_path / search.name / "model.onnx"
+    assert max(Classifier(model.read_bytes()).model.sure_thresholds) < 1
+    assert accuracies(model, data)[0] > 0.9
+
+
+@pytest.mark.long
+def test_a_search_that_is_resumed_with_no_time_left_delivers_a_network_of_its_folds(
+    offline, stripes, tmp_path, monkeypatch
+):
+    spec = SearchSpec(time_limit_seconds=45, max_size_bytes=150_000)
+    machine = Machine(lambda now: 5e9)
+
+    def is_at_its_end(search):
+        has_folds = search.activity == "training on all the images"
+        machine.now += 40 * has_folds
+        return has_folds
+
+    search, trials, _ = search_on(machine, stripes, spec, tmp_path, monkeypatch, is_at_its_end)
+    assert (search.best, search.test.accuracy > 0.9) == (trials[0], True)
+    assert search.warnings[0].startswith("it had no teacher, because timm/")
 
 
 def test_a_cancelled_search_resumes_to_the_same_end_and_its_front_downloads(

@@ -1,5 +1,6 @@
 """The default search, its limits and its front, on a real server."""
 
+import asyncio
 import time
 from types import SimpleNamespace
 
@@ -11,6 +12,8 @@ from simulated_time import Machine, search_on
 from swarmlens import SearchSpec, SwarmlensError
 from swarmlens.api.records import DataSummary
 from swarmlens_core.model_file import Classifier
+from swarmlens_search.evaluators.model_limits import ModelLimits
+from swarmlens_search.families.worker_jobs import Footprint
 from swarmlens_search.jobs.searches import specs
 from swarmlens_search.plans.catalogue import PlanCatalogue
 from swarmlens_search.plans.ladder_budget import is_clearly_better
@@ -87,6 +90,15 @@ def test_an_impossible_limit_is_refused_before_any_trial(slopes, searches):
     assert searches.list_trials(name) == []
 
 
+@pytest.mark.parametrize(("multiply_adds", "is_measured"), [(1e7, False), (1e9, True)])
+def test_loose_limits_still_hold_a_large_network(multiply_adds, is_measured):
+    limits = ModelLimits(SearchSpec(max_latency_ms=10), ("a", "b"), 0, None, "", 0)
+    limits.are_tight = False
+    limits.footprint = lambda _: asyncio.sleep(0, Footprint(1, latency_ms=12))
+    excess = asyncio.run(limits.excess(SimpleNamespace(multiply_adds=lambda: multiply_adds)))
+    assert (excess > 1) == is_measured
+
+
 def test_a_swarm_runs_on_compact_and_an_oversized_candidate_fails_alone(slopes, searches):
     settings = {"epochs": "3", "width": "8..256", "depth": "0"}
     spec = SearchSpec(method="gwo", trials=3, settings=settings, max_size_bytes=30_000)
@@ -110,7 +122,7 @@ def test_much_data_for_the_time_leaves_more_of_it_to_the_final(images, side, sco
         costs=SimpleNamespace(work_per_second=3e10, overhead=lambda candidate: 1),
     )
     budget = ladder._fit_budget(
-        Context(None, forecast, SimpleNamespace(are_set=False), *[None] * 3)
+        Context(None, forecast, SimpleNamespace(are_tight=False), *[None] * 3)
     )
     assert (budget.short_trials, budget.promoted) == (scouts, promoted)
 

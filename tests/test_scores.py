@@ -35,7 +35,7 @@ def test_related_images_do_not_narrow_the_interval():
 @given(st.integers(0, 300), st.sampled_from([4, 12]))
 def test_a_cross_validated_interval_leaves_room_for_a_model_that_learns_more(wrong, folds):
     pairs = [("a", "b")] * wrong + [("a", "a")] * (300 - wrong)
-    scores = cross_validated_score("ab", pairs, [0] * 300, folds)
+    scores = cross_validated_score("ab", pairs, [0] * 300, folds / (folds - 1))
     assert scores.accuracy_low <= scores.accuracy <= scores.accuracy_high <= 1
     if wrong % 3 == 0:  # Then two thirds of them are a whole number, as scipy needs.
         exact = binomtest(wrong // 3 * 2, 200).proportion_ci().low

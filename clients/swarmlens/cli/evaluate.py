@@ -47,11 +47,11 @@ def evaluate(
         chosen = [image for image in listed if image.record.part == TEST] or listed
         if served.folds and test_of:
             raise InvalidInputError(
-                f"{test_of} was cross-validated, so its model has learnt from all of its images: "
+                f"{test_of} was cross-validated, so none of its images were set aside: "
                 "score it on new ones, or search again with --test-share"
             )
         if served.folds and served.dataset == name_of(listed):
-            say("note: the model has learnt from all of these images, so this score flatters it")
+            say("note: the model has learnt from these images, so this score flatters it")
         elif not test_of and chosen is listed and served.dataset == name_of(listed):
             say(
                 "note: the model was trained on most of these images, so this score flatters it; "

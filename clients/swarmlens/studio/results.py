@@ -84,7 +84,7 @@ def result_of(
         mistake_count=len(wrong),
         suspects=findings([(image, image.suspected) for image in search.suspects]),
         left_out=findings([(image, image.problem) for image in images if image.problem]),
-        warnings=search.warnings,
+        warnings=(*search.cuts, *search.warnings),
         seconds=search.seconds,
         size_bytes=search.size_bytes,
         latency_ms=search.latency_ms,

@@ -366,7 +366,8 @@ class Search(_message.Message):
     """As `Model.terms`, once the search has succeeded."""
     folds: _builtins.int
     """If `test` comes from cross-validation, the number of folds: each image was scored by a model
-    that was chosen and fitted without its fold, and the delivered model learnt from them all.
+    that was chosen and fitted without its fold. The delivered model learnt from them all, unless
+    `cuts` says otherwise.
     It is 0 if `test` is the delivered model's score on images that were held back.
     """
     @_builtins.property
@@ -1096,7 +1097,9 @@ class Trial(_message.Message):
 
     @_builtins.property
     def folds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """If set, it was trained without these folds and validated on them, and it cannot win."""
+        """If set, it was trained without these folds and validated on them. It wins only if the training
+        on all the images does not finish.
+        """
 
     def __init__(
         self,

@@ -13,6 +13,7 @@ from swarmlens_search.workers.pool import WorkerPool
 
 _NAME_BYTES = 150  # that the names of one layer's weights take in the metadata
 _LATENCY_MARGIN = 1.1  # two timings of one file differ by about this much
+_MULTIPLY_ADDS_OF_A_SMALL_NETWORK = 1e8  # A modest core does these in a few milliseconds.
 
 
 class ModelLimits:
@@ -25,7 +26,8 @@ class ModelLimits:
         search: str,
         seen_bytes: int,
     ) -> None:
-        self.are_set = bool(spec.max_size_bytes or spec.max_latency_ms)
+        # Under loose limits, a small network is not worth the time of measuring it.
+        self.are_tight = self._are_set = bool(spec.max_size_bytes or spec.max_latency_ms)
         self._spec, self._classes, self._pool, self._search = spec, len(labels), pool, search
         self._metadata_bytes = _most_metadata_bytes(labels, tests) + seen_bytes
         self._measured: dict[object, Footprint] = {}
@@ -46,7 +48,8 @@ class ModelLimits:
 
     async def excess(self, candidate: Candidate) -> float:
         """How many times the tighter limit it takes. It fits at 1 or less."""
-        if not self.are_set:
+        is_small = candidate.multiply_adds() < _MULTIPLY_ADDS_OF_A_SMALL_NETWORK
+        if not self._are_set or (is_small and not self.are_tight):
             return 0.0
         size, latency = self._spec.max_size_bytes, self._spec.max_latency_ms
         footprint = await self.footprint(candidate)

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any, Self
 
@@ -30,6 +30,11 @@ class Weights:
         """A new class is as hard to be sure of as the middle one of the old."""
         old = self.sure_thresholds
         return old + [min(_MOST_FOR_A_NEW_CLASS, median(old))] * (classes - len(old))
+
+    def calibrated(self, logit_scale: float, sure_thresholds: list[float]) -> Self:
+        *body, kernel, bias = self.arrays
+        arrays = [*body, kernel * logit_scale, bias * logit_scale]
+        return replace(self, arrays=arrays, sure_thresholds=sure_thresholds)
 
     def widened(self, classes: int) -> list[NDArray[np.float32]]:
         """The last layer gets room for new classes, which start as the mean of the old."""

@@ -15,7 +15,8 @@ from swarmlens_search.families.fine_tuned.space import FineTunedSpace
 from swarmlens_search.families.pretrained.space import bodies_in
 from swarmlens_search.families.space import Candidate
 from swarmlens_search.families.with_recipes import RecipeSpace
-from swarmlens_search.plans.ladder import UNTIMED_THREADS, Ladder
+from swarmlens_search.plans.ladder import ALL_EPOCHS, UNTIMED_THREADS, Ladder
+from swarmlens_search.plans.ladder_budget import sized_for
 from swarmlens_search.plans.plan import Context
 from swarmlens_search.store.ranking import TEACHER, ranked
 
@@ -51,7 +52,14 @@ class Distilling(Ladder):
         proposal = Proposal(
             space.plain_point(), epochs / math.ceil(epochs), self.seed, UNTIMED_THREADS
         )
-        later = left or forecast.seconds(super().ordinary_candidate(), 1, UNTIMED_THREADS)
+        pupil = sized_for(
+            ALL_EPOCHS,
+            self._starts(context)[0],
+            self._space,
+            forecast.train_images,
+            UNTIMED_THREADS,
+        )
+        later = left or forecast.seconds(self._nearest(pupil), 1, UNTIMED_THREADS)
         allowance = Allowance(until, later, may_overstay=False)
         trials = await context.evaluator.within(space).evaluate(TEACHER, 0, [proposal], allowance)
         if not ranked(trials):

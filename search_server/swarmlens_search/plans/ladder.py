@@ -46,7 +46,7 @@ _SHORT_TRIALS_AT_ONCE = 4
 _LEAST_SIZE = 28  # smaller inputs are tried only to meet a limit
 _MOST_THREADS, UNTIMED_THREADS = 8, 2
 _LEAST_IMAGES_PER_THREAD = 16_000
-_ALL_EPOCHS = 1e18  # This is more work than any training takes.
+ALL_EPOCHS = 1e18  # This is more work than any training takes.
 # A short trial that sees each image less often cannot judge the recipe, or its augmentation.
 _LEAST_EPOCHS_FOR_MOVES, _LEAST_EPOCHS_FOR_VARIETY = 2, 4
 # The final is given more images than should fit, and its schedule is hurried. Before any trial,
@@ -173,7 +173,7 @@ class Ladder(Rival):
         return promoted if promoted and promoted[0].epochs >= short_trials[0].epochs else []
 
     async def train_final(
-        self, context: Context, untimed_work: float = _ALL_EPOCHS, best: Trial | None = None
+        self, context: Context, untimed_work: float = ALL_EPOCHS, best: Trial | None = None
     ) -> Trial | None:
         """Trains one network like `best` on every core, for the time that is left."""
         forecast = context.forecast
@@ -256,7 +256,7 @@ class Ladder(Rival):
     def _sizes(self, context: Context) -> list[int]:
         """The likeliest to win first."""
         sizes = self._space.sizes()
-        if not context.limits.are_set:
+        if not context.limits.are_tight:
             sizes = [size for size in sizes if size >= _LEAST_SIZE] or sizes[-1:]
         return sorted(sizes, key=lambda size: abs(math.log(size / (_START.image_size + 8))))
 

@@ -27,6 +27,8 @@ class Outcome:
     scored: Logits | None = None
     folds: int = 0
     warnings: list[str] = field(default_factory=list)
+    # If given, these are exported in place of the winner's own weights.
+    weights: bytes = b""
 
 
 class Context(NamedTuple):

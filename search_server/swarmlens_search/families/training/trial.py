@@ -81,11 +81,8 @@ def _run(kind: type[Regimen], job: TrainJob, decoded: Pixels) -> Trained:
     losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
         validation.classes, logits * np.float32(logit_scale if regimen.is_balanced else 1)
     )
-    *body, kernel, bias = regimen.stock_weights()
-    weights = Weights(
-        [*body, kernel * logit_scale, bias * logit_scale],
-        regimen.sure_thresholds(softmax(logit_scale * logits, axis=1), validation.classes),
-    )
+    thresholds = regimen.sure_thresholds(softmax(logit_scale * logits, axis=1), validation.classes)
+    weights = Weights(regimen.stock_weights(), []).calibrated(logit_scale, thresholds)
     return Trained(
         weights=weights.dump(),
         parameters=sum(array.size for array in weights.arrays),

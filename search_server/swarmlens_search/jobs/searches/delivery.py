@@ -1,7 +1,7 @@
 """Exports a search's winner, and gathers its scores and what its user must be told."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -45,8 +45,9 @@ async def deliver(
         predicted = [labels[number] for number in outcome.scored[rows].argmax(axis=1)]
         # A score on some of the classes would hide what the others have lost.
         if {image.label for image in filter(is_scored, images)} == set(labels):
-            scores = _scored(labels, images, predicted, folds)
-    exported = await exporter.export(winner, scores, folds if scores else 0)
+            learnt_more = 1.0 if winner.folds else folds / (folds - 1)
+            scores = cross_validated_score(labels, *_answers(images, predicted), learnt_more)
+    exported = await exporter.export(winner, scores, folds if scores else 0, outcome.weights)
     predicted, test = predicted or list(exported.predicted), exported.model.test
     images, suspects = _with_suspects(with_predictions(images, predicted), labels, outcome.held_out)
 
@@ -60,7 +61,9 @@ async def deliver(
         if trial.number not in by_trial:
             by_trial[trial.number] = list((await exporter.export(trial)).predicted)
         answers[role] = by_trial[trial.number]
-        references.append(_reference(role, trial.number, _scored(labels, images, answers[role])))
+        references.append(
+            _reference(role, trial.number, score(labels, *_answers(images, answers[role])))
+        )
     warnings = [*tracked.search.warnings, *outcome.warnings]
     warnings.append(warning_on_guessing(images, test, winner))
     if AFTER in answers:
@@ -68,7 +71,7 @@ async def deliver(
         given = await asyncio.to_thread(in_pieces, old.probabilities, pixels, rows)
         before = [labels[number] for number in given.argmax(axis=1)]
         number = next((r.trial for r in references if r.role == BEFORE), -1)
-        references[:-1] = [_reference(BEFORE, number, _scored(labels, images, before))]
+        references[:-1] = [_reference(BEFORE, number, score(labels, *_answers(images, before)))]
         warnings.append(warning_on_gain(images, before, answers[AFTER], old.model.labels))
     return asdict(exported.footprint) | {
         "test": test,
@@ -80,15 +83,12 @@ async def deliver(
     }
 
 
-def _scored(
-    labels: Sequence[str], images: Sequence[Image], predicted: Sequence[str], folds: int = 0
-) -> Scores:
+def _answers(
+    images: Sequence[Image], predicted: Sequence[str]
+) -> tuple[Iterable[tuple[str, str]], Sequence[int]]:
+    """Pairs each scored image's label with its answer, and also lists its group."""
     own = list(filter(is_scored, images))
-    pairs = zip((image.label for image in own), predicted, strict=True)
-    groups = [image.group for image in own]
-    if folds:
-        return cross_validated_score(labels, pairs, groups, folds)
-    return score(labels, pairs, groups)
+    return zip((image.label for image in own), predicted, strict=True), [i.group for i in own]
 
 
 def _reference(role: str, trial: int, scores: Scores) -> Reference:

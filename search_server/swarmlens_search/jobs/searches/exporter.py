@@ -25,7 +25,9 @@ class Exporter:
         self._tracked, self._space, self._pool = tracked, space, pool
         self._data, self._test, self.labels = data, test, data.labels
 
-    async def export(self, trial: Trial, scores: Scores | None = None, folds: int = 0) -> Exported:
+    async def export(
+        self, trial: Trial, scores: Scores | None = None, folds: int = 0, weights: bytes = b""
+    ) -> Exported:
         """It scores the model on the test images, unless cross-validation has given `scores`."""
         candidate = self._space.candidate_of(trial)
         model = replace(
@@ -36,7 +38,7 @@ class Exporter:
             description=trial.as_trained,
             validation_accuracy=trial.validation_accuracy or 0.0,
         )
-        weights = await self._tracked.weights_of(trial)
+        weights = weights or await self._tracked.weights_of(trial)
         images, scorers = round(trial.epochs * len(self._data.train)), self._pool.share()
         async with self._pool.lend(self._tracked.name):
             job = ExportJob(

@@ -1,4 +1,4 @@
-"""Scores answers from cross-validation, with an interval for the model that learnt everything."""
+"""Scores answers from cross-validation, with an interval for the model that is delivered."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
@@ -14,12 +14,16 @@ _WORTH_OF_AN_IMAGE = 2 / 3
 
 
 def cross_validated_score(
-    labels: Sequence[str], pairs: Iterable[tuple[str, str]], groups: Sequence[Hashable], folds: int
+    labels: Sequence[str],
+    pairs: Iterable[tuple[str, str]],
+    groups: Sequence[Hashable],
+    learnt_more: float,
 ) -> Scores:
+    """The delivered model has learnt from `learnt_more` times the images of a fold's fit."""
     scores = score(labels, pairs, groups, _WORTH_OF_AN_IMAGE)
     count = _WORTH_OF_AN_IMAGE * independent_images(groups)
     mistakes = count * (1 - scores.accuracy)
     # This is Clopper and Pearson's bound, since Wilson's is too tight when mistakes are few.
     least_error = betaincinv(mistakes, count - mistakes + 1, 0.025) if mistakes else 0
-    # Each fold's fit lacked some images, and errors may fall in proportion to the images.
-    return replace(scores, accuracy_high=1 - float(least_error) * (folds - 1) / folds)
+    # Errors may fall in proportion to the images.
+    return replace(scores, accuracy_high=1 - float(least_error) / learnt_more)

@@ -26,9 +26,11 @@ from swarmlens_search.jobs.searches.delivery import deliver
 from swarmlens_search.jobs.searches.earlier import Searches, earlier_contest
 from swarmlens_search.jobs.searches.exporter import Exporter
 from swarmlens_search.jobs.searches.preparation import Preparation
+from swarmlens_search.plans.automatic.by_folds import QUARTERS
 from swarmlens_search.plans.catalogue import PlanCatalogue
 from swarmlens_search.plans.plan import Context, Outcome, Plan
 from swarmlens_search.recipes.presets import has_tight_limits
+from swarmlens_search.store.ranking import ranked
 from swarmlens_search.store.tracking import TrackedSearch
 from swarmlens_search.workers import worker
 from swarmlens_search.workers.local import FORKS_WORKERS
@@ -64,9 +66,9 @@ class SearchRun:
         tracked.expected_end = self.deadline
         if family_named(self._spec.space).needs_tensorflow:
             self.pool.executor.warm()
-        # A resumed search that has a winner gets its export, however little time is left.
+        # A resumed search that has a network gets its export, however little time is left.
         try:
-            async with asyncio.timeout_at(None if tracked.search.best else self.deadline):
+            async with asyncio.timeout_at(None if self._has_network() else self.deadline):
                 data, test = await self._prepare_in_time()
                 context = await self._context(self._plan, data, test)
         except TimeoutError:
@@ -91,12 +93,21 @@ class SearchRun:
 
     async def context_for(self, plan: Plan, reserve: float = 0.0) -> Context:
         self.pool.executor.warm()
-        async with asyncio.timeout_at(self.deadline and self.deadline - reserve - GRACE_SECONDS):
+        until = self.deadline and self.deadline - reserve - GRACE_SECONDS
+        async with asyncio.timeout_at(None if self._has_folds() else until):
             data, test = await self._preparation.examples(self._tracked, plan.space)
             return await self._context(plan, data, test, reserve)
 
     async def earlier_contest(self) -> Search | None:
         return await earlier_contest(self._others, self._tracked.search)
+
+    def _has_network(self) -> bool:
+        return bool(self._tracked.search.best) or self._has_folds()
+
+    def _has_folds(self) -> bool:
+        """Says whether a resumed search has a network for every fold, but none for all images."""
+        done = [trial for trial in ranked(self._tracked.trials) if trial.folds]
+        return len(done) == QUARTERS and not self._tracked.search.best
 
     @cached_property
     def _plan(self) -> Plan:
@@ -111,9 +122,9 @@ class SearchRun:
         if (most := plan.most_validation_images) and len(data.validation) > most:
             data = replace(data, validation=data.validation.evenly(most))
         self._examples[name], self.test_images = (space, data, test), len(test)
-        if plan is not self._plan and not has_tight_limits(spec):  # A rival keeps the others.
-            spec = replace(spec, max_size_bytes=None, max_latency_ms=None)
         limits = ModelLimits(spec, data.labels, len(test), self.pool, tracked.name, len(test.seen))
+        if plan is not self._plan and not has_tight_limits(spec):
+            limits.are_tight = False
         if plan.rehearses:
             await self.fetcher.require(space.backbones())
             if plan is self._plan or not tracked.search.best:
@@ -134,7 +145,7 @@ class SearchRun:
         preparing = asyncio.create_task(self._preparation.prepare(tracked, self.fetcher))
         try:
             while not (await asyncio.wait([preparing], timeout=1))[0]:
-                may_give_up = self.deadline and not tracked.search.best
+                may_give_up = self.deadline and not self._has_network()
                 if may_give_up and tracked.reading_ends > (self.deadline or 0):
                     raise TimeoutError
             return preparing.result()

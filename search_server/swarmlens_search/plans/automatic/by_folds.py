@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import softmax
 
 from swarmlens.api.records import Trial
 from swarmlens_search.datasets.examples import Examples
@@ -74,23 +75,29 @@ async def challenge(
         if its_lead < 0:
             return None
     # The first one stands for them all, since the best would only have had the easiest images.
-    trial = next(trial for trial in tracked.trials if trial.folds and trial.space == name)
-    if its_lead >= _LEAST_LEAD:
-        trial = await _trained_on_all(context, proposal, logits, trial)
-    return Contender(trial, calibrated)
-
-
-async def _trained_on_all(
-    context: Context, proposal: Proposal, held_out: Logits, partial: Trial
-) -> Trial:
-    """If the time runs out, it gives `partial`, which is a network that earned the score."""
-    tracked, allowance = context.tracked, Allowance(context.forecast.deadline)
+    partial = next(trial for trial in tracked.trials if trial.folds and trial.space == name)
+    if its_lead < _LEAST_LEAD:
+        return Contender(partial, calibrated)
     tracked.update(activity="training on all the images", planned_trials=tracked.search.trials + 1)
-    evaluator = context.evaluator.with_data(held_out=held_out)
-    finals = ranked(await evaluator.evaluate(f"{partial.space} final", 0, [proposal], allowance))
-    if finals and finals[0].epochs >= _LEAST_SHARE_OF_EPOCHS * partial.epochs:
-        return finals[0]
-    return partial
+    evaluator = context.evaluator.with_data(held_out=logits)
+    (final,) = await evaluator.evaluate(
+        f"{name} final", 0, [proposal], Allowance(forecast.deadline)
+    )
+    if ranked([final]) and final.epochs >= _LEAST_SHARE_OF_EPOCHS * partial.epochs:
+        return Contender(final, calibrated)
+    cause = f"the last training failed ({final.error})" if final.error else "time ran out"
+    note = f"{cause}, so the model has learnt from only three quarters of the images"
+    weights = await _calibrated_on_all(context, partial, logits)
+    return Contender(partial, calibrated, weights=weights, cuts=(note,))
+
+
+async def _calibrated_on_all(context: Context, partial: Trial, logits: Logits) -> bytes:
+    """Its own quarter may lack a class, of which it could then never be sure."""
+    own, every = context.data.without(partial.folds).validation, answered(context, logits)
+    had, scale = (calibration.logit_scale(logits[part.rows], part.classes) for part in (own, every))
+    probabilities = softmax(scale * logits[every.rows], axis=1)
+    thresholds = calibration.pooled_sure_thresholds(probabilities, every.classes)
+    return (await kept_weights(context, partial)).calibrated(scale / had, thresholds).dump()
 
 
 def chosen(contenders: Sequence[Contender], examples: Examples) -> Contender:

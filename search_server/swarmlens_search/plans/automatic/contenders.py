@@ -30,6 +30,9 @@ class Contender(NamedTuple):
     held_out: Logits
     # It takes this long to export and to score on the test images.
     closing_seconds: float = 0.0
+    # If it wins, these replace its trial's weights, and its user is told what was cut.
+    weights: bytes = b""
+    cuts: tuple[str, ...] = ()
 
 
 def folds_of(context: Context) -> list[int]:

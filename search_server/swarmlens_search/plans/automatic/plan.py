@@ -32,7 +32,6 @@ _FEWEST_MISTAKES = 2
 # Fine-tuning pays when the frozen networks have learnt from at most this share of the images.
 _MOST_SHARE_LEARNT = 0.5
 _TEACHER = BODIES[4]
-_NO_TIME_FOR_ALL = "time ran out, so the model has learnt from only three quarters of the images"
 
 
 def _checked_rivals(text: str) -> str:
@@ -155,6 +154,6 @@ class Automatic(Plan):
         outcome.held_out = winner.held_out
         outcome.scored = by_folds.honest_logits(context, contenders)
         outcome.folds = len((folds_of if winner is frozen else by_folds.quarters_of)(context))
-        if winner.trial.folds:
-            context.tracked.update(cuts=(_NO_TIME_FOR_ALL,))
+        outcome.weights = winner.weights
+        context.tracked.update(cuts=winner.cuts)
         return winner.trial
