@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PROTO_BIN := $(VENV)-protos/bin
+UV := $(VENV)-uv/bin/uv
 PROTOS := $(wildcard protos/swarmlens/v1/*.proto)
 STUBS ?= clients
 
@@ -31,12 +31,12 @@ test: install
 test-long: install
 	$(BIN)/python -m pytest -m long
 
-check: install $(VENV)-protos/.installed
+check: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
-	$(PROTO_BIN)/buf lint protos
+	$(BIN)/buf lint protos
 	rm -rf build/stubs && mkdir -p build/stubs
 	$(MAKE) --no-print-directory protos STUBS=build/stubs
 	diff -r -x __pycache__ -x __init__.py build/stubs/swarmlens/v1 clients/swarmlens/v1
@@ -45,33 +45,31 @@ format: install
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 
-protos: $(VENV)-protos/.installed
-	$(PROTO_BIN)/python -m grpc_tools.protoc -Iprotos \
-		--plugin=protoc-gen-mypy=$(PROTO_BIN)/protoc-gen-mypy \
-		--plugin=protoc-gen-mypy_grpc=$(PROTO_BIN)/protoc-gen-mypy_grpc \
+protos: install
+	$(BIN)/python -m grpc_tools.protoc -Iprotos \
+		--plugin=protoc-gen-mypy=$(BIN)/protoc-gen-mypy \
+		--plugin=protoc-gen-mypy_grpc=$(BIN)/protoc-gen-mypy_grpc \
 		--python_out=$(STUBS) --grpc_python_out=$(STUBS) \
 		--mypy_out=quiet:$(STUBS) --mypy_grpc_out=quiet:$(STUBS) $(PROTOS)
 
-wheel: $(BIN)/uv
-	$(BIN)/uv build --quiet --wheel --python $(BIN)/python
+wheel: $(UV)
+	$(UV) build --quiet --wheel
 
-constraints: $(BIN)/uv
-	$(BIN)/uv pip compile pyproject.toml --quiet --extra dev --universal --python-version 3.11 \
-		--upgrade --no-header --no-annotate --output-file constraints.txt
+# TensorFlow's wheels for different Pythons need different versions of h5py, so the pins are for one.
+constraints: $(UV)
+	$(UV) pip compile pyproject.toml --quiet --extra dev --universal --upgrade --no-header \
+		--no-annotate --python-version "$$(cat .python-version)" --output-file constraints.txt
 
-$(BIN)/uv:
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet uv
+# Any Python can install uv, which then finds or fetches the one that .python-version names.
+$(UV):
+	$(PYTHON) -m venv $(VENV)-uv
+	$(VENV)-uv/bin/python -m pip install --quiet uv
+
+$(VENV)/pyvenv.cfg: .python-version | $(UV)
+	$(UV) venv --quiet --clear --seed $(VENV)
 
 # Without compiled bytecode, importing TensorFlow takes several times as long.
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+$(VENV)/.installed: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
+	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
 		--constraints constraints.txt --editable '.[dev]'
-	touch $@
-
-# An older generator, in an environment of its own: the newest one's stubs refuse older runtimes.
-$(VENV)-protos/.installed: | $(BIN)/uv
-	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(VENV)-protos
-	$(BIN)/uv pip install --quiet --python $(PROTO_BIN)/python \
-		grpcio-tools==1.74.0 mypy-protobuf==5.1.0 buf-bin==1.75.0
 	touch $@

@@ -1,6 +1,6 @@
 """Installs each extra from a wheel and from a git URL, and runs what it promises outside the clone.
 
-It also resolves the Pi's extras for aarch64. It installs what is committed, with this Python's uv.
+It also resolves the Pi's extras for aarch64. It installs what is committed, with make's uv.
 """
 
 import json
@@ -15,7 +15,8 @@ from pathlib import Path
 from harness import HERE, PLAIN_ENVIRONMENT, real_data
 
 ROOT = HERE.parent
-UV = (sys.executable, "-m", "uv")
+UV = Path(f"{sys.prefix}-uv/bin/uv")
+NEWEST_PYTHON, PYTHON_OF_A_PI = "3.15", "3.13"
 PHOTOS, VIDEO = (real_data(name).absolute() for name in ("photos/beans/given", "no_mask.mkv"))
 PHOTO = min(PHOTOS.glob("*/*"))
 ENVIRONMENT = PLAIN_ENVIRONMENT | {"PYTHONPATH": "", "GPIOZERO_PIN_FACTORY": "mock"}
@@ -37,11 +38,11 @@ def run(*command: object, lacks: str = "") -> str:
     return done.stdout
 
 
-def install(extra: str, source: str, never: str = "torch") -> Path:
+def install(extra: str, source: str, never: str = "torch", python: str = sys.executable) -> Path:
     """Returns the command `swarmlens` of a new environment, which must not hold `never`."""
     folder = Path(extra or "base").absolute()
-    run(*UV, "venv", "--python", sys.executable, folder)
-    run(*UV, "pip", "install", "--python", folder, f"swarmlens[{extra}] @ {source}")
+    run(UV, "venv", "--python", python, folder)
+    run(UV, "pip", "install", "--python", folder, f"swarmlens[{extra}] @ {source}")
     assert not list(folder.glob(f"lib/*/site-packages/{never}"))
     print(f"  [{extra}]", flush=True)
     return folder / "bin/swarmlens"
@@ -69,7 +70,8 @@ def camera_users_job(source: str) -> None:
 
 
 def use_the_model(source: str, search_server: str) -> None:
-    serving, base = install("serve", source, never="tensorflow"), install("", source, never="numpy")
+    serving = install("serve", source, never="tensorflow", python=PYTHON_OF_A_PI)
+    base = install("", source, never="numpy", python=NEWEST_PYTHON)
     studio = (serving, "studio", "--no-browser")
     with listening(*studio, "--server", search_server, words="studio: ") as page:
         assert "swarmlens studio" in run("curl", "--silent", "--noproxy", "*", page)
@@ -91,8 +93,8 @@ def use_the_model(source: str, search_server: str) -> None:
         run(base, "camera", VIDEO, *server, lacks="camera")
         run(base, "search", PHOTOS, "--home=empty", lacks="search")
         run(f"{base}-inference-server", FREE_PORT, lacks="serve")
-        run(install("pi", source, never="numpy"), *lights)
-        watching = install("camera", source, never="onnxruntime")
+        run(install("pi", source, never="numpy", python=PYTHON_OF_A_PI), *lights)
+        watching = install("camera", source, never="onnxruntime", python=NEWEST_PYTHON)
         run(watching, "camera", VIDEO, "--frames=5", *server)
         run(watching, "run", "cameras.toml", "--home=home", lacks="serve")
 
@@ -126,7 +128,7 @@ def cluster_job(source: str) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, chdir(scratch):
         run("git", "clone", "--quiet", ROOT, clone := Path("clone").absolute())
-        run(*UV, "build", "--wheel", "--python", sys.executable, clone)
+        run(UV, "build", "--wheel", "--python", sys.executable, clone)
         sources = {"wheel": next(clone.glob("dist/*.whl")).as_uri(), "git": f"git+{clone.as_uri()}"}
         for kind, source in sources.items():
             print(kind, flush=True)
@@ -136,8 +138,8 @@ def main() -> None:
                     job(source)
         for extra in ("pi", "camera", "serve"):
             pins = run(
-                *(*UV, "pip", "compile", clone / "pyproject.toml", "--extra", extra),
-                *("--python-platform=aarch64-manylinux_2_36", "--python-version=3.11"),
+                *(UV, "pip", "compile", clone / "pyproject.toml", "--extra", extra),
+                *("--python-platform=aarch64-manylinux_2_40", "--python-version", PYTHON_OF_A_PI),
                 "--only-binary=:all:",
             )
             print(f"[{extra}] resolves to {pins.count('==')} wheels for aarch64")

@@ -1,5 +1,5 @@
 # The search server, and Dask's scheduler and workers. Build it from the repository's root.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 RUN --mount=type=bind,target=/source \
     pip install --no-cache-dir --constraint /source/constraints.txt "/source[cluster]" \

@@ -191,6 +191,20 @@ def test_a_missing_extra_is_installed_from_where_swarmlens_came(
         require_extra("pi", "LEDs")
 
 
+@pytest.mark.parametrize(
+    ("extra", "minor", "names_python"),
+    [("serve", 15, True), ("search", 15, True), ("camera", 15, False), ("serve", 14, False)],
+)
+def test_a_missing_extra_names_the_python_that_it_can_be_installed_in(
+    monkeypatch, extra, minor, names_python
+):
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    with monkeypatch.context() as patch, pytest.raises(NotReadyError) as refusal:
+        patch.setattr(sys, "version_info", (3, minor, 0))
+        require_extra(extra, "this")
+    assert ("under Python 3.14" in str(refusal.value)) == names_python
+
+
 def test_help_imports_nothing_slow():
     command = [sys.executable, "-X", "importtime", "-m", "swarmlens", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -4,6 +4,4 @@ import os
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):  # respects taskset and cpusets, where they exist
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1

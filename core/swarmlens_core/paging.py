@@ -1,11 +1,9 @@
 """Cuts lists into pages."""
 
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from swarmlens.errors import InvalidInputError
-
-T = TypeVar("T")
 
 MAX_PAGE_SIZE = 1000
 
@@ -15,7 +13,7 @@ class PageRequest(Protocol):
     page_token: str
 
 
-def page_of(
+def page_of[T](
     items: Sequence[T], request: PageRequest, most: int = MAX_PAGE_SIZE
 ) -> tuple[Sequence[T], str]:
     """The items of the page asked for, and the token of the next one."""

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from swarmlens.errors import OverloadedError, SwarmlensError, UnavailableError
 from swarmlens_core.faults import for_client
@@ -14,15 +14,12 @@ from swarmlens_inference import metrics
 from swarmlens_inference.threads import Threads
 from swarmlens_inference.turns import Turn
 
-Request = TypeVar("Request", contravariant=True)
-Response = TypeVar("Response", covariant=True)
-
 MAX_STREAMS = 1024
 _READ_AHEAD = 8
 _LIVE_WAIT_SECONDS = 0.5
 
 
-class Conversation(Protocol[Request, Response]):
+class Conversation[Request, Response](Protocol):
     """What one protocol does with the requests of one stream."""
 
     def take_quickly(self, request: Request, done: Callable[[Response], None]) -> bool:
@@ -50,9 +47,9 @@ class Streams:
         self._open: set[_Stream[Any, Any]] = set()
         self._stopping = False
 
-    async def answer(
+    async def answer[Request, Response](
         self, requests: AsyncIterator[Request], conversation: Conversation[Request, Response]
-    ) -> AsyncGenerator[Response, None]:
+    ) -> AsyncGenerator[Response]:
         if len(self._open) >= MAX_STREAMS:
             raise OverloadedError(f"the server has its limit of {MAX_STREAMS} streams: try another")
         if not self._stopping:
@@ -76,7 +73,7 @@ class Streams:
             stream.reader.cancel()
 
 
-class _Stream(Generic[Request, Response]):
+class _Stream[Request, Response]:
     def __init__(
         self,
         requests: AsyncIterator[Request],

@@ -6,12 +6,10 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 from swarmlens.errors import OverloadedError
 from swarmlens_inference import metrics
-
-T = TypeVar("T")
 
 MAX_WAITING = 256
 
@@ -30,14 +28,14 @@ def step_aside() -> None:
         _place.among = None
 
 
-def outcome_of(work: Callable[[], T]) -> T | Exception:
+def outcome_of[T](work: Callable[[], T]) -> T | Exception:
     try:
         return work()
     except Exception as error:
         return error
 
 
-def settle(future: asyncio.Future[T], outcome: T | Exception) -> None:
+def settle[T](future: asyncio.Future[T], outcome: T | Exception) -> None:
     if future.cancelled():
         return
     if isinstance(outcome, Exception):
@@ -68,12 +66,12 @@ class Threads:
     def has_idle(self) -> bool:
         return self._unfinished < self.count
 
-    def start(self, work: Callable[[], T], done: Callable[[T | Exception], None]) -> None:
+    def start[T](self, work: Callable[[], T], done: Callable[[T | Exception], None]) -> None:
         """Calls `done` on the event loop with what `work` returned or raised."""
         self._unfinished += 1
         self._jobs.put((work, done))
 
-    async def run(self, work: Callable[[], T]) -> T:
+    async def run[T](self, work: Callable[[], T]) -> T:
         """Runs a single call's work, or refuses it when the queue is full."""
         if self._calls >= self.count + MAX_WAITING:
             metrics.SHED.inc()

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from importlib import import_module
-from typing import TypeVar
 
 from google.protobuf.empty_pb2 import Empty
 
@@ -21,8 +20,6 @@ from swarmlens_search.jobs.comparisons.coordinator import Comparisons
 from swarmlens_search.jobs.searches.coordinator import Coordinator
 from swarmlens_search.jobs.searches.front import list_front, model_file
 from swarmlens_search.publishing import Published
-
-T = TypeVar("T")
 
 _CELLS_PER_PAGE = 200_000  # of confusion matrices
 
@@ -244,7 +241,7 @@ class SearchServicer:
             yield pb.DownloadReportResponse(data=piece)
 
 
-async def _to_its_end(work: Callable[[], T]) -> T:
+async def _to_its_end[T](work: Callable[[], T]) -> T:
     """Runs in a thread. If the client hangs up, nothing is cleared away under it."""
     running = asyncio.ensure_future(asyncio.to_thread(work))
     try:

@@ -1,13 +1,10 @@
 """Bounds and coefficients that users change with `--set KEY=VALUE`."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import pydantic
 
 from swarmlens.errors import InvalidInputError
-
-S = TypeVar("S", bound="Settings")
 
 
 class Settings(pydantic.BaseModel):
@@ -16,7 +13,7 @@ class Settings(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-def read_settings(kind: type[S], chosen: Mapping[str, str]) -> S:
+def read_settings[S: "Settings"](kind: type[S], chosen: Mapping[str, str]) -> S:
     """Takes the keys that `kind` has, and ignores the others."""
     try:
         return kind.model_validate(chosen)

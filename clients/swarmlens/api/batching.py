@@ -1,18 +1,16 @@
 """Groups files into messages or jobs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from swarmlens.api.limits import MIB
 from swarmlens.api.records import Verdict
 from swarmlens.errors import InvalidInputError
 
-T = TypeVar("T")
 # An image's number, and its file or the reason that it has none.
 Numbered = tuple[int, bytes | InvalidInputError]
 
 
-def batches(
+def batches[T](
     items: Iterable[T], size_of: Callable[[T], int], most: int, most_bytes: int = 2 * MIB
 ) -> Iterator[list[T]]:
     """Lists of at most `most` items and `most_bytes`; a larger item travels alone."""
@@ -37,7 +35,7 @@ def files_in(batch: list[Numbered]) -> list[bytes]:
     return [data for _, data in batch if isinstance(data, bytes)]
 
 
-def verdicts_of(
+def verdicts_of[T](
     batch: list[Numbered], answers: Iterable[T], verdict: Callable[[int, T], Verdict]
 ) -> Iterator[Verdict]:
     """Puts the answers to a batch's files in line with the images that had no file."""

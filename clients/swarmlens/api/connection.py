@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import grpc
 
@@ -14,8 +14,6 @@ from swarmlens.api.credentials import SERVER_NAME, Credentials
 from swarmlens.api.limits import MAX_MESSAGE_BYTES
 from swarmlens.api.status import error_of
 from swarmlens.errors import InvalidInputError, UnavailableError
-
-T = TypeVar("T")
 
 _CHANNEL_OPTIONS: dict[str, int | str] = {
     "grpc.max_send_message_length": MAX_MESSAGE_BYTES,
@@ -98,7 +96,7 @@ class Connection:
             raise error_of(error.code().value[0], error.details() or error.code().name) from None
 
     @contextmanager
-    def _sending(self, requests: Iterator[T]) -> Iterator[Iterator[T]]:
+    def _sending[T](self, requests: Iterator[T]) -> Iterator[Iterator[T]]:
         """Raises what `requests` raises. gRPC would log it, and report only that it happened."""
         failures: list[Exception] = []
 
@@ -118,7 +116,7 @@ class Connection:
         with self._own_errors():
             return method(request, metadata=self._metadata)
 
-    def _record(self, kind: type[T], method: Callable[..., Any], request: object) -> T:
+    def _record[T](self, kind: type[T], method: Callable[..., Any], request: object) -> T:
         return from_message(kind, self._call(method, request))
 
     def _responses(self, method: Callable[..., Any], request: object) -> Iterator[Any]:

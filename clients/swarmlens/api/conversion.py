@@ -1,16 +1,13 @@
 """Converts records to and from protobuf messages and JSON, matching fields by name."""
 
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
 from pydantic import TypeAdapter
 
 from swarmlens.errors import InvalidInputError
-
-R = TypeVar("R")
-M = TypeVar("M", bound=Message)
 
 
 @cache
@@ -25,13 +22,13 @@ def to_plain(record: object) -> dict[str, Any]:
     return plain
 
 
-def from_plain(kind: type[R], plain: object) -> R:
+def from_plain[R](kind: type[R], plain: object) -> R:
     hashable: Any = kind
     record: R = _adapter(hashable).validate_python(plain)
     return record
 
 
-def to_message(kind: type[M], record: object) -> M:
+def to_message[M: Message](kind: type[M], record: object) -> M:
     own: Any = type(record)
     try:
         return kind(**_adapter(own).dump_python(record, warnings=False))
@@ -40,7 +37,7 @@ def to_message(kind: type[M], record: object) -> M:
         raise InvalidInputError(fault) from error
 
 
-def from_message(kind: type[R], message: Message) -> R:
+def from_message[R](kind: type[R], message: Message) -> R:
     plain = json_format.MessageToDict(
         message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 from swarmlens.api.batching import Numbered, batches, bytes_in, files_in, verdicts_of
@@ -20,8 +20,6 @@ from swarmlens.api.status import error_of
 from swarmlens.errors import NOT_EQUIPPED, RETRYABLE
 from swarmlens.v1 import inference_pb2 as pb
 from swarmlens.v1.inference_pb2_grpc import InferenceServiceStub
-
-T = TypeVar("T")
 
 _IMAGES_PER_BATCH = 64
 _BATCHES_IN_FLIGHT = 3
@@ -91,7 +89,7 @@ class InferenceClient(Connection):
         )
         return [from_message(Model, model) for page in pages for model in page.models]
 
-    def _anywhere(self, call: Callable[[_Replica], T]) -> T:
+    def _anywhere[T](self, call: Callable[[_Replica], T]) -> T:
         for _ in range(len(self._replicas) - 1):
             with suppress(*RETRYABLE):
                 return call(replica := self._replicas[0])
@@ -146,7 +144,7 @@ class InferenceClient(Connection):
         outbox = Outbox(map(with_file, frames), lambda frame: frame)
         return (verdict for _, verdict in self.stream_from(outbox, self.model, cropped, in_flight))
 
-    def stream_from(
+    def stream_from[T](
         self, outbox: Outbox[T], model: str, cropped: bool, in_flight: int
     ) -> Iterator[tuple[T, Verdict]]:
         """If every replica fails, the outbox still holds what is unanswered."""

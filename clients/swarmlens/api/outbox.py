@@ -3,14 +3,11 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
-from typing import Generic, TypeVar
 
 from swarmlens.api.records import Frame
 
-T = TypeVar("T")
 
-
-class Outbox(Generic[T]):
+class Outbox[T]:
     def __init__(self, items: Iterable[T], frame_of: Callable[[T], Frame]) -> None:
         self._items, self._frame_of = iter(items), frame_of
         # A lost stream's thread may still be waiting for an item, which the next stream then sends.

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import TypeVar
 
 from swarmlens.errors import SwarmlensError
 
@@ -239,10 +238,7 @@ class Job:
         return self.state not in (SearchState.QUEUED, SearchState.RUNNING)
 
 
-J = TypeVar("J", bound=Job)
-
-
-def succeeded(states: Iterable[J], on_progress: Callable[[J], None] = lambda _: None) -> J:
+def succeeded[J: Job](states: Iterable[J], on_progress: Callable[[J], None] = lambda _: None) -> J:
     """The last of a job's states. Raises unless it is a success."""
     for job in states:
         on_progress(job)

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import sys
 from importlib.util import find_spec
 
 from swarmlens.errors import NotReadyError
@@ -25,11 +26,18 @@ _MODULES = {
     "optuna-gp": ("torch",),
     "cluster": ("distributed", "psycopg"),
 }
+# The other extras bring onnxruntime, which has no build for a later Python.
+_CLIENT_EXTRAS = ("camera", "pi")
+_LAST_PYTHON_OF_SERVERS = (3, 14)
 
 
 def require_extra(extra: str, purpose: str) -> None:
     if not all(find_spec(module) for module in _MODULES[extra]):
-        raise NotReadyError(f"{purpose} needs the [{extra}] extra: {_how_to_install(extra)}")
+        advice = _how_to_install(extra)
+        if extra not in _CLIENT_EXTRAS and sys.version_info[:2] > _LAST_PYTHON_OF_SERVERS:
+            python = ".".join(map(str, _LAST_PYTHON_OF_SERVERS))
+            advice += f" under Python {python}, as onnxruntime has no build for this Python"
+        raise NotReadyError(f"{purpose} needs the [{extra}] extra: {advice}")
 
 
 def _how_to_install(extra: str) -> str:

@@ -16,5 +16,5 @@ __all__ = ["cv2", "open_video"]
 def open_video(file: Path) -> cv2.VideoCapture:
     # The path is made absolute, or FFmpeg would read a colon in the name as a protocol.
     capture = cv2.VideoCapture(str(file.absolute()), cv2.CAP_FFMPEG)
-    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # This is not the default in OpenCV 4.11.
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # Not every OpenCV does this by default.
     return capture

@@ -6,7 +6,7 @@ import warnings
 from swarmlens.v1 import inference_pb2 as swarmlens_dot_v1_dot_inference__pb2
 from swarmlens.v1 import model_pb2 as swarmlens_dot_v1_dot_model__pb2
 
-GRPC_GENERATED_VERSION = '1.74.0'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -19,14 +19,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in swarmlens/v1/inference_pb2_grpc.py depends on'
+        + ' but the generated code in swarmlens/v1/inference_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class InferenceServiceStub(object):
+class InferenceServiceStub:
     """Classifies encoded images. Nothing sent here is stored.
     A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
     the metadata `authorization: Bearer TOKEN`; see docs/access.md.
@@ -60,7 +60,7 @@ class InferenceServiceStub(object):
                 _registered_method=True)
 
 
-class InferenceServiceServicer(object):
+class InferenceServiceServicer:
     """Classifies encoded images. Nothing sent here is stored.
     A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
     the metadata `authorization: Bearer TOKEN`; see docs/access.md.
@@ -125,7 +125,7 @@ def add_InferenceServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class InferenceService(object):
+class InferenceService:
     """Classifies encoded images. Nothing sent here is stored.
     A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
     the metadata `authorization: Bearer TOKEN`; see docs/access.md.

@@ -5,7 +5,7 @@ import warnings
 
 from swarmlens.v1 import open_inference_pb2 as swarmlens_dot_v1_dot_open__inference__pb2
 
-GRPC_GENERATED_VERSION = '1.74.0'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in swarmlens/v1/open_inference_pb2_grpc.py depends on'
+        + ' but the generated code in swarmlens/v1/open_inference_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class GRPCInferenceServiceStub(object):
+class GRPCInferenceServiceStub:
     """The part of the Open Inference Protocol that the inference server speaks, wire for wire.
 
     The server offers it as `inference.GRPCInferenceService`, so any client of that protocol works.
@@ -75,7 +75,7 @@ class GRPCInferenceServiceStub(object):
                 _registered_method=True)
 
 
-class GRPCInferenceServiceServicer(object):
+class GRPCInferenceServiceServicer:
     """The part of the Open Inference Protocol that the inference server speaks, wire for wire.
 
     The server offers it as `inference.GRPCInferenceService`, so any client of that protocol works.
@@ -178,7 +178,7 @@ def add_GRPCInferenceServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class GRPCInferenceService(object):
+class GRPCInferenceService:
     """The part of the Open Inference Protocol that the inference server speaks, wire for wire.
 
     The server offers it as `inference.GRPCInferenceService`, so any client of that protocol works.

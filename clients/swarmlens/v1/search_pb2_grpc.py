@@ -6,7 +6,7 @@ import warnings
 from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from swarmlens.v1 import search_pb2 as swarmlens_dot_v1_dot_search__pb2
 
-GRPC_GENERATED_VERSION = '1.74.0'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -19,14 +19,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in swarmlens/v1/search_pb2_grpc.py depends on'
+        + ' but the generated code in swarmlens/v1/search_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class SearchServiceStub(object):
+class SearchServiceStub:
     """Designs, trains, scores and exports image classifiers.
     A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
     the metadata `authorization: Bearer TOKEN`; see docs/access.md.
@@ -180,7 +180,7 @@ class SearchServiceStub(object):
                 _registered_method=True)
 
 
-class SearchServiceServicer(object):
+class SearchServiceServicer:
     """Designs, trains, scores and exports image classifiers.
     A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
     the metadata `authorization: Bearer TOKEN`; see docs/access.md.
@@ -534,7 +534,7 @@ def add_SearchServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class SearchService(object):
+class SearchService:
     """Designs, trains, scores and exports image classifiers.
     A message takes at most 68 MiB. A server with keys needs TLS, under the name `swarmlens`, and
     the metadata `authorization: Bearer TOKEN`; see docs/access.md.

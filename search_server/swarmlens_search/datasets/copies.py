@@ -45,7 +45,7 @@ def find_lookalikes(thumbnails: Sequence[Pixels | None]) -> list[int]:
     clusters = np.arange(len(thumbnails))
     present = np.array([i for i, small in enumerate(thumbnails) if small is not None], np.intp)
     if len(present):
-        pairs = _close_pairs(np.array([thumbnails[i] for i in present]))
+        pairs = _close_pairs(np.array([small for small in thumbnails if small is not None]))
         clusters[present] = len(thumbnails) + components(len(present), pairs)
     return clusters.tolist()
 
@@ -96,7 +96,7 @@ def _look_alike(one: Planes, other: Planes, contrast: Planes) -> NDArray[np.bool
     def layout_and_detail(planes: Planes) -> Planes:
         power = spectra_of(planes) ** 2
         layout = power[:, :_LAYOUT_SIDE, :_LAYOUT_SIDE].sum(axis=(1, 2))
-        return np.sqrt([layout, np.maximum(power.sum(axis=(1, 2)) - layout, 0)])
+        return np.sqrt(np.stack([layout, np.maximum(power.sum(axis=(1, 2)) - layout, 0)]))
 
     apart, detail_apart = layout_and_detail(_difference_without_shake(one, other))
     detail = np.hypot(layout_and_detail(one)[1], layout_and_detail(other)[1])

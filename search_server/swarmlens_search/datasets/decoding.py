@@ -88,7 +88,7 @@ def decode_dataset(
 
 def _decode_all(
     dataset: StoredDataset, key: DecodingKey, locator: Locator, abandoned: threading.Event
-) -> Generator[_Decoded, None, None]:
+) -> Generator[_Decoded]:
     photos = (list(own) for _, own in groupby(dataset.files, lambda file: file.sha256))
     is_light = fmean(file.size for file in dataset.files) < _LEAST_BYTES_FOR_THREADS
     threads = 1 if is_light and not locator.has_boxes else usable_cores()

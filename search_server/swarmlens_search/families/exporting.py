@@ -65,7 +65,8 @@ def _guarded(graph: Graph, job: ExportJob, decoded: Pixels) -> bytes:
         # The network has learnt from drawings, which are far more varied than the photos.
         drawn, targets = Lessons(synthesiser, job.candidate.shape, rng, 1).draw(unknown.MOST_IMAGES)
         has_class = targets.max(axis=1) == 1
-        pictures, classes = list(drawn[has_class]), targets[has_class].argmax(axis=1)
+        pictures = list(drawn[has_class])
+        classes = targets[has_class].argmax(axis=1).astype(np.int32)
         groups = np.arange(len(pictures), dtype=np.int32)
     summaries = guard.summaries(pictures) if known.summaries is None else known.summaries
     contrasts = np.array([unknown.contrast_of(picture) for picture in pictures], np.float32)

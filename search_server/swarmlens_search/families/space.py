@@ -131,9 +131,8 @@ class Space(ABC):
         return Problem(self.axes(), trials, self.decode)
 
     def typical_candidates(self) -> list[Candidate]:
-        return [
-            self.decode(point) for point in np.random.default_rng(0).random((64, len(self.genes)))
-        ]
+        points = np.random.default_rng(0).random((64, len(self.genes)))
+        return [self.decode(point) for point in points.tolist()]
 
     def smallest_candidates(self) -> list[Candidate]:
         """If none of these is within a limit of size or latency, no candidate is."""

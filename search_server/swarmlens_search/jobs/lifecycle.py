@@ -4,15 +4,15 @@ import asyncio
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, Generic
+from typing import Any
 
-from swarmlens.api.records import J, SearchState
+from swarmlens.api.records import Job, SearchState
 from swarmlens_core.faults import for_client
 
 _log = logging.getLogger(__name__)
 
 
-class Lifecycle(ABC, Generic[J]):
+class Lifecycle[J: Job](ABC):
     """Runs each job of one kind as a task. Requests that change a job take turns."""
 
     def __init__(self) -> None:

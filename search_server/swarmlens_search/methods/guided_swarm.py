@@ -63,7 +63,7 @@ class GuidedSwarm(Method):
             place, point = self._first_untried(moves[number] for number in waiting)
             chosen.append(point)
             if place < len(waiting):  # the next agent looks elsewhere
-                forecast = surrogate.after_trying(forecast, waiting[place])
+                forecast = surrogate.after_trying(forecast, int(waiting[place]))
             waiting = waiting[place + 1 :]
         return np.array(chosen)
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from swarmlens.api.records import DataSummary, SearchSpec, Trial
 from swarmlens.errors import InvalidInputError
@@ -27,8 +27,6 @@ from swarmlens_search.plans.taguchi import Taguchi
 from swarmlens_search.plans.updating import Updating
 from swarmlens_search.recipes.presets import LADDER_BOUNDS, has_tight_limits
 from swarmlens_search.settings import Settings, default_texts, read_settings
-
-T = TypeVar("T")
 
 MAX_TRIALS = 100_000
 LADDER, BAYES_BEES, TAGUCHI = "ladder", "bayes-bees", "taguchi"
@@ -143,7 +141,7 @@ def own_space(method: str) -> str | None:
     return _PLANS[method][0][0] if method in _PLANS else None
 
 
-def named(kind: str, choices: Mapping[str, T], name: str) -> T:
+def named[T](kind: str, choices: Mapping[str, T], name: str) -> T:
     if name.lower() not in choices:
         raise InvalidInputError(f"there is no {kind} {name!r}: choose from {', '.join(choices)}")
     return choices[name.lower()]

@@ -8,7 +8,7 @@ import textwrap
 import zipfile
 from collections.abc import Mapping
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 import jinja2
 
@@ -17,8 +17,6 @@ from swarmlens.system.spreadsheets import inert
 from swarmlens.system.text import printable, table_lines
 from swarmlens_search.reports import latex
 from swarmlens_search.reports.document import MAKER, Report, Table
-
-T = TypeVar("T")
 
 FORMS = ("html", "json", "csv", "text", "tex", "pdf", "svg", "zip")
 
@@ -51,7 +49,7 @@ def _charts() -> Any:
     return import_module("swarmlens_search.reports.charts")  # matplotlib takes most of a second
 
 
-def _chosen(kind: str, choices: Mapping[str, T], key: str) -> T:
+def _chosen[T](kind: str, choices: Mapping[str, T], key: str) -> T:
     if not choices:
         raise InvalidInputError(f"the report has no {kind} yet")
     if key.lower() not in choices:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import optuna
 from optuna.distributions import FloatDistribution
@@ -19,8 +19,6 @@ from swarmlens.api.names import id_of
 from swarmlens.api.records import Comparison, Search, Trial, TrialState
 from swarmlens.errors import AlreadyExistsError
 from swarmlens_core.stored import require_format
-
-T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 
@@ -181,5 +179,5 @@ class Store:
             self._study_ids[search] = study
         return self._study_ids[search]
 
-    async def _run(self, work: Callable[[], T]) -> T:
+    async def _run[T](self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -21,8 +21,6 @@ from swarmlens_search.store.search_files import SearchFiles
 from swarmlens_search.store.store import Store, StoredSearch
 
 _log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 class TrackedSearch:
@@ -61,7 +59,7 @@ class TrackedSearch:
         self._search = replace(self._search, **changes)
         self.notifier.announce()
 
-    async def schedule(self, kind: type[T], fit: Callable[[], T]) -> T:
+    async def schedule[T](self, kind: type[T], fit: Callable[[], T]) -> T:
         """The schedule is fitted to the clock once and stored, so a resumed search keeps to it."""
         with suppress(ValidationError):  # Several plans of one search each add their own part.
             return from_plain(kind, self._schedule)

@@ -19,8 +19,6 @@ from swarmlens_search.datasets.decoded import DecodingKey
 from swarmlens_search.workers import cluster_member as member
 from swarmlens_search.workers.executor import (
     Executor,
-    J,
-    R,
     WorkerLostError,
     needs_tensorflow,
     threads_of,
@@ -65,7 +63,7 @@ class DaskExecutor(Executor):
         except (OSError, ValueError):
             raise UnavailableError(f"no Dask scheduler answers at {address}: start one") from None
 
-    async def run(self, function: Callable[[J], R], job: J, seconds: float) -> R:
+    async def run[J, R](self, function: Callable[[J], R], job: J, seconds: float) -> R:
         while not self._threads:
             await self._has_members.wait()
         address = self._member_for(job)
@@ -106,7 +104,9 @@ class DaskExecutor(Executor):
         used[address] = None
         return address
 
-    async def _run_on(self, address: str, function: Callable[[J], R], job: J, seconds: float) -> R:
+    async def _run_on[J, R](
+        self, address: str, function: Callable[[J], R], job: J, seconds: float
+    ) -> R:
         try:
             if data := getattr(job, "data", None):
                 await self._send_decoding(address, data.decoding)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import distributed
 from distributed.worker_state_machine import SecedeEvent
@@ -19,8 +19,6 @@ from swarmlens_search.datasets.decoded import DecodingKey
 from swarmlens_search.families.pretrained.folds import FoldJob
 from swarmlens_search.families.worker_jobs import TrainJob
 from swarmlens_search.workers.local import LocalExecutor
-
-J = TypeVar("J")
 
 # Other versions would give other results.
 _PACKAGES = ("swarmlens", "keras", "numpy", "onnxruntime", "tensorflow", "tf2onnx")
@@ -54,7 +52,7 @@ class _Closer(distributed.WorkerPlugin):  # type: ignore[misc]
         await _executor.close()
 
 
-def with_clock_moved(job: J, seconds: float) -> J:
+def with_clock_moved[J](job: J, seconds: float) -> J:
     """Machines do not share a monotonic clock, so a deadline travels as the time left."""
     if isinstance(job, TrainJob) and job.stop_at is not None:
         return replace(job, stop_at=job.stop_at + seconds)

@@ -2,13 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TypeVar
 
 from swarmlens.errors import SwarmlensError
 from swarmlens_search.families import family_of
-
-J = TypeVar("J")
-R = TypeVar("R")
 
 
 class WorkerLostError(SwarmlensError):
@@ -23,7 +19,7 @@ class Executor(ABC):
         self.on_resize: Callable[[], None] = lambda: None
 
     @abstractmethod
-    async def run(self, function: Callable[[J], R], job: J, seconds: float) -> R:
+    async def run[J, R](self, function: Callable[[J], R], job: J, seconds: float) -> R:
         """Returns or raises what `function` does. Being cancelled really stops it.
 
         Raises WorkerLostError if its process dies, or takes more than `seconds`.

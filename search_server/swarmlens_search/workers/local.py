@@ -16,8 +16,6 @@ from swarmlens_core.native_output import native_output_to
 from swarmlens_search.workers import worker
 from swarmlens_search.workers.executor import (
     Executor,
-    J,
-    R,
     WorkerLostError,
     needs_tensorflow,
     threads_of,
@@ -39,7 +37,7 @@ class LocalExecutor(Executor):
         self._idle: list[_Process] = []
         self._processes: list[_Process] = []
 
-    async def run(self, function: Callable[[J], R], job: J, seconds: float) -> R:
+    async def run[J, R](self, function: Callable[[J], R], job: J, seconds: float) -> R:
         if needs_tensorflow(job):
             self.warm()
         if not self._idle:
@@ -78,7 +76,7 @@ class _Process:
         self._needs = (1, False)
         self._thread = ThreadPoolExecutor(1)  # starting and stopping block
 
-    async def run(self, function: Callable[[J], R], job: J, seconds: float) -> R:
+    async def run[J, R](self, function: Callable[[J], R], job: J, seconds: float) -> R:
         loop = asyncio.get_running_loop()
         try:
             future = await loop.run_in_executor(self._thread, self._schedule, function, job)
@@ -100,7 +98,7 @@ class _Process:
     def close(self) -> None:
         self._thread.submit(self._kill).result()
 
-    def _schedule(self, function: Callable[[J], R], job: J) -> "pebble.ProcessFuture[R]":
+    def _schedule[J, R](self, function: Callable[[J], R], job: J) -> "pebble.ProcessFuture[R]":
         needs = threads, tensorflow = threads_of(job), needs_tensorflow(job)
         if not self.suits(job):
             self._kill()

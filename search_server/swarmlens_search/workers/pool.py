@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from swarmlens_search.workers.executor import Executor, J, R, WorkerLostError
+from swarmlens_search.workers.executor import Executor, WorkerLostError
 
 _RERUNS = 2
 _SLOWEST = 10  # times a job's predicted time
@@ -49,7 +49,7 @@ class WorkerPool:
                 self._waiting.remove(request)
             self._grant()
 
-    async def run(
+    async def run[J, R](
         self, function: Callable[[J], R], job: J, predicted_seconds: float = UNPREDICTED_SECONDS
     ) -> R:
         for _ in range(1 + _RERUNS):

@@ -86,9 +86,8 @@ class VideoCamera:
             options = [
                 *(cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 1000 * OPEN_SECONDS),
                 *(cv2.CAP_PROP_READ_TIMEOUT_MSEC, 1000 * STALL_SECONDS),
+                *(cv2.CAP_PROP_N_THREADS, 1),  # Each thread holds a frame back.
             ]
-            if hasattr(cv2, "CAP_PROP_N_THREADS"):  # Debian 12's OpenCV lacks it.
-                options += [cv2.CAP_PROP_N_THREADS, 1]  # Each thread holds a frame back.
             self._capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, options)
             fault = not_opening(name)
         else:
@@ -129,10 +128,7 @@ class VideoCamera:
         raise UnavailableError(f"{self._name} has stopped sending pictures")
 
     def _is_keyframe(self) -> bool:
-        if not self._is_stream:
-            return True
-        kind = getattr(cv2, "CAP_PROP_FRAME_TYPE", None)  # Debian 12's OpenCV lacks it.
-        return kind is not None and self._capture.get(kind) == ord("I")
+        return not self._is_stream or self._capture.get(cv2.CAP_PROP_FRAME_TYPE) == ord("I")
 
     def close(self) -> None:
         self._capture.release()

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 from urllib.parse import quote, urlsplit
 
 from pydantic import (
@@ -24,8 +24,6 @@ from swarmlens.system.loopback import is_loopback
 from swarmlens.watch.event_log import MOST_EVENTS
 from swarmlens.watch.sources import is_live, require_source
 from swarmlens.watch.steady_state import HOLD_SECONDS
-
-T = TypeVar("T")
 
 MOST_VIEWS = 512
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "rtp", "srt", "tcp", "udp")
@@ -72,7 +70,9 @@ def _matching(pattern: str, cure: str) -> AfterValidator:
 Text = Annotated[str, AfterValidator(_with_environment)]
 Place = Annotated[Path, BeforeValidator(_beside_the_file)]
 File = Annotated[Place, AfterValidator(_existing)]
-OneOrMore = Annotated[list[T], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
+type OneOrMore[T] = Annotated[
+    list[T], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
+]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Host = Annotated[
     Text,

@@ -2,18 +2,16 @@
 
 from abc import ABC, abstractmethod
 from itertools import count, takewhile
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from swarmlens_search.families.backbones.catalogue import Network
 from swarmlens_search.families.backbones.weights import POSITIONS, NamedWeights
-
-T = TypeVar("T")
 
 HEAD_WIDTH = 64
 NORM_EPSILON = 1e-6
 
 
-class Map(NamedTuple, Generic[T]):
+class Map[T](NamedTuple):
     """What a backbone gives at one depth: a square of positions, with channels at each."""
 
     value: T
@@ -21,7 +19,7 @@ class Map(NamedTuple, Generic[T]):
     side: int
 
 
-class Layers(ABC, Generic[T]):
+class Layers[T](ABC):
     """A layer's `name` is that of its weights. An activation has its ONNX name, or is empty."""
 
     def __init__(self, network: Network, weights: NamedWeights) -> None:
@@ -61,20 +59,20 @@ class Layers(ABC, Generic[T]):
     def first_token(self, x: T) -> T: ...
 
 
-def maps_of(layers: Layers[T], images: T) -> dict[int, Map[T]]:
+def maps_of[T](layers: Layers[T], images: T) -> dict[int, Map[T]]:
     """A convolutional network's maps go by their stride, and a transformer's by their depth."""
     run = _transformer if layers.network.backbone.patch else _convolutional
     return run(layers, layers.prepare(images))
 
 
-def last_features(layers: Layers[T], images: T) -> Map[T]:
+def last_features[T](layers: Layers[T], images: T) -> Map[T]:
     """What a classifier is given: the class token, or the mean of the last map."""
     *_, last = maps_of(layers, images).values()
     pool = layers.first_token if layers.network.backbone.patch else layers.pool
     return Map(pool(last.value), last.channels, 1)
 
 
-def _transformer(layers: Layers[T], x: T) -> dict[int, Map[T]]:
+def _transformer[T](layers: Layers[T], x: T) -> dict[int, Map[T]]:
     patch, width = layers.network.backbone.patch, layers.weights[POSITIONS].shape[1]
     x, maps = layers.tokens(layers.convolve(x, "patch_embed.proj", "", patch, 0)), []
     names = (f"blocks.{block}" for block in count())
@@ -88,7 +86,7 @@ def _transformer(layers: Layers[T], x: T) -> dict[int, Map[T]]:
     return {depth: Map(one, width, layers.network.side // patch) for depth, one in enumerate(maps)}
 
 
-def _convolutional(layers: Layers[T], images: T) -> dict[int, Map[T]]:
+def _convolutional[T](layers: Layers[T], images: T) -> dict[int, Map[T]]:
     backbone = layers.network.backbone
     last, total, maps = backbone.activations[-1], 2, {}
     x = _convolved(layers, Map(images, 3, layers.network.side), "conv_stem", last, 2)
@@ -103,7 +101,7 @@ def _convolutional(layers: Layers[T], images: T) -> dict[int, Map[T]]:
     return maps
 
 
-def _block(layers: Layers[T], inputs: Map[T], name: str, activation: str, stride: int) -> Map[T]:
+def _block[T](layers: Layers[T], inputs: Map[T], name: str, activation: str, stride: int) -> Map[T]:
     if f"{name}.conv.weight" in layers.weights:
         return _convolved(layers, inputs, f"{name}.conv", activation)
     x, is_widened = inputs, f"{name}.conv_pwl.weight" in layers.weights
@@ -121,7 +119,9 @@ def _block(layers: Layers[T], inputs: Map[T], name: str, activation: str, stride
     return x
 
 
-def _convolved(layers: Layers[T], x: Map[T], name: str, activation: str, stride: int = 1) -> Map[T]:
+def _convolved[T](
+    layers: Layers[T], x: Map[T], name: str, activation: str, stride: int = 1
+) -> Map[T]:
     filters, *_, kernel = layers.weights[f"{name}.weight"].shape
     value = layers.convolve(x.value, name, activation, stride, kernel // 2)
     return Map(value, filters, -(-x.side // stride))

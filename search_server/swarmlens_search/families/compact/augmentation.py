@@ -64,7 +64,7 @@ class Augmentation:
 
 def quarter_turns(images: Pixels, turns: NDArray[np.integer]) -> NDArray[np.integer]:
     """Counts the quarter turns, which come in pairs if the images are not square."""
-    return (turns if images.shape[1] == images.shape[2] else 2 * turns) % 4
+    return np.asarray((turns if images.shape[1] == images.shape[2] else 2 * turns) % 4)
 
 
 def warped(images: Pixels, angles: Array, scales: Array, shifts: ArrayLike) -> Pixels:

@@ -53,7 +53,7 @@ def features_of(
 def _open(folder: Path) -> sqlite3.Connection:
     folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder / "features.lock"):  # Changing the journal does not wait.
-        cache = sqlite3.connect(folder / "features.db", _BUSY_SECONDS, isolation_level=None)
+        cache = sqlite3.connect(folder / "features.db", timeout=_BUSY_SECONDS, isolation_level=None)
         cache.executescript(
             "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; "
             "CREATE TABLE IF NOT EXISTS kept (key TEXT UNIQUE, ends TEXT, row BLOB)"

@@ -118,5 +118,6 @@ class Fitter:
 
     def _kernel(self, candidate: Pretrained, rows: Places, columns: Places) -> ridge.Matrix:
         kinds = self.kinds(candidate)
-        whole = sum(weight * kinds[kind].kernel for kind, weight in candidate.kinds.items())
-        return np.asarray(whole).take(rows, axis=0).take(columns, axis=1)
+        parts = (weight * kinds[kind].kernel for kind, weight in candidate.kinds.items())
+        whole: ridge.Matrix = np.asarray(sum(parts))
+        return whole.take(rows, axis=0).take(columns, axis=1)

@@ -16,11 +16,12 @@ _TARGET_OF_A_NEW_CLASS = 0.85
 
 
 def scaled(head: Head, features: NDArray[np.float16]) -> NDArray[np.float32]:
-    return (features - head.means) * head.scales
+    return (features.astype(np.float32) - head.means) * head.scales
 
 
 def logits_of(head: Head, features: NDArray[np.float16]) -> Logits:
-    return (scaled(head, features) @ head.kernel + head.bias) * head.logit_scale
+    logits: Logits = scaled(head, features) @ head.kernel + head.bias
+    return logits * head.logit_scale
 
 
 def updated(

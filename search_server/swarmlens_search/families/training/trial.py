@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import keras
 import numpy as np
@@ -21,8 +20,6 @@ from swarmlens_search.families.training.curve import Curve
 from swarmlens_search.families.training.regimen import Regimen
 from swarmlens_search.families.weights import Weights
 from swarmlens_search.families.worker_jobs import Logits, Trained, TrainJob
-
-T = TypeVar("T")
 
 _IMAGES_FOR_CURVE = 256
 _SECONDS_OF_A_CHUNK = 0.3
@@ -100,7 +97,7 @@ def _run(kind: type[Regimen], job: TrainJob, decoded: Pixels) -> Trained:
     )
 
 
-def _ahead(chunks: Iterator[T]) -> Iterator[T]:
+def _ahead[T](chunks: Iterator[T]) -> Iterator[T]:
     """Prepares each while the one before is trained on, or all cores but one would wait."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, chunks, None)

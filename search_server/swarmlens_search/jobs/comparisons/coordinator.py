@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequen
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from swarmlens.api.names import comparison_name, id_of, new_id
 from swarmlens.api.records import Comparison, ComparisonSpec, Search, SearchState
@@ -28,8 +28,6 @@ from swarmlens_search.jobs.searches.coordinator import Coordinator
 from swarmlens_search.methods.loading import MethodCatalogue, files_digest
 from swarmlens_search.store.store import Store, StoredComparison
 from swarmlens_search.workers.gate import Gate
-
-T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 
@@ -214,7 +212,7 @@ class Comparisons(Lifecycle[Comparison]):
             await self._in_lanes(design.cells(self.job(name)), lambda c: self._run_cell(name, c))
         await self._update(name, state=SearchState.SUCCEEDED)
 
-    async def _in_lanes(
+    async def _in_lanes[T](
         self, pieces: Iterable[T], work: Callable[[T], Coroutine[None, None, None]]
     ) -> None:
         async with asyncio.TaskGroup() as running:

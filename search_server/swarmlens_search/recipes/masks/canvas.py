@@ -66,7 +66,7 @@ class Canvas:
             points = np.hstack([3 * points + following, points + 3 * following]).reshape(-1, 2) / 4
         cover = np.zeros((self.size, self.size), np.uint8)
         cv2.fillPoly(cover, [self._fixed(points)], 255, cv2.LINE_AA, _SUBPIXEL_BITS)
-        return cover * np.float32(1 / 255)
+        return cover.astype(np.float32) * np.float32(1 / 255)
 
     def strokes(self, lines: list[ArrayLike], width: float) -> Plane:
         cover = np.zeros((self.size, self.size), np.uint8)
@@ -74,7 +74,7 @@ class Canvas:
         thickness, ink = max(1, round(pixels)), 255 * min(1, pixels)
         fixed = [self._fixed(line) for line in lines]
         cv2.polylines(cover, fixed, False, ink, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
-        return cover * np.float32(1 / 255)
+        return cover.astype(np.float32) * np.float32(1 / 255)
 
     def blurred(self, plane: Plane, reach: float) -> Plane:
         side = 2 * max(1, round(reach * self.unit)) + 1
