@@ -23,12 +23,15 @@ def view(colour, seed=0):
 
 
 def write_certificate(folder):
+    """Signs it with `authority.pem`, which is made as guides for a home network make one."""
     files = folder / "certificate.pem", folder / "key.pem"
-    options = (
-        "req -x509 -newkey ed25519 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
-    )
-    command = ["openssl", *options.split(), "-out", files[0], "-keyout", files[1]]
-    subprocess.run(command, check=True, capture_output=True)
+    for options in (
+        "-subj /CN=home -out authority.pem -keyout authority.key",
+        "-subj /CN=broker -addext subjectAltName=IP:127.0.0.1 -CA authority.pem "
+        "-CAkey authority.key -out certificate.pem -keyout key.pem",
+    ):
+        command = f"openssl req -x509 -newkey ed25519 -nodes {options}"
+        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
     return files
 
 

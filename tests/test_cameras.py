@@ -44,6 +44,7 @@ from swarmlens.watch.sources.live import LiveSource, jpeg_capture
 from swarmlens.watch.sources.motion_jpeg import MotionJpegCamera
 from swarmlens.watch.sources.pace import Pace
 from swarmlens.watch.sources.source import without_secrets
+from swarmlens.watch.sources.web import Fetcher
 
 
 def write_video(file, colours):
@@ -221,14 +222,28 @@ def test_snapshots_take_a_password_and_one_that_is_cut_short_is_a_fault(colours,
             eventually(lambda: first_label(observations) == "mask")
 
 
-def test_an_https_camera_is_refused_by_name_until_it_is_trusted(tmp_path, monkeypatch, hurried):
+@pytest.mark.parametrize("trusted", ["certificate.pem", "authority.pem"])
+def test_an_https_camera_is_refused_by_name_until_it_is_trusted(
+    tmp_path, monkeypatch, hurried, trusted
+):
     with Camera("http", RED) as camera:
         camera.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        camera.tls.load_cert_chain(*(files := write_certificate(tmp_path)))
+        camera.tls.load_cert_chain(*write_certificate(tmp_path))
         with open_source(camera.url.replace("http", "https")) as source:
             assert "SSL_CERT_FILE" in eventually(lambda: source.problem)
-            monkeypatch.setenv("SSL_CERT_FILE", str(files[0]))
+            monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / trusted))
             assert next(iter(source)).frame.image
+
+
+def test_a_login_follows_a_redirect_to_https_but_none_away_from_it():
+    def login_for(url, target):
+        handlers = Fetcher(url)._opener.handlers
+        passwords = next(handler.passwd for handler in handlers if hasattr(handler, "passwd"))
+        return passwords.find_user_password("realm", target)
+
+    assert login_for("http://me:pw@camera/a", "https://camera/a") == ("me", "pw")
+    assert login_for("http://me:pw@camera/a", "https://other/a") == (None, None)
+    assert login_for("https://me:pw@camera/a", "http://camera/a") == (None, None)
 
 
 def test_a_snapshot_that_is_renewed_slowly_is_no_fault_and_no_new_frame(hurried):

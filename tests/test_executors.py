@@ -51,7 +51,7 @@ def process_of(executor, run):
 def test_a_job_returns_or_raises_in_another_process(running):
     executor, run = running
     assert run(executor.run(math.sqrt, 9, 200)) == 3
-    with pytest.raises(ValueError, match="math domain"):
+    with pytest.raises(ValueError, match=r"math domain|nonnegative"):
         run(executor.run(math.sqrt, -1, 200))
     assert process_of(executor, run).pid != os.getpid()
     assert executor.size == executor.widest() == 1

@@ -31,6 +31,7 @@ from samples import (
 from swarmlens import Frame, InferenceClient, errors
 from swarmlens.launch import ServerProcess
 from swarmlens.system.files import write_whole
+from swarmlens_inference.registry import Registry
 
 IMAGES = [plain(colour) for colour in (RED, GREEN, BLUE)]
 # Small on the wire, and long to decode.
@@ -170,6 +171,23 @@ def test_models_are_swapped_under_load_and_a_broken_one_is_not(tmp_path):
             eventually(lambda: len(client.list_models()) == 1)
             with pytest.raises(errors.NotFoundError, match="choose from door"):
                 yard.get_model()
+
+
+def test_a_folder_that_cannot_be_listed_keeps_its_models_but_a_deleted_one_does_not(
+    tmp_path, monkeypatch
+):
+    (folder := tmp_path / "models").mkdir()
+    write_colour_model(folder / "door.ONNX")
+    monkeypatch.setattr("swarmlens_inference.registry._SECONDS_UNTIL_GONE", 0)
+    registry = Registry(folder, None, "CPUExecutionProvider")
+    folder.rename(tmp_path / "aside")
+    folder.symlink_to("x" * 300)
+    with pytest.raises(OSError, match="too long"):
+        registry.refresh()
+    assert len(registry.all()) == 1
+    folder.unlink()
+    registry.refresh()
+    assert registry.all() == []
 
 
 def test_overload_sheds_live_frames_and_keeps_recorded_ones(colour_model):

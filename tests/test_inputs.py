@@ -74,8 +74,22 @@ def test_a_zip_from_windows_or_without_its_utf_8_flag(tmp_path):
     file.write_bytes(file.read_bytes().replace(b"cafXX", "café".encode()))
     assert [image.record.path for image in list_dataset(file)] == ["b/2.jpg", "café/1.jpg"]
     file.write_bytes(file.read_bytes().replace("café".encode(), b"caf\x82s"))
+    assert [image.record.path for image in list_dataset(file)] == ["b/2.jpg", "cafés/1.jpg"]
+    # The entries now say that Windows made them, whose code page could be any.
+    file.write_bytes(file.read_bytes().replace(b"PK\1\2\x14\3", b"PK\1\2\x14\0"))
     with pytest.raises(InvalidInputError, match="names are not in UTF-8"):
         list_dataset(file)
+
+
+@pytest.mark.parametrize("compression", ["DEFLATED", "BZIP2", "LZMA", "ZSTANDARD"])
+def test_a_damaged_zip_is_refused_however_it_is_compressed(tmp_path, compression):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", getattr(zipfile, f"ZIP_{compression}")) as packed:
+        packed.writestr("a/1.jpg", bytes(range(256)) * 9)
+    data = bytearray((tmp_path / "a.zip").read_bytes())
+    data[37:47] = b"\xff" * 10
+    (tmp_path / "a.zip").write_bytes(data)
+    with pytest.raises(InvalidInputError, match="cannot be unpacked"):
+        list_dataset(tmp_path / "a.zip")
 
 
 @pytest.mark.parametrize("name", ["../out.jpg", "{}/out.jpg", "a\\..\\..\\out.jpg", "C:out.jpg"])

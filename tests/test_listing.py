@@ -230,6 +230,14 @@ def test_links_are_followed_but_not_round_a_loop(tmp_path):
     assert [image.read() for image in list_dataset(data)] == [b"pool/1.jpg", b"pool/dogs/2.jpg"]
 
 
+@pytest.mark.parametrize("link", ["bird", "manifest.csv"])
+def test_a_link_that_cannot_be_followed_is_not_taken_for_a_missing_file(tmp_path, link):
+    # Unlike a lack of permission, this fault also stops root.
+    (tree(tmp_path, "cat/1.jpg", "dog/2.jpg") / link).symlink_to("x" * 300)
+    with pytest.raises(OSError, match="too long"):
+        list_dataset(tmp_path)
+
+
 def test_a_pipe_named_like_a_photo_is_never_opened(tmp_path):
     os.mkfifo(tree(tmp_path, "a/1.jpg", "b/2.jpg") / "a/pipe.jpg")
     assert passed_over(tmp_path) == {"a pipe or a device": 1}

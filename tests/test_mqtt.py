@@ -90,7 +90,7 @@ def test_tls_a_password_and_a_clean_stop(tmp_path, settings):
         )
         with Run(settings(login), WORD="hunter2") as untrusting:
             untrusting.hear("certificate verify failed")
-        file = settings(f"{login}ca_file = '{certificate}'")
+        file = settings(f"{login}ca_file = 'authority.pem'")
         with Run(file, WORD="hunter3") as refused:
             refused.hear("check the username and password")
             refused.wait_for(gate="no_mask")

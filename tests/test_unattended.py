@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import ssl
 import sys
 import threading
 from contextlib import ExitStack
@@ -18,7 +19,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
-from network_cameras import Camera
+from network_cameras import Camera, write_certificate
 from real_servers import MEDIAMTX, H264Camera, Run, free_port
 from samples import (
     BLUE,
@@ -75,7 +76,7 @@ def shot_of(feed, image, taken):
 class Receiver(ThreadingHTTPServer):
     """Answers with each of `statuses` in turn, and then with 200."""
 
-    def __init__(self, *statuses, port=0):
+    def __init__(self, *statuses, port=0, tls=None):
         self.requests, answers = [], iter(statuses)
 
         class Handler(BaseHTTPRequestHandler):
@@ -87,7 +88,9 @@ class Receiver(ThreadingHTTPServer):
                 this.end_headers()
 
         super().__init__(("127.0.0.1", port), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/hook"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/hook"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def server_close(self):
@@ -323,6 +326,24 @@ def test_a_webhook_waits_for_an_absent_receiver_but_not_for_one_that_chokes(monk
             webhook.tell(Event(0, "yard", "gate", "change", "x", new))
     assert "".join(event["new"] for *_, event in pause.receiver.requests) == "a" * 8 + "b"
     assert (webhook.undelivered, max(pauses)) == (1, 30)
+
+
+def test_a_webhook_is_posted_once_its_authority_is_trusted(tmp_path, monkeypatch):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*write_certificate(tmp_path))
+    (trusted := tmp_path / "trusted.pem").touch()
+    monkeypatch.setenv("SSL_CERT_FILE", str(trusted))
+    pauses = []
+
+    def pause(seconds):
+        pauses.append(seconds)
+        assert (receiver.requests, len(pauses) < 5) == ([], True)
+        trusted.write_bytes((tmp_path / "authority.pem").read_bytes())
+
+    monkeypatch.setattr("swarmlens.watch.unattended.outputs.webhook.time", Mock(sleep=pause))
+    with Receiver(tls=tls) as receiver:
+        Webhook(settings.Webhook(url=receiver.url), 1).tell(Event(0, "a", "b", "change", "c", "d"))
+    assert (len(receiver.requests), bool(pauses)) == (1, True)
 
 
 def test_a_webhook_tries_again_follows_no_redirect_and_counts_what_it_gives_up():

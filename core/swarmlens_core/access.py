@@ -10,6 +10,7 @@ import grpc
 
 from swarmlens.api.keys import Keys, Role
 from swarmlens.errors import ForbiddenError, NotReadyError, UnauthenticatedError
+from swarmlens.system.files import exists
 from swarmlens.system.loopback import is_loopback
 
 # Whether the server is up is no secret, and load balancers have no token.
@@ -33,7 +34,7 @@ class Access:
         if keys_folder is None and (insecure or is_loopback(host)):
             return cls()
         keys = Keys(keys_folder)
-        if not keys.certificate.exists():
+        if not exists(keys.certificate):
             cure = "" if keys_folder else "; --insecure lets anyone in, unencrypted"
             raise NotReadyError(
                 f"listening on {host} takes keys, and {keys.folder} has none: "

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from swarmlens.api.names import id_of, model_name
 from swarmlens.errors import InvalidInputError, NotFoundError
+from swarmlens.system.files import exists
 from swarmlens_inference import metrics
 from swarmlens_inference.pipeline import Pipeline
 
@@ -25,7 +26,7 @@ _LOOKS_BETWEEN_DETECTOR_TRIES = 60
 class Registry:
     def __init__(self, source: Path, detector_file: Path | None, provider: str) -> None:
         """Loads a model file, or every model of a folder."""
-        if not source.exists():
+        if not exists(source):
             raise NotFoundError(f"{source} does not exist: name a model file or a folder of them")
         self._source = source
         self._is_folder = source.is_dir()
@@ -103,9 +104,8 @@ class Registry:
         return problems
 
     def _current_versions(self) -> dict[Path, object]:
-        files = self._source.glob("[!.]*.[oO][nN][nN][xX]") if self._is_folder else [self._source]
         versions: dict[Path, object] = {}
-        for file in sorted(files):
+        for file in _model_files(self._source) if self._is_folder else [self._source]:
             with suppress(OSError):  # gone since the listing
                 status = file.stat()
                 versions[file] = (
@@ -115,3 +115,9 @@ class Registry:
                     status.st_ctime_ns,
                 )
         return versions
+
+
+def _model_files(folder: Path) -> list[Path]:
+    """`glob` would take a folder that cannot be listed just now for an empty one."""
+    files = folder.iterdir() if exists(folder) else ()
+    return sorted(file for file in files if file.match("[!.]*.onnx", case_sensitive=False))

@@ -13,7 +13,7 @@ import filelock
 from swarmlens.api.credentials import SERVER_NAME
 from swarmlens.api.home import default_home
 from swarmlens.errors import AlreadyExistsError, InvalidInputError, NotFoundError
-from swarmlens.system.files import write_whole
+from swarmlens.system.files import exists, write_whole
 
 # A Pi has no clock of its own, and may start in any year.
 _VALID = (datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))
@@ -41,7 +41,7 @@ class Keys:
         with self._lock():
             if name in (entries := self._entries()):
                 raise AlreadyExistsError(f"{name} is paired: use another --name, or --revoke it")
-            if not self.certificate.exists():
+            if not exists(self.certificate):
                 self._make_certificate()
             token = secrets.token_urlsafe(32)
             self._save(entries | {name: {"role": role, "sha256": _digest(token)}})
@@ -68,7 +68,7 @@ class Keys:
         return filelock.FileLock(self.folder / "tokens.lock")
 
     def _entries(self) -> dict[str, dict[str, str]]:
-        return json.loads(self._tokens.read_bytes()) if self._tokens.exists() else {}
+        return json.loads(self._tokens.read_bytes()) if exists(self._tokens) else {}
 
     def _save(self, entries: dict[str, dict[str, str]]) -> None:
         write_whole(self._tokens, json.dumps(entries, indent=2).encode(), mode=0o600)

@@ -11,6 +11,7 @@ from swarmlens.datasets.tally import Tally
 from swarmlens.datasets.videos import with_frames
 from swarmlens.datasets.walking import image_paths
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.files import exists
 
 __all__ = [
     "ListedImage",
@@ -26,9 +27,10 @@ __all__ = [
 def list_dataset(source: str | Path, tally: Tally | None = None) -> list[ListedImage]:
     """Lists a folder, a CSV file or an archive. `tally` is told of every file that is not used."""
     source, tally = Path(source), tally or Tally()
-    if source.is_file() and is_archive(source):
+    is_file = exists(source) and source.is_file()
+    if is_file and is_archive(source):
         return _list_archive(source, tally)
-    if source.is_file() and source.suffix.lower() == ".csv":
+    if is_file and source.suffix.lower() == ".csv":
         images = list_table(source, tally)
     elif source.is_dir():
         images = list_folder(source, tally)

@@ -1,11 +1,9 @@
 """Unpacks a ZIP or tar archive into a temporary folder, and never past its limits or its edge."""
 
-import lzma
 import shutil
 import stat
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path, PureWindowsPath
@@ -27,15 +25,12 @@ from swarmlens.datasets.walking import (
     require_shallow,
 )
 from swarmlens.datasets.yolo import NAME_FILES
-from swarmlens.errors import InvalidInputError
+from swarmlens.errors import InvalidInputError, SwarmlensError
 
 _TAR_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _NOT_UTF_8 = "its names are not in UTF-8; unpack it yourself, and give the folder"
 _MOST_ENTRIES = 3 * MAX_DATASET_IMAGES  # an image may have an annotation, and a macOS twin
-_DAMAGED = (
-    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
-    *(EOFError, ValueError, RuntimeError, OverflowError, KeyError),
-)
+_MADE_ON_UNIX = 3
 
 
 class _Entry(NamedTuple):
@@ -61,21 +56,35 @@ def unpacked(archive: Path, tally: Tally) -> tuple[TemporaryDirectory[str], Path
         for count, entry in enumerate(entries, 1):
             _require_within(archive, count, total := total + entry.size, room)
             _write(archive, entry, Path(scratch.name), tally)
-    except (*_DAMAGED, OSError) as error:
+    except Exception as error:  # Each kind of compression has errors of its own.
         scratch.cleanup()
+        if isinstance(error, SwarmlensError):
+            raise
         cause = _NOT_UTF_8 if isinstance(error, UnicodeDecodeError) else error
         raise InvalidInputError(f"{archive} cannot be unpacked: {cause}") from None
     return scratch, _unwrapped(Path(scratch.name), tally)
 
 
 def _zip_entries(archive: Path, room: int) -> Iterator[_Entry]:
-    # macOS and Linux write UTF-8 names without saying so.
-    with zipfile.ZipFile(archive, metadata_encoding="utf-8") as opened:
+    with _opened_zip(archive) as opened:
         files = [info for info in opened.infolist() if not info.filename.endswith(("/", "\\"))]
         _require_within(archive, len(files), sum(info.file_size for info in files), room)
         for info in files:
             is_link = stat.S_ISLNK(info.external_attr >> 16)
             yield _Entry(info.filename, info.file_size, is_link, partial(opened.open, info))
+
+
+def _opened_zip(archive: Path) -> zipfile.ZipFile:
+    try:
+        # macOS and Linux write UTF-8 names without saying so.
+        return zipfile.ZipFile(archive, metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        # Python writes the standard's code page 437. Windows writes its own, and does not name it.
+        opened = zipfile.ZipFile(archive)
+        if all(info.create_system == _MADE_ON_UNIX for info in opened.infolist()):
+            return opened
+        opened.close()
+        raise
 
 
 def _tar_entries(archive: Path) -> Iterator[_Entry]:

@@ -25,7 +25,7 @@ from swarmlens.datasets.tally import Tally
 from swarmlens.datasets.tree import folder_of, folders_of
 from swarmlens.datasets.walking import is_image, is_system_file, is_video, walk
 from swarmlens.errors import ForbiddenError, InvalidInputError, NotFoundError, NotReadyError
-from swarmlens.system.files import write_whole
+from swarmlens.system.files import exists, write_whole
 
 OWN, REVIEW = ".studio", ".review"
 REMOVED, SETTINGS = f"{OWN}/removed", f"{OWN}/settings.json"
@@ -204,7 +204,7 @@ class EditableFolder:
             if not self._steps:
                 raise NotReadyError("there is nothing to undo")
             step = self._steps[-1]
-            self._move_all([move for move in step.moves_back if self.file(move[0]).exists()])
+            self._move_all([move for move in step.moves_back if exists(self.file(move[0]))])
             self._steps.pop()
             self.refresh()
             self._save_settings(step.labels_before, step.region_before)

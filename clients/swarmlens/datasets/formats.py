@@ -15,6 +15,7 @@ from swarmlens.datasets.tree import Tree, folder_of, folders_of
 from swarmlens.datasets.voc import read_voc
 from swarmlens.datasets.yolo import read_yolo
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.files import exists
 
 
 def list_table(table: Path, tally: Tally) -> list[ListedImage]:
@@ -34,7 +35,7 @@ def list_table(table: Path, tally: Tally) -> list[ListedImage]:
 
 
 def list_folder(root: Path, tally: Tally) -> list[ListedImage]:
-    if (manifest := manifest_in(root)).is_file():
+    if exists(manifest := manifest_in(root)) and manifest.is_file():
         return list_table(manifest, tally)
     tree = Tree(root, tally)
     if images := _by_annotations(tree):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from swarmlens.datasets.tally import Tally
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.files import exists
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".bmp", ".dib", ".gif", ".webp"),
@@ -57,7 +58,7 @@ def walk(root: Path, tally: Tally, tops: Container[str] | None = None) -> Iterat
             kind = Path(entry) if is_link else entry
             if is_hidden(entry.name):
                 tally.pass_over(root / path, HIDDEN)
-            elif kind.is_file() or (is_link and not Path(entry).exists()):
+            elif kind.is_file() or (is_link and not exists(Path(entry))):
                 yield path
             elif not kind.is_dir():
                 tally.pass_over(root / path, "a pipe or a device")

@@ -1,5 +1,6 @@
-"""Writes a file whole or not at all."""
+"""Checks paths, and writes a file whole or not at all."""
 
+import errno
 import hashlib
 import os
 import secrets
@@ -9,6 +10,19 @@ from pathlib import Path
 from typing import BinaryIO
 
 from swarmlens.errors import InvalidInputError
+
+
+def exists(path: Path) -> bool:
+    """`Path.exists` would also deny a file that may not be looked at. This raises the cause."""
+    try:
+        path.stat()
+    except ValueError:  # No file can have this name.
+        return False
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL):
+            return False
+        raise
+    return True
 
 
 def require_writable(file: Path) -> None:

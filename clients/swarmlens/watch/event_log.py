@@ -11,6 +11,7 @@ from typing import Any
 
 from swarmlens.api.home import default_home
 from swarmlens.errors import InvalidInputError, NotFoundError
+from swarmlens.system.files import exists
 from swarmlens.watch.events import CHANGE, UNAVAILABLE, UNKNOWN, Event
 
 MOST_EVENTS = 1_000_000
@@ -52,7 +53,7 @@ class EventLog(AbstractContextManager["EventLog"]):
         self.file = file
         if writing:
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        elif not file.exists():
+        elif not exists(file):
             raise NotFoundError(f"there is no event log at {file}: name it with --log or --home")
         with self._naming_faults():
             self._database = sqlite3.connect(file, check_same_thread=False)

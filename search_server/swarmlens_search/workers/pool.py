@@ -61,7 +61,8 @@ class WorkerPool:
                 last = str(error)
         raise WorkerLostError(
             f"its worker was lost {1 + _RERUNS} times (the last {last}), perhaps for lack of "
-            "memory: use fewer --workers, or a lower image_size or batch_size"
+            "memory: use fewer --workers, or a lower image_size or batch_size. The server's log "
+            "shows any other cause"
         )
 
     def _tell_of_resize(self) -> None:

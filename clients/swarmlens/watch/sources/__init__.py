@@ -8,6 +8,7 @@ from pathlib import Path
 from swarmlens.datasets.walking import is_image
 from swarmlens.errors import InvalidInputError, NotReadyError
 from swarmlens.system.extras import require_extra
+from swarmlens.system.files import exists
 from swarmlens.watch.sources.folder import FolderSource
 from swarmlens.watch.sources.live import LiveSource
 from swarmlens.watch.sources.source import CAMERA_SIZE, Size, Source, without_secrets
@@ -58,9 +59,13 @@ def is_stills(name: str) -> bool:
 
 def require_source(name: str, resolution: Size | None) -> None:
     """Checks what can be known without opening anything."""
-    if not is_live(name) and not Path(name).exists():
-        is_mistyped_url = re.search(r"[@?]|^\w\w+:", name)
-        shown = without_secrets(name) if is_mistyped_url else name
+    is_mistyped_url = re.search(r"[@?]|^\w\w+:", name)
+    shown = without_secrets(name) if is_mistyped_url else name
+    try:
+        is_there = is_live(name) or exists(Path(name))
+    except OSError as error:  # Its own text quotes the name, which may hold a password.
+        raise InvalidInputError(f"{shown} cannot be used: {error.strerror}") from None
+    if not is_there:
         raise InvalidInputError(
             f"{shown} does not exist: give a webcam's number, {PI_CAMERA}, a URL, "
             "a video or a folder of images"

@@ -4,6 +4,8 @@ import urllib.request
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
+from swarmlens.system.tls import checking_context
+
 
 class Fetcher:
     """The texts of its errors may quote a password."""
@@ -12,8 +14,11 @@ class Fetcher:
         self.url, login = split_login(url)
         passwords = urllib.request.HTTPPasswordMgrWithDefaultRealm()
         if login:
-            passwords.add_password(None, "{}://{}/".format(*urlsplit(self.url)), *login)
+            scheme, host, *_ = urlsplit(self.url)
+            # The login may follow a redirect to HTTPS, but never one away from it.
+            passwords.add_password(None, [f"{scheme}://{host}/", f"https://{host}/"], *login)
         self._opener = urllib.request.build_opener(
+            urllib.request.HTTPSHandler(context=checking_context()),
             urllib.request.HTTPBasicAuthHandler(passwords),
             urllib.request.HTTPDigestAuthHandler(passwords),
         )

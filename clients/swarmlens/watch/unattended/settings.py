@@ -20,6 +20,7 @@ from pydantic import (
 from swarmlens.datasets.overlap import is_region
 from swarmlens.errors import SwarmlensError
 from swarmlens.models import MASK_MODEL
+from swarmlens.system.files import exists
 from swarmlens.system.loopback import is_loopback
 from swarmlens.watch.event_log import MOST_EVENTS
 from swarmlens.watch.sources import is_live, require_source
@@ -53,7 +54,7 @@ def _beside_the_file(path: Any, info: ValidationInfo) -> Path:
 
 
 def _existing(file: Path) -> Path:
-    if not file.is_file():
+    if not (exists(file) and file.is_file()):
         raise ValueError(f"there is no file {file}")
     return file
 

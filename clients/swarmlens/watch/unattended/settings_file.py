@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.files import exists
 from swarmlens.watch.unattended.settings import MOST_VIEWS, Settings, key_of
 
 _MOST_BYTES = 1_000_000
@@ -43,7 +44,7 @@ def read_settings(file: Path) -> Settings:
 
 
 def _tables(file: Path) -> dict[str, Any]:
-    if not file.is_file():
+    if not (exists(file) and file.is_file()):
         raise InvalidInputError(f"there is no file {file}: docs/unattended.md shows what to write")
     if file.stat().st_size > _MOST_BYTES:
         raise InvalidInputError(f"{file} is over {_MOST_BYTES:,} bytes: name a cameras.toml")
@@ -62,7 +63,7 @@ def _in_plain_words(error: Any) -> str:
     key = "".join(parts).removeprefix(".")
     if error["type"] == "extra_forbidden":
         tables = [schema := Settings.model_json_schema(), *schema["$defs"].values()]
-        known = {name for table in tables for name in table["properties"]}
+        known = {name for table in tables for name in table.get("properties", ())}
         if error["loc"][-1] in known:
             return f"{key}: this key belongs under another heading, or above all of them"
         near = difflib.get_close_matches(error["loc"][-1].lower(), sorted(known), 1)
@@ -77,7 +78,7 @@ def _conflicts(settings: Settings) -> Iterator[str]:
         yield f"cameras: one file takes at most {MOST_VIEWS} views"
     pins = set()
     for names, view in settings.views.items():
-        if settings.has_own_server and not view.model.is_file():
+        if settings.has_own_server and not (exists(view.model) and view.model.is_file()):
             yield f"{key_of(*names)}.model: there is no file {view.model}"
         if view.keep and not _can_be_filled(view.keep):
             yield f"{key_of(*names)}.keep: {view.keep} is no folder that can be written"
@@ -93,5 +94,5 @@ def _conflicts(settings: Settings) -> Iterator[str]:
 
 
 def _can_be_filled(folder: Path) -> bool:
-    nearest = next(one for one in (folder, *folder.parents) if one.exists())
+    nearest = next(one for one in (folder, *folder.parents) if exists(one))
     return nearest.is_dir() and os.access(nearest, os.W_OK)

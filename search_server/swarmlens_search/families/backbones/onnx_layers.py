@@ -107,7 +107,9 @@ class OnnxLayers(Layers[str]):
 def stored_weights(graph: onnx.GraphProto, network: Network) -> NamedWeights:
     """Reads back what `OnnxLayers` has stored of this network."""
     own: dict[str, NDArray[np.float32]] = {
-        tensor.name.removeprefix(f"{network}."): np.float32(onnx.numpy_helper.to_array(tensor))
+        tensor.name.removeprefix(f"{network}."): onnx.numpy_helper.to_array(tensor).astype(
+            np.float32
+        )
         for tensor in graph.initializer
         if tensor.name.startswith(f"{network}.")
     }

@@ -66,7 +66,7 @@ def _with_norms_folded(weights: NamedWeights) -> NamedWeights:
             norm = f"{block}bn{counts[block]}"
             if f"{layer}.weight" in weights and f"{norm}.weight" in weights:
                 spread = np.sqrt(weights[f"{norm}.running_var"] + np.float32(_NORM_EPSILON))
-                scale = weights[f"{norm}.weight"] / spread
+                scale = np.asarray(weights[f"{norm}.weight"] / spread, np.float32)
                 folded[f"{layer}.weight"] = weights[f"{layer}.weight"] * scale[:, None, None, None]
                 shift = weights[f"{norm}.running_mean"] * scale
                 folded[f"{layer}.bias"] = weights[f"{norm}.bias"] - shift

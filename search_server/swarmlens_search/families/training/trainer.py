@@ -50,8 +50,8 @@ class Trainer:
     ) -> float:
         """Takes a step a batch, over this span of the schedule, and returns the mean loss."""
         steps = ceil(len(images) / self._batch_size)
-        numbers = np.float32([self._steps, span[0], (span[1] - span[0]) / steps])
-        total = self._train(*map(tf.constant, (images, labels, *np.asarray(numbers))))
+        numbers = np.array([self._steps, span[0], (span[1] - span[0]) / steps], np.float32)
+        total = self._train(*map(tf.constant, (images, labels, *numbers)))
         self._steps += steps
         return float(total) / steps
 

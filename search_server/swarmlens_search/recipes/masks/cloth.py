@@ -73,7 +73,7 @@ def _pattern(canvas: Canvas) -> Plane:
         return canvas.noise(size, size) - np.float32(draw(0, 1))
     if kind < 0.6:
         near = np.hypot(canvas.u - draw(-0.6, 0.6), canvas.v - draw(0.7, 1.4)) < draw(0.15, 0.45)
-        return canvas.noise(0.08, 0.1) * near
+        return np.asarray(canvas.noise(0.08, 0.1) * near)
     cosine, sine = (
         float(f(angle)) * 3 / size for angle in [draw(0, np.pi)] for f in (np.cos, np.sin)
     )

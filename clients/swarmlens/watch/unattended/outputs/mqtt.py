@@ -14,6 +14,7 @@ from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 
 from swarmlens.errors import InvalidInputError
+from swarmlens.system.tls import checking_context
 from swarmlens.watch.events import UNAVAILABLE, Event
 from swarmlens.watch.unattended import settings
 from swarmlens.watch.unattended.outputs import EventOutput, home_assistant
@@ -31,7 +32,7 @@ def tls_context(chosen: settings.Mqtt) -> ssl.SSLContext | None:
         return None
     key = "ca_file"
     try:
-        context = ssl.create_default_context(cafile=chosen.ca_file)
+        context = checking_context(chosen.ca_file)
         if chosen.certificate:
             key = "certificate"
             context.load_cert_chain(chosen.certificate, chosen.key, password="")

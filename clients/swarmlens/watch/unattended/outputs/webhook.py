@@ -8,6 +8,7 @@ from http import HTTPStatus
 from http.client import HTTPException
 from urllib.error import HTTPError, URLError
 
+from swarmlens.system.tls import checking_context
 from swarmlens.watch.events import Event
 from swarmlens.watch.sources.web import split_login
 from swarmlens.watch.unattended import settings
@@ -26,6 +27,11 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
+def _new_opener() -> urllib.request.OpenerDirector:
+    secure = urllib.request.HTTPSHandler(context=checking_context())
+    return urllib.request.build_opener(secure, _NoRedirects)
+
+
 class Webhook(EventOutput):
     def __init__(self, chosen: settings.Webhook, number: int) -> None:
         super().__init__(f"webhooks[{number}]")
@@ -36,7 +42,7 @@ class Webhook(EventOutput):
             token = base64.b64encode(":".join(login).encode()).decode()
             self._headers["Authorization"] = f"Basic {token}"
         self._headers |= chosen.headers
-        self._opener = urllib.request.build_opener(_NoRedirects)
+        self._opener = _new_opener()
 
     def tell(self, event: Event) -> None:
         if self._chosen.cameras and event.camera not in self._chosen.cameras:
@@ -59,6 +65,7 @@ class Webhook(EventOutput):
                 self.fails(f"the receiver does not answer{f': {cause}' if cause else ''}")
                 # This kind means that the event was never sent, so it waits as long as it takes.
                 tries += not isinstance(error, URLError)
+                self._opener = _new_opener()  # The trusted certificates may have been renewed.
             if tries >= _MOST_TRIES:
                 self.undelivered += 1
                 return
