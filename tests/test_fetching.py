@@ -49,6 +49,8 @@ def use_hub(address, home):
     for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
         del os.environ[name]
     os.environ.update(HF_ENDPOINT=address, HF_HOME=str(home), NO_PROXY="127.0.0.1")
+    # This is how people ask for no timeout.
+    os.environ.update(HF_HUB_ETAG_TIMEOUT="999999999", HF_HUB_DOWNLOAD_TIMEOUT="999999999")
 
 
 @pytest.fixture(scope="module")

@@ -327,7 +327,7 @@ def test_the_surrogate_predicts_what_it_left_out_and_grows_surer():
     assert after.variances[32] < forecast.variances[32]
 
 
-def test_a_librarys_loop_gives_the_librarys_own_points_and_then_ends():
+def test_a_librarys_loop_gives_the_librarys_own_points_and_then_ends(capfd, caplog):
     import mealpy
 
     def error(points):
@@ -335,6 +335,7 @@ def test_a_librarys_loop_gives_the_librarys_own_points_and_then_ends():
 
     before, direct = set(threading.enumerate()), []
     ours = drive("mealpy", Problem((Axis(),) * 3, 40), error, 35, optimiser="originalhho")
+    assert (*capfd.readouterr(), caplog.text) == ("", "", "")
     problem = {"bounds": mealpy.FloatVar([0.0] * 3, [1.0] * 3), "log_to": None}
     problem["obj_func"] = lambda point: direct.append(point.copy()) or error(point)
     seed = int(np.random.default_rng(0).integers(2**32))
@@ -347,8 +348,16 @@ def test_a_librarys_loop_gives_the_librarys_own_points_and_then_ends():
 
 @pytest.mark.parametrize(
     ("optimiser", "message"),
-    [("JADE", "does not repeat"), ("hho", "try OriginalHHO"), ("OriginalCEM", "agents=10")],
+    [("Unseeded", "does not repeat"), ("hho", "try OriginalHHO"), ("OriginalCEM", "agents=10")],
 )
-def test_an_optimiser_of_mealpy_that_cannot_serve_is_refused(optimiser, message):
+def test_an_optimiser_of_mealpy_that_cannot_serve_is_refused(optimiser, message, monkeypatch):
+    import mealpy
+
+    class Unseeded(mealpy.PSO.OriginalPSO):
+        def solve(self, problem, seed):
+            return super().solve(problem)
+
+    known = mealpy.get_all_optimizers(verbose=False) | {"Unseeded": Unseeded}
+    monkeypatch.setattr(mealpy, "get_all_optimizers", lambda verbose: known)
     with pytest.raises((SwarmlensError, ValueError), match=message):
         METHODS["mealpy"].Settings(optimiser=optimiser)

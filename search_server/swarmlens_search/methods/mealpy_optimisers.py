@@ -1,6 +1,7 @@
 """Any of mealpy's optimisers, by the name of its class. They propose one point at a time."""
 
 import difflib
+import logging
 import math
 from functools import cache
 from typing import Any, Self
@@ -38,13 +39,17 @@ class Mealpy(LibraryLoop):
 def _loop(name: str, agents: int, epochs: int, dimensions: int) -> Loop:
     import mealpy
 
+    kind = _optimiser(name)
+    # Unless it logs to the console, mealpy draws a progress bar, so it logs there unheard.
+    logging.getLogger(f"{kind.__module__}.{kind.__name__}").disabled = True
+
     def solve(objective: Objective, seed: int) -> None:
         problem = {
             "obj_func": lambda point: float(objective(point[None])[0]),
             "bounds": mealpy.FloatVar([0.0] * dimensions, [1.0] * dimensions),
-            "log_to": None,
+            "log_to": "console",
         }
-        _optimiser(name)(epoch=epochs, pop_size=agents).solve(problem, seed=seed)
+        kind(epoch=epochs, pop_size=agents).solve(problem, seed=seed)
 
     return solve
 
@@ -64,7 +69,7 @@ def _optimiser(name: str) -> Any:
 
 @cache
 def _require_repeatable(name: str, agents: int) -> None:
-    """Some draw from a generator that no seed reaches, so they could neither pair nor resume."""
+    """One that draws from a generator which no seed reaches could neither pair nor resume."""
     _optimiser(name)
 
     def proposals() -> Array:

@@ -12,6 +12,7 @@ from swarmlens_search.families.backbones.catalogue import Backbone
 
 _FILE = "model.safetensors"
 _CACHE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.ENOTDIR)
+_LONGEST_WAIT_SECONDS = 24 * 3600
 
 
 def fetch(
@@ -25,6 +26,9 @@ def fetch(
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
     from tqdm import tqdm
 
+    # A timeout of weeks, which is meant as none, overflows in its HTTP library.
+    for setting in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
+        setattr(constants, setting, min(getattr(constants, setting), _LONGEST_WAIT_SECONDS))
     name, revision, bars = backbone.repository, backbone.revision, list[tqdm]()
 
     class Progress(tqdm):
