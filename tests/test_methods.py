@@ -336,7 +336,7 @@ def test_a_librarys_loop_gives_the_librarys_own_points_and_then_ends(capfd, capl
     before, direct = set(threading.enumerate()), []
     ours = drive("mealpy", Problem((Axis(),) * 3, 40), error, 35, optimiser="originalhho")
     assert (*capfd.readouterr(), caplog.text) == ("", "", "")
-    problem = {"bounds": mealpy.FloatVar([0.0] * 3, [1.0] * 3), "log_to": None}
+    problem = {"bounds": mealpy.FloatVar([0.0] * 3, [1.0] * 3)}
     problem["obj_func"] = lambda point: direct.append(point.copy()) or error(point)
     seed = int(np.random.default_rng(0).integers(2**32))
     mealpy.HHO.OriginalHHO(epoch=3, pop_size=10).solve(problem, seed=seed)
