@@ -14,6 +14,7 @@ import psutil
 PLAIN_ENVIRONMENT = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
 HERE = Path(__file__).parent
 BUILD = HERE.parent / "build" / "benchmarks"
+UV = Path(f"{sys.prefix}-uv/bin/uv")  # `make install` puts it there.
 PSO_WINNER = {
     **{"conv_layers": 4, "dense_layers": 4, "batch_size": 8, "epochs": 12},
     **{f"filters_{i}": n for i, n in enumerate((16, 16, 28, 23), 1)},

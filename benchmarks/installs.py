@@ -12,10 +12,9 @@ import tempfile
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
-from harness import HERE, PLAIN_ENVIRONMENT, real_data
+from harness import HERE, PLAIN_ENVIRONMENT, UV, real_data
 
 ROOT = HERE.parent
-UV = Path(f"{sys.prefix}-uv/bin/uv")
 NEWEST_PYTHON, PYTHON_OF_A_PI = "3.15", "3.13"
 PHOTOS, VIDEO = (real_data(name).absolute() for name in ("photos/beans/given", "no_mask.mkv"))
 PHOTO = min(PHOTOS.glob("*/*"))

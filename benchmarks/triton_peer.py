@@ -5,7 +5,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -16,9 +15,10 @@ from pathlib import Path
 import tritonclient.grpc
 from tritonclient.utils import InferenceServerException
 
-from harness import BUILD, HERE, PLAIN_ENVIRONMENT
+from harness import BUILD, HERE, PLAIN_ENVIRONMENT, UV
 
 _PACKAGES = ("nvidia-pytriton==0.7.0", "onnxruntime")
+_PYTHON = "3.12"  # The wheel has no backend for a later one.
 _PROBABILITIES = '{name: "probabilities" data_type: TYPE_FP32 dims: [%s3]}'
 _BOX = '{name: "box" data_type: TYPE_FP32 dims: [-1, 4]}'
 _CROPS = 'input {name: "image" data_type: TYPE_UINT8 dims: [100, 100, 3]} max_batch_size: 16'
@@ -30,30 +30,31 @@ _MODELS = {
 }
 
 
-def _site_packages() -> Path:
-    """Triton needs an older numpy, and so an environment of its own."""
+def _environment() -> Path:
+    """Triton needs an older Python and numpy, and so an environment of its own."""
     environment = Path(os.environ.get("TRITON_ENVIRONMENT", BUILD / "triton"))
     if not environment.exists():
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        subprocess.run([environment / "bin/pip", "install", "--quiet", *_PACKAGES], check=True)
-        # Our own OpenCV: pip would pick 4.11 for that numpy, whose YuNet is much slower.
+        subprocess.run([UV, "venv", "--quiet", "--python", _PYTHON, environment], check=True)
+        install = (UV, "pip", "install", "--quiet", "--python", environment)
+        subprocess.run([*install, *_PACKAGES], check=True)
+        # Our own OpenCV: that numpy would bring 4.11, whose YuNet is much slower.
         opencv = f"opencv-python-headless=={version('opencv-python-headless')}"
-        subprocess.run(
-            [environment / "bin/pip", "install", "--quiet", "--no-deps", opencv], check=True
-        )
-    return next(environment.glob("lib/python*/site-packages"))
+        subprocess.run([*install, "--no-deps", opencv], check=True)
+    return environment
 
 
 @contextmanager
 def triton(model: Path, instances: int, names: Sequence[str] = tuple(_MODELS)) -> Iterator[str]:
     """The address of a Triton with these of the models `frames`, `crops` and `batched_crops`."""
-    packages = _site_packages()
+    environment = _environment()
+    packages = environment / f"lib/python{_PYTHON}/site-packages"
+    python_home = (environment / "bin/python").resolve().parents[1]
     server = packages / "pytriton/tritonserver"
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory() as scratch:
         backend = shutil.copytree(server / "backends/python", Path(scratch, "backends/python"))
-        stubs = server / "python_backend_stubs" / sysconfig.get_python_version()
+        stubs = server / "python_backend_stubs" / _PYTHON
         Path(shutil.copy(stubs / "triton_python_backend_stub", backend)).chmod(0o755)
         for name in names:
             folder = Path(scratch, "models", name)
@@ -63,15 +64,15 @@ def triton(model: Path, instances: int, names: Sequence[str] = tuple(_MODELS)) -
             group = f"instance_group {{count: {instances} kind: KIND_CPU}}"
             (folder / "config.pbtxt").write_text(f'backend: "python" {_MODELS[name]} {group}')
         libraries = (
-            Path(sys.base_prefix, "lib"),
+            python_home / "lib",
             packages / "nvidia_pytriton.libs",
             server / "lib",
         )
         variables = {
             "LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries)),
-            "PYTHONHOME": sys.base_prefix,
+            "PYTHONHOME": str(python_home),
             # The stub takes its packages from the first Python on the path.
-            "PATH": f"{packages.parents[2] / 'bin'}{os.pathsep}{os.defpath}",
+            "PATH": f"{environment / 'bin'}{os.pathsep}{os.defpath}",
             "MODEL": str(model),
         }
         command = [
