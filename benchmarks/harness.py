@@ -10,6 +10,10 @@ from typing import Any
 
 import psutil
 
+DATA = Path(os.environ.get("SWARMLENS_DATA", "SWARMLENS_DATA")).absolute()
+# The peers get the same detector as swarmlens.
+if (_detector := DATA / "face_detection_yunet_2023mar.onnx").exists():
+    os.environ.setdefault("SWARMLENS_FACE_DETECTOR", str(_detector))
 # Taken before swarmlens is imported and sets its own variables, so that peers run untouched.
 PLAIN_ENVIRONMENT = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
 HERE = Path(__file__).parent
@@ -23,7 +27,7 @@ PSO_WINNER = {
 
 
 def real_data(name: str) -> Path:
-    path = Path(os.environ.get("SWARMLENS_DATA", "SWARMLENS_DATA")) / name
+    path = DATA / name
     if not path.exists():
         sys.exit(f"{path} is missing: set SWARMLENS_DATA as docs/development.md describes")
     return path
