@@ -19,7 +19,7 @@ from swarmlens_search.store.ranking import ranked
 SPEEDS = {"steady": lambda now: 2e9, "slowing": lambda now: 2e9 if now < 30 else 5e8}
 
 
-@pytest.mark.parametrize("speed", SPEEDS)
+@pytest.mark.parametrize("speed", [pytest.param("steady", marks=pytest.mark.long), "slowing"])
 def test_the_ladder_uses_its_time_and_no_more(stripes, tmp_path, monkeypatch, speed):
     settings = {"stop_when_perfect": "false", "epochs": "10000"}
     spec = SearchSpec(time_limit_seconds=60, settings=settings)
@@ -28,7 +28,7 @@ def test_the_ladder_uses_its_time_and_no_more(stripes, tmp_path, monkeypatch, sp
     assert 50 < seconds <= 60
 
 
-@pytest.mark.parametrize("slowed", [2e9, 5e8])
+@pytest.mark.parametrize("slowed", [pytest.param(2e9, marks=pytest.mark.long), 5e8])
 def test_a_time_limit_cuts_effort_and_gives_the_rest_to_the_best(
     stripes, tmp_path, monkeypatch, slowed
 ):
@@ -45,6 +45,7 @@ def test_a_time_limit_cuts_effort_and_gives_the_rest_to_the_best(
     assert any(t.point == best.point and t.epochs > best.epochs for t in trials)
 
 
+@pytest.mark.long
 def test_under_a_time_limit_every_stage_of_the_hybrid_runs(stripes, tmp_path, monkeypatch):
     settings = TINY_SECTIONS | {"epochs": "10000", "depth": "1", "retrainings": "1"}
     spec = SearchSpec(preset="bees-paper", settings=settings, time_limit_seconds=30)

@@ -123,6 +123,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(cluster, searches,
         eventually(lambda: any(map(is_gone, busy)))
 
 
+@pytest.mark.long
 def test_jobs_run_again_when_a_lost_scheduler_is_back(tmp_path):
     with closing(Cluster(tmp_path)) as cluster, asyncio.Runner() as runner:
         worker = cluster.add_worker()

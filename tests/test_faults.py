@@ -95,6 +95,7 @@ def test_random_kills_lose_nothing_and_change_nothing(stripes, tmp_path):
     assert not list(home.rglob(".*"))
 
 
+@pytest.mark.long
 def test_a_hung_worker_costs_no_trial(searches, stripes, tmp_path):
     calm = start(searches, stripes, trials=4)
     with (

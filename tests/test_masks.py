@@ -174,6 +174,7 @@ def test_the_preset_trains_on_boxes_and_serving_frames_them_alike(
     assert set(whole["surely"]) == set(LABELS)
 
 
+@pytest.mark.long
 def test_fine_tuning_starts_from_the_file_and_keeps_the_better(
     search_server, mask_server, examples, tmp_path
 ):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from samples import TINY, TINY_SECTIONS, TINY_SPACE, failure, run, write_stripes
+from searching import FROZEN
 from swarmlens import ComparisonSpec, SearchClient, SearchSpec, errors
 from swarmlens.api.records import CurvePoint, FrontModel, Search, SearchState, Trial, TrialState
 from swarmlens.launch import ServerProcess
@@ -132,14 +133,9 @@ def test_a_default_searchs_report_tells_its_frozen_winner_from_the_other_trials(
 def test_a_comparison_is_paired_and_equal_and_survives_a_crash(stripes, tmp_path):
     arguments = ("search", "--home", tmp_path, "--workers", "2", "--method", f"{FIREFLY}:Firefly")
     with ServerProcess(*arguments) as server, SearchClient(server.address) as client:
-        settings = SHARED | {
-            "agents": "2",
-            "jitter": "0.2",
-            "conv_layers": "1",
-            "dense_layers": "1",
-        }
+        settings = {"networks": FROZEN["networks"], "agents": "2", "jitter": "0.2"}
         dataset = client.upload_dataset(stripes).name
-        shared = SearchSpec(dataset, space=TINY_SPACE, trials=3, settings=settings)
+        shared = SearchSpec(dataset, space="pretrained", trials=3, settings=settings)
         created = client.comparisons.create(
             ComparisonSpec(shared, ("firefly",), (0.2, 0.5), 2), name="cmp"
         )

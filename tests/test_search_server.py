@@ -140,6 +140,7 @@ def test_searches_queue_and_cancelling_kills_their_workers(searches, search_serv
     eventually(lambda: all(map(is_gone, busy)))
 
 
+@pytest.mark.long
 def test_a_cancelled_search_resumes_to_the_same_end(searches, stripes, finished):
     name = start(searches, stripes, method="pso", trials=9, seed=5)
     until(searches, name, lambda search: search.trials >= 2)
@@ -159,9 +160,10 @@ def test_a_killed_worker_costs_no_trial(searches, search_server, stripes, finish
     assert outcomes(searches, name) == outcomes(searches, finished.name)
 
 
-def test_a_search_carries_on_after_a_kill_and_after_a_stop(searches, stripes, finished, tmp_path):
+@pytest.mark.parametrize("ends", ["kill", pytest.param("kill terminate", marks=pytest.mark.long)])
+def test_a_search_carries_on_after_its_server_ends(searches, stripes, finished, tmp_path, ends):
     name, done = "", []
-    for how in ("kill", "terminate"):
+    for how in ends.split():
         with (
             ServerProcess("search", "--home", tmp_path) as server,
             SearchClient(server.address) as client,

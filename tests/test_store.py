@@ -12,7 +12,7 @@ import optuna
 import pytest
 
 from samples import json_lines, write_colour_model
-from searching import start
+from searching import start_frozen
 from services import postgresql, postgresql_programs
 from swarmlens import Search, SearchClient, SearchSpec, SearchState, Trial, TrialState, errors
 from swarmlens.launch import ServerProcess
@@ -91,7 +91,7 @@ def test_a_server_on_postgresql_keeps_it_to_itself_and_its_password_too(
         ServerProcess("search", "--home", tmp_path, "--storage", database) as server,
         SearchClient(server.address) as client,
     ):
-        name = client.wait(start(client, stripes, trials=2)).name
+        name = client.wait(start_frozen(client, stripes, trials=2)).name
         assert not (tmp_path / "searches.db").exists()
         assert (
             len(optuna.load_study(study_name=name.partition("/")[2], storage=database).trials) == 2

@@ -39,6 +39,7 @@ def test_a_teacher_gives_the_targets_or_shares_them_with_the_drawing(own, wanted
     assert targets == pytest.approx(np.tile(wanted, (50, 1)))
 
 
+@pytest.mark.long
 def test_distil_delivers_the_pupil_within_limits_that_its_teacher_breaks(stripes, searches):
     settings = {"teacher": "mobilenetv3-small@32", "teacher_images": "300", "epochs": "25"}
     settings |= {"image_size": "24", "width": "32"}
