@@ -174,6 +174,7 @@ def test_without_network_or_cache_frozen_networks_are_refused(offline, stripes, 
     assert "could not be fetched" in refusal
 
 
+@pytest.mark.long
 def test_without_network_or_cache_it_trains_from_scratch_and_says_why(
     offline, stripes, tmp_path, monkeypatch
 ):
@@ -253,13 +254,10 @@ def test_a_cancelled_search_resumes_to_the_same_end_and_its_front_downloads(
     ("space", "settings"),
     [
         ("compact", {"epochs": "8"}),
-        pytest.param(
-            "fine-tuned",
-            {"backbone": "mobilenetv3-small", "side": "32", "epochs": "4"},
-            marks=pytest.mark.long,
-        ),
+        ("fine-tuned", {"backbone": "mobilenetv3-small", "side": "32", "epochs": "4"}),
     ],
 )
+@pytest.mark.long
 def test_a_trained_network_learns_a_new_class_beside_the_old(
     stripes, searches, tmp_path, space, settings
 ):

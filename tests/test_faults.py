@@ -128,6 +128,7 @@ def fill(disk):
             filler.write(bytes(4096))
 
 
+@pytest.mark.long
 def test_a_full_disk_fails_the_search_and_it_resumes(searches, stripes, small_disk, tmp_path):
     calm = start(searches, stripes)
     with (
@@ -151,6 +152,7 @@ def test_a_full_disk_fails_the_search_and_it_resumes(searches, stripes, small_di
         assert client.list_searches() == client.list_datasets() == []
 
 
+@pytest.mark.long
 def test_views_do_not_pile_up(tmp_path, searches, search_home):
     data = write_stripes(tmp_path, each=4, seed=11)
     for size in range(8, 14):

@@ -148,6 +148,7 @@ def test_a_saturated_softmax_does_not_reach_a_threshold_of_one(tmp_path):
     assert (prediction.confidence, prediction.sure) == (1, False)
 
 
+@pytest.mark.long
 def test_fine_tuning_learns_what_the_old_model_gets_wrong(searches, old, tmp_path):
     _, file, _ = old
     swapped = write_stripes(tmp_path / "swapped", each=30, seed=5)

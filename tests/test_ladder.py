@@ -36,6 +36,7 @@ def slopes(tmp_path_factory):
     return folder
 
 
+@pytest.mark.long
 def test_a_search_with_no_options_but_time(slopes, tmp_path, monkeypatch):
     spec = SearchSpec(time_limit_seconds=600, settings={"epochs": "30", "precision": "float32"})
     search, trials, _ = search_on(Machine(lambda now: 3e10), slopes, spec, tmp_path, monkeypatch)
@@ -65,6 +66,7 @@ def test_without_a_clock_it_climbs_every_rung_and_resumes_to_the_same_end(slopes
     assert [stage for stage, *_ in first] == [*["scout"] * 4, "promoted", "final"]
 
 
+@pytest.mark.long
 def test_a_size_limit_holds_and_the_front_can_be_downloaded(slopes, search_server, tmp_path):
     server = ("--server", search_server.address)
     options = ("--trials=4", "--set=epochs=12", "--max-size=40kB", "--name=small", *server)

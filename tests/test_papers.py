@@ -60,6 +60,7 @@ def test_the_hybrid_is_one_resumable_search_with_a_three_way_table(searches, str
     )
 
 
+@pytest.mark.long
 def test_the_screening_trains_the_papers_array(searches, search_server, stripes, tmp_path):
     settings = [f"--set={key}={value}" for key, value in TINY_SECTIONS.items()]
     arguments = (

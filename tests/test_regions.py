@@ -23,6 +23,7 @@ def test_any_region_gives_a_whole_crop(x, y, across, down, kind):
     assert np.abs(crop.astype(int) - GREEN).max() < 4
 
 
+@pytest.mark.long
 def test_fine_lines_in_a_small_region_are_learned_and_served(search_server, tmp_path):
     """Shrinking the whole frame would blur them away."""
     rng, model = np.random.default_rng(0), tmp_path / "m.onnx"

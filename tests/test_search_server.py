@@ -68,6 +68,7 @@ def test_trials_can_be_watched_from_any_point_and_listed_in_pages(searches, fini
     assert [len(p.trials) for p in searches._pages(searches._stub.ListTrials, request)] == [4, 4, 1]
 
 
+@pytest.mark.long
 def test_trials_that_have_left_memory_are_read_again(searches, stripes, finished):
     before = searches.list_trials(finished.name), list(searches.watch_trials(finished.name))
     for name in [start_frozen(searches, stripes, trials=1) for _ in range(5)]:
@@ -91,6 +92,7 @@ def test_identical_trials_train_once_and_replicates_do_not(searches, stripes):
     assert trials[6].validation_loss == trials[0].validation_loss != trials[1].validation_loss
 
 
+@pytest.mark.long
 def test_a_perfect_generation_ends_the_search(searches, stripes):
     settings = TINY | {"stop_when_perfect": "true", "epochs": "20"}
     search = searches.wait(start(searches, stripes, settings, trials=30))
@@ -257,6 +259,7 @@ def test_a_search_whose_trials_all_failed_says_why_and_resumes_afresh(searches, 
     assert len(ends) == 2
 
 
+@pytest.mark.long
 def test_a_slightly_odd_jpeg_leaves_no_line_in_the_log(tmp_path):
     data = write_stripes(tmp_path / "data", each=6)
     (data / "down/odd.jpg").write_bytes(plain((9, 9, 9)).replace(b"\xff\xda", b"odd\xff\xda"))

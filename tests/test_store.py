@@ -119,6 +119,7 @@ def test_a_home_refuses_a_storage_that_lacks_its_searches(tmp_path):
         ServerProcess("search", "--home", tmp_path)
 
 
+@pytest.mark.long
 def test_a_home_of_format_1_opens_whole(tmp_path):
     with tarfile.open(FIXTURES / "home-1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
