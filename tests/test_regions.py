@@ -1,6 +1,7 @@
 """Training and serving on one part of a fixed camera's picture."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
