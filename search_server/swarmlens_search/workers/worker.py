@@ -39,6 +39,10 @@ def start(datasets: Path, threads: int, number: int, needs_tensorflow: bool) -> 
         use_gpu(number)
 
 
+def do_nothing(job: None) -> None:
+    """Running it starts a worker before its first real job."""
+
+
 def train(job: TrainJob) -> Trained:
     return family_of(job.candidate).train(job, _images_of(job))
 

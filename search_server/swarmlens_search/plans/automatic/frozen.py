@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -35,11 +36,11 @@ async def search_frozen(
 ) -> Contender | None:
     """Gives nothing if no pretrained network can be had within the limits."""
     tracked, data = context.tracked, context.data
-    fitted = (
-        None
-        if tracked.has_schedule(FrozenBudget)
-        else await fit_budget(context, space, points, has_rivals=has_rivals)
-    )
+    fitted = None
+    if not tracked.has_schedule(FrozenBudget):
+        # The timing uses one worker, and the others would otherwise only start after it.
+        await _run_on_each_worker(context, worker.do_nothing, None)
+        fitted = await fit_budget(context, space, points, has_rivals=has_rivals)
     budget = await tracked.schedule(FrozenBudget, lambda: fitted or FrozenBudget(""))
     if not budget.body:
         return None
@@ -94,16 +95,21 @@ async def search_frozen(
 
 async def _compute_features(context: Context, candidate: Pretrained, effort: float) -> None:
     """Workers that are given the same job share out its images through their cache."""
-    pool, images = context.search.pool, context.forecast.images(candidate, effort)
+    images = context.forecast.images(candidate, effort)
     job = TrainJob(context.data, candidate, images, 0, needs_weights=False)
-
-    async def compute() -> None:
-        async with pool.lend(context.tracked.name):
-            await pool.run(worker.train, job)
-
     try:
         async with asyncio.timeout_at(context.search.deadline):
-            await asyncio.gather(*(compute() for _ in range(context.forecast.most_threads)))
+            await _run_on_each_worker(context, worker.train, job)
     except TimeoutError:  # What has been computed stays in the cache for the next try.
         limit = context.tracked.search.spec.time_limit_seconds or 0
         raise too_little_time(limit, limit) from None
+
+
+async def _run_on_each_worker[J](context: Context, function: Callable[[J], object], job: J) -> None:
+    pool = context.search.pool
+
+    async def run() -> None:
+        async with pool.lend(context.tracked.name):
+            await pool.run(function, job)
+
+    await asyncio.gather(*(run() for _ in range(context.forecast.most_threads)))
