@@ -1,12 +1,16 @@
 """How the default search chooses between frozen networks and trained ones."""
 
+import asyncio
+import time
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.families.worker_jobs import TrainingData
 from swarmlens_search.plans.automatic.by_folds import chosen, honest_logits
+from swarmlens_search.plans.automatic.by_validation import contest
 from swarmlens_search.plans.automatic.contenders import Contender
 
 ROWS = np.arange(120, dtype=np.int32)
@@ -30,6 +34,21 @@ def test_near_misses_tell_apart_what_a_few_mistakes_cannot():
     assert chosen([frozen, rival], EXAMPLES).trial == "frozen"
     frozen.held_out[60:90] /= 40
     assert chosen([frozen, rival], EXAMPLES).trial == "rival"
+
+
+def test_a_rival_that_is_slow_to_get_ready_leaves_the_time_to_score_the_frozen_networks():
+    async def never_ready(rival, reserve):
+        await asyncio.Event().wait()
+
+    async def run():
+        search = SimpleNamespace(deadline=time.monotonic() + 3600, context_for=never_ready)
+        forecast = SimpleNamespace(seconds_left=lambda: 3600, effective_validation=100)
+        frozen = contender("frozen", [])._replace(closing_seconds=3599)
+        tuning = SimpleNamespace(run=None)
+        await contest(SimpleNamespace(search=search, forecast=forecast), None, tuning, frozen)
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(run())
 
 
 def test_the_winners_own_luck_does_not_raise_the_score():

@@ -1,5 +1,6 @@
 """With much data, a brief training from scratch shows which rival should get the time left."""
 
+import asyncio
 import math
 import time
 
@@ -27,7 +28,7 @@ async def contest(
     if frozen and frozen.closing_seconds <= _MOST_SHARE_HELD_BACK * left:
         closing = frozen.closing_seconds
     certainty, trained = context.forecast.effective_validation, None
-    own = await context.search.context_for(scratch, closing) if scratch else None
+    own = await _get_ready(context, scratch, frozen, closing) if scratch else None
     if scratch and own and frozen:
         seconds = min(_MOST_SECONDS_OF_A_PROBE, _SHARE_OF_TIME_FOR_A_PROBE * left)
         score = await _probe(own, scratch, seconds)
@@ -37,13 +38,26 @@ async def contest(
     if scratch and own:
         trained = await scratch.run(own)
     elif tuning:
-        trained = await tuning.run(await context.search.context_for(tuning, closing))
+        trained = await tuning.run(await _get_ready(context, tuning, frozen, closing))
     if not (frozen and trained):
         return trained or (frozen.trial if frozen else None)
     deadline = context.search.deadline or math.inf
     can_close = bool(closing) or time.monotonic() + frozen.closing_seconds < deadline
     is_better = is_clearly_better(frozen.trial.score, trained.score, 4 * certainty)
     return frozen.trial if can_close and is_better else trained
+
+
+async def _get_ready(
+    context: Context, rival: Rival, frozen: Contender | None, reserve: float
+) -> Context:
+    """A rival may prove unable to train, so it must be ready while the frozen can still be scored.
+
+    Once that moment has passed, as it may have in a resumed search, giving up would save nothing.
+    """
+    deadline = context.search.deadline
+    latest = deadline - frozen.closing_seconds if frozen and deadline else 0
+    async with asyncio.timeout_at(latest if latest > time.monotonic() else None):
+        return await context.search.context_for(rival, reserve)
 
 
 async def _probe(context: Context, rival: Rival, seconds: float) -> float:
