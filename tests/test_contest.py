@@ -9,6 +9,7 @@ import pytest
 
 from swarmlens_search.datasets.examples import Examples
 from swarmlens_search.families.worker_jobs import TrainingData
+from swarmlens_search.plans.automatic import by_validation
 from swarmlens_search.plans.automatic.by_folds import chosen, honest_logits
 from swarmlens_search.plans.automatic.by_validation import contest
 from swarmlens_search.plans.automatic.contenders import Contender
@@ -49,6 +50,26 @@ def test_a_rival_that_is_slow_to_get_ready_leaves_the_time_to_score_the_frozen_n
 
     with pytest.raises(TimeoutError):
         asyncio.run(run())
+
+
+@pytest.mark.parametrize(("seconds_used", "winner"), [(40, "scratch"), (700, "frozen")])
+def test_the_time_that_fine_tuning_cannot_use_goes_to_a_network_from_scratch(
+    monkeypatch, seconds_used, winner
+):
+    left = [800]
+    monkeypatch.setattr(by_validation, "_probe", lambda *_: asyncio.sleep(0, 0.62))
+
+    async def tune(context):
+        left.append(800 - seconds_used)
+
+    trained = SimpleNamespace(name="scratch", score=0.88)
+    scratch = SimpleNamespace(run=lambda _: asyncio.sleep(0, trained))
+    frozen = Contender(SimpleNamespace(name="frozen", score=0.79), None, closing_seconds=60)
+    context = SimpleNamespace(
+        search=SimpleNamespace(deadline=None, context_for=lambda *_: asyncio.sleep(0, "ready")),
+        forecast=SimpleNamespace(seconds_left=lambda: left[-1], effective_validation=5000),
+    )
+    assert asyncio.run(contest(context, scratch, SimpleNamespace(run=tune), frozen)).name == winner
 
 
 def test_the_winners_own_luck_does_not_raise_the_score():

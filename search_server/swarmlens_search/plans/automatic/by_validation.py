@@ -18,6 +18,8 @@ _SHARE_OF_TIME_FOR_A_PROBE, _MOST_SECONDS_OF_A_PROBE = 0.05, 20
 _ERRORS_LEFT = 0.5
 # Time is held back for scoring the frozen networks only if that takes at most this share of it.
 _MOST_SHARE_HELD_BACK = 0.15
+# The ladder takes over from a fine-tuning that gave nothing only if this share of the time is left.
+_LEAST_SHARE_LEFT = 0.5
 
 
 async def contest(
@@ -29,16 +31,20 @@ async def contest(
         closing = frozen.closing_seconds
     certainty, trained = context.forecast.effective_validation, None
     own = await _get_ready(context, scratch, frozen, closing) if scratch else None
+    is_behind = False
     if scratch and own and frozen:
         seconds = min(_MOST_SECONDS_OF_A_PROBE, _SHARE_OF_TIME_FOR_A_PROBE * left)
         score = await _probe(own, scratch, seconds)
         is_behind = is_clearly_better(frozen.trial.score, score, certainty)
         is_hopeless = frozen.trial.score > 1 - _ERRORS_LEFT * (1 - score) + 1 / certainty
-        own = None if is_hopeless or (tuning and is_behind) else own
+        own = None if is_hopeless else own
+    if tuning and (is_behind or not own):
+        trained = await tuning.run(await _get_ready(context, tuning, frozen, closing))
+        # On slow cores, no fine-tuned network keeps the latency limit, and the time is still there.
+        has_time = closing and (context.forecast.seconds_left() or 0) >= _LEAST_SHARE_LEFT * left
+        own = own if has_time and not trained else None
     if scratch and own:
         trained = await scratch.run(own)
-    elif tuning:
-        trained = await tuning.run(await _get_ready(context, tuning, frozen, closing))
     if not (frozen and trained):
         return trained or (frozen.trial if frozen else None)
     deadline = context.search.deadline or math.inf
