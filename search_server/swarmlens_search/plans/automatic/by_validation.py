@@ -40,7 +40,7 @@ async def contest(
         own = None if is_hopeless else own
     if tuning and (is_behind or not own):
         trained = await tuning.run(await _get_ready(context, tuning, frozen, closing))
-        # On slow cores, no fine-tuned network keeps the latency limit, and the time is still there.
+        # Fine-tuning gives up early if none of its networks keeps the limits, as on slow cores.
         has_time = closing and (context.forecast.seconds_left() or 0) >= _LEAST_SHARE_LEFT * left
         own = own if has_time and not trained else None
     if scratch and own:
