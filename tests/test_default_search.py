@@ -121,7 +121,8 @@ def test_before_and_after_are_scored_only_on_images_that_neither_model_saw(
     for label in labels:
         for file in sorted((flowers / "unseen" / label).iterdir())[:5]:
             shutil.copy(file, data / label / f"new-{file.name}")
-    (search,) = json_lines("search", data, "--from", model, "--server", searches.address)
+    there = ("--server", searches.address)
+    (search,) = json_lines("search", data, "--from", model, *there, cwd=tmp_path)
     scored = [image.path for image in searches.list_images(search["name"]) if image.predicted]
     assert 16 <= len(scored) == search["test"]["images"]
     assert all("/new-" in path for path in scored)
@@ -138,7 +139,7 @@ def test_mirrored_and_cropped_copies_do_not_teach_coin_flips(flowers, there, tmp
         for kind, copy in enumerate((photo, ImageOps.mirror(photo), crop, ImageOps.mirror(crop))):
             copy.save(folder / f"{rng.integers(1e9)}x{number}y{kind}.jpg")
     quick = ("--trials=2", "--set=networks=mobilenetv3-small@128")
-    (search,) = json_lines("search", tmp_path, *quick, *options, *there)
+    (search,) = json_lines("search", tmp_path, *quick, *options, *there, cwd=tmp_path)
     assert search["test_accuracy"] < 0.72
     assert bool(search["folds"]) == (search["test"]["images"] == 300) == (not options)
     assert len({image["group"] for image in json_lines("images", search["name"], *there)}) == 75
@@ -200,6 +201,7 @@ def write_recordings(folder):
     return folder
 
 
+@pytest.mark.long
 def test_under_a_tight_size_limit_a_taught_network_is_delivered_even_if_the_machine_slows(
     tmp_path, monkeypatch
 ):

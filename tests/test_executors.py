@@ -97,6 +97,7 @@ def test_a_job_beyond_the_size_does_not_wait(running):
     assert run(overbooked()) == [1, 2]
 
 
+@pytest.mark.long
 def test_a_cluster_that_loses_a_worker_gives_the_local_result(cluster, searches, stripes, tmp_path):
     local, doomed = start(searches, stripes, trials=9, seed=5), cluster.add_worker()
     with (
