@@ -39,7 +39,7 @@ SECONDS_TO_SETTLE = 12
 
 
 def default_model() -> Path:
-    if not (file := BUILD / "beans.onnx").exists():
+    if not (file := BUILD / "beans_default.onnx").exists():
         BUILD.mkdir(parents=True, exist_ok=True)
         data = real_data("photos") / "beans/given"
         swarmlens("search", data, "--out", file, "--home", BUILD / "home")
