@@ -78,6 +78,10 @@ def test_a_covered_lens_is_blank_and_a_dim_empty_place_is_not(colours, face_serv
         for client in (colours, faces):
             verdicts = client.stream(Frame(n, image, n) for n, image in enumerate(images))
             assert [verdict.blank for verdict in verdicts] == [True] * 4 + [False] * 2
+    # Pictures of one batch are judged together, and none may spill into its neighbour.
+    mixed = [plain(RED), view(GREEN), b"broken", plain(BLUE), plain(GREEN), view(RED)]
+    blanks = [verdict.blank for verdict in colours.classify_many(mixed)]
+    assert blanks == [True, False, False, True, True, False]
 
 
 def test_the_log_names_each_bad_file_steers_no_terminal_and_omits_padded_jpegs(tmp_path):

@@ -23,7 +23,7 @@ from swarmlens_core.pictures import Picture, Pixels
 from swarmlens_core.runtime import CPU
 from swarmlens_core.visibility import can_be_judged
 from swarmlens_inference import metrics
-from swarmlens_inference.blankness import is_blank
+from swarmlens_inference.blankness import are_blank, cells_of
 from swarmlens_inference.decoding_memory import Claim
 from swarmlens_inference.threads import step_aside
 from swarmlens_inference.tracker import FaceTracker
@@ -59,7 +59,7 @@ class _Crops(NamedTuple):
     boxes: list[Box | None]
     crops: list[Pixels]
     faces: list[Face | None]
-    blank: bool
+    cells: Pixels | None  # A picture with a face needs none, as it cannot be blank.
 
 
 class Pipeline:
@@ -151,8 +151,9 @@ class Pipeline:
         self, images: Sequence[bytes], locator: Locator, locate: Locate, claim: Claim
     ) -> list[Answer | SwarmlensError]:
         found = [self._crop(image, locator, locate, claim) for image in images]
-        crops = [crop for one in found if isinstance(one, _Crops) for crop in one.crops]
-        probabilities = self.probabilities(np.array(crops))
+        read = [one for one in found if isinstance(one, _Crops)]
+        probabilities = self.probabilities(np.array([crop for one in read for crop in one.crops]))
+        blanks = iter(are_blank([one.cells for one in read if one.cells is not None]))
         answers: list[Answer | SwarmlensError] = []
         for one in found:
             if isinstance(one, _Crops):
@@ -161,7 +162,8 @@ class Pipeline:
                     probabilities[len(one.crops) :],
                 )
                 predictions = self.predictions(own, one.crops, one.boxes, one.faces)
-                answers.append(Answer(one.width, one.height, predictions, own, one.blank))
+                blank = one.cells is not None and next(blanks)
+                answers.append(Answer(one.width, one.height, predictions, own, blank))
                 metrics.ANSWERED.inc()
             else:
                 answers.append(one)
@@ -179,7 +181,7 @@ class Pipeline:
             located = perf_counter() - picture.decode_seconds
             crops = [locator.crop(picture, self.model.crop, place) for place in places]
             faces = [place if locator.has_boxes else None for place in places]
-            blank = not any(faces) and is_blank(picture)
+            cells = None if any(faces) else cells_of(picture)
         except (InvalidInputError, OverloadedError) as error:
             return type(error)(str(error))  # its tracebacks would keep the image alive
         finally:
@@ -192,7 +194,7 @@ class Pipeline:
             face and (within(face[:4], picture.width, picture.height) or (0, 0, 0, 0))
             for face in faces
         ]
-        return _Crops(picture.width, picture.height, boxes, crops, faces, blank)
+        return _Crops(picture.width, picture.height, boxes, crops, faces, cells)
 
     def _time_one_crop(self) -> float:
         blank = np.zeros((1, self.model.crop.height, self.model.crop.width, 3), np.uint8)

@@ -15,7 +15,12 @@ _LEAST_DETAILED_CELLS = 8
 _MOST_LEVELS_OF_NO_DETAIL = 3
 
 
-def lacks_detail(grey: "cv2.typing.MatLike") -> bool:
-    """Takes a picture shrunk to `CELLS`. Light through a cover is smooth, and so is no detail."""
-    detail = cv2.absdiff(grey, cv2.blur(grey, (3, 3)))[_CAPTION_ROWS:-_CAPTION_ROWS, 1:-1]
-    return int(np.count_nonzero(detail > _MOST_LEVELS_OF_NO_DETAIL)) < _LEAST_DETAILED_CELLS
+def lack_detail(greys: "cv2.typing.MatLike") -> list[bool]:
+    """Judges pictures that are shrunk to `CELLS` and stacked, one below the other.
+
+    Light through a cover is smooth, and so is no detail. The rows in which two pictures blur into
+    each other are among those of the captions, which are left out.
+    """
+    each = cv2.absdiff(greys, cv2.blur(greys, (3, 3))).reshape(-1, *CELLS[::-1])
+    detailed = each[:, _CAPTION_ROWS:-_CAPTION_ROWS, 1:-1] > _MOST_LEVELS_OF_NO_DETAIL
+    return [int(np.count_nonzero(one)) < _LEAST_DETAILED_CELLS for one in detailed]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from swarmlens.api.records import CropRule
-from swarmlens.system.blankness import CELLS, lacks_detail
+from swarmlens.system.blankness import CELLS, lack_detail
 from swarmlens.system.opencv import cv2
 from swarmlens.system.scaling import JPEG_REDUCTIONS, reduction_for, resize, span_of
 from swarmlens.watch.sources.live import Capture
@@ -74,7 +74,7 @@ def mean_difference(sketch: Pixels, other: Pixels) -> float:
 
 def is_blank(pixels: Pixels) -> bool:
     grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
-    return lacks_detail(cv2.resize(grey, CELLS, interpolation=cv2.INTER_AREA))
+    return lack_detail(cv2.resize(grey, CELLS, interpolation=cv2.INTER_AREA))[0]
 
 
 def _blocks_around(start: float, length: float, side: int, reduction: int) -> tuple[slice, slice]:
