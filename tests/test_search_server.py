@@ -162,10 +162,10 @@ def test_a_killed_worker_costs_no_trial(searches, search_server, stripes, finish
     assert outcomes(searches, name) == outcomes(searches, finished.name)
 
 
-@pytest.mark.parametrize("ends", ["kill", pytest.param("kill terminate", marks=pytest.mark.long)])
-def test_a_search_carries_on_after_its_server_ends(searches, stripes, finished, tmp_path, ends):
+@pytest.mark.long
+def test_a_search_carries_on_after_its_server_ends(searches, stripes, finished, tmp_path):
     name, done = "", []
-    for how in ends.split():
+    for how in ("kill", "terminate"):
         with (
             ServerProcess("search", "--home", tmp_path) as server,
             SearchClient(server.address) as client,
