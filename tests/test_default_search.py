@@ -114,14 +114,13 @@ def test_a_new_class_is_learnt_from_the_file_alone_and_none_is_forgotten(
 
 
 def test_before_and_after_are_scored_only_on_images_that_neither_model_saw(
-    four_flowers, flowers, searches, tmp_path
+    four_flowers, flowers, searches, there, tmp_path
 ):
     _, model, labels = four_flowers
     data = copied(flowers / "given", tmp_path / "data", labels)
     for label in labels:
         for file in sorted((flowers / "unseen" / label).iterdir())[:5]:
             shutil.copy(file, data / label / f"new-{file.name}")
-    there = ("--server", searches.address)
     (search,) = json_lines("search", data, "--from", model, *there, cwd=tmp_path)
     scored = [image.path for image in searches.list_images(search["name"]) if image.predicted]
     assert 16 <= len(scored) == search["test"]["images"]
